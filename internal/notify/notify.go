@@ -1,0 +1,98 @@
+// Package notify lets goroutines wait for a change without polling and without a queue.
+package notify
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Value holds a value that any number of readers can wait on. A writer never waits for a reader, and
+// a slow reader sees only the latest value. The zero Value is ready for use.
+type Value[T any] struct {
+	mu      sync.Mutex
+	value   T
+	changed chan struct{}
+}
+
+// Load returns the value and a channel that closes at its next change.
+func (v *Value[T]) Load() (T, <-chan struct{}) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.changed == nil {
+		v.changed = make(chan struct{})
+	}
+	return v.value, v.changed
+}
+
+// Get returns the value.
+func (v *Value[T]) Get() T {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.value
+}
+
+// Set replaces the value.
+func (v *Value[T]) Set(value T) { v.Update(func(old *T) { *old = value }) }
+
+// Update changes the value in place.
+func (v *Value[T]) Update(change func(*T)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	change(&v.value)
+	if v.changed != nil {
+		close(v.changed)
+		v.changed = nil
+	}
+}
+
+// Wait returns the first value that it sees satisfy ready.
+func (v *Value[T]) Wait(ctx context.Context, ready func(T) bool) (T, error) {
+	for {
+		value, changed := v.Load()
+		if ready(value) {
+			return value, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return value, context.Cause(ctx)
+		}
+	}
+}
+
+// Bell wakes one waiter. Rings that come before the waiter returns merge into one.
+type Bell chan struct{}
+
+// NewBell returns a Bell that has not rung.
+func NewBell() Bell { return make(Bell, 1) }
+
+// Ring never blocks.
+func (b Bell) Ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// Wait returns after a ring, or with the cause of ctx's end.
+func (b Bell) Wait(ctx context.Context) error {
+	select {
+	case <-b:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Pause spaces out retries. It returns early, with the cause, if ctx ends.
+func Pause(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

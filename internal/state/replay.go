@@ -1,0 +1,46 @@
+package state
+
+import (
+	"math"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/job"
+)
+
+// EndEvent is the event that announces an attempt's end in state s, or "" if s is no end.
+func EndEvent(s job.WorkerState) job.EventType {
+	switch s {
+	case job.StateCompleted:
+		return job.WorkerCompleted
+	case job.StateFailed:
+		return job.WorkerFailed
+	case job.StateStopped:
+		return job.WorkerStopped
+	case job.StateLeft:
+		return job.WorkerLeft
+	}
+	return ""
+}
+
+// Replay brings a worker that was read before event e up to date. Pages cannot be read at one instant,
+// so a reader replays what happened while it read. A replayed attempt lacks its address and metadata.
+func Replay(workers []*pb.Worker, e *pb.Event) {
+	number := e.GetWorker()
+	if e.Worker == nil || number < 0 || number >= int64(len(workers)) || e.GetSeq() <= workers[number].GetSeq() {
+		return
+	}
+	kind := job.EventType(e.GetType())
+	if kind == job.WorkerJoined || kind == job.WorkerRestarted {
+		workers[number] = &pb.Worker{
+			State: string(job.StateRunning), Seq: e.GetSeq(),
+			Claim: &pb.Claim{Process: &pb.Process{Host: e.GetHost(), Pid: e.GetPid()}},
+			Grant: &pb.Grant{Worker: number, Attempt: e.GetAttempt(), Generation: e.GetGeneration(), RestartRound: math.MaxInt64},
+		}
+		return
+	}
+	for _, s := range []job.WorkerState{job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft} {
+		if w := workers[number]; w != nil && EndEvent(s) == kind {
+			w.State, w.Cause, w.Seq = string(s), e.GetCause(), e.GetSeq()
+		}
+	}
+}

@@ -1,0 +1,115 @@
+// Package store lays jobs out in ZooKeeper: their paths and records, the children caches, the fenced
+// commit and the event log. docs/protocol.md describes the layout.
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+)
+
+// Client is a Root on a connection of its own.
+type Client struct {
+	Root
+	Keeper  *zksession.Keeper
+	Log     logrus.FieldLogger
+	private bool
+}
+
+// Connect reaches ZooKeeper within the session timeout, or fails.
+func Connect(ctx context.Context, cfg Config) (*Client, error) {
+	session, root, err := cfg.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	keeper, err := zksession.Keep(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Root: NewRoot(keeper, root), Keeper: keeper, Log: session.Log, private: session.Auth != ""}, nil
+}
+
+// Close ends the session.
+func (c *Client) Close() { c.Keeper.Close() }
+
+// Prepare creates the root where it is missing, and warns if credentials do not protect it.
+func (c *Client) Prepare(ctx context.Context) error {
+	session, err := c.Keeper.Session(ctx)
+	if err != nil {
+		return err
+	}
+	if err := session.CreateChroot(ctx); err != nil {
+		return err
+	}
+	if err := c.Root.Prepare(ctx); err != nil {
+		return err
+	}
+	for _, path := range []string{c.path, c.jobsDir(), c.dataDir()} {
+		exposed, err := c.Exposed(ctx, path)
+		if err != nil {
+			return err
+		}
+		if exposed {
+			c.Log.Warnf("%s is world-writable: new jobs are private, but anyone who reaches ZooKeeper can remove or replace them; use a fresh --zk-root, or restrict its ACL", path)
+			break
+		}
+	}
+	return nil
+}
+
+// Exposed reports whether the client has credentials and yet anybody may write to path.
+func (c *Client) Exposed(ctx context.Context, path string) (bool, error) {
+	if !c.private {
+		return false, nil
+	}
+	session, err := c.Keeper.Session(ctx)
+	if err != nil {
+		return false, err
+	}
+	exposed, err := session.Exposed(ctx, path)
+	if errors.Is(err, zksession.ErrNoNode) {
+		return false, nil
+	}
+	return exposed, err
+}
+
+// Trust refuses a job that is open to all when the client has credentials: anybody could have made
+// it, can read its secret and can give its workers orders.
+func (c *Client) Trust(ctx context.Context, j *Job) error {
+	exposed, err := c.Exposed(ctx, c.jobPath(j.Def.GetId()))
+	if err == nil && exposed {
+		return fault.New(job.ErrDenied, "job %s was created without credentials, so anyone can control it; use it without credentials, or remove it and create it again with them", j.Def.GetId())
+	}
+	return err
+}
+
+// Await opens a job, waiting until it exists.
+func (c *Client) Await(ctx context.Context, id string) (*Job, error) {
+	if err := job.ValidateID(id); err != nil {
+		return nil, err
+	}
+	bell := notify.NewBell()
+	defer c.conn.Watch(c.jobPath(id), bell.Ring)()
+	for first := true; ; first = false {
+		j, err := c.Open(ctx, id)
+		if !errors.Is(err, job.ErrNotFound) {
+			return j, err
+		}
+		if first {
+			// A wrong password would otherwise look like a job that never comes.
+			if _, err := c.IDs(ctx); err != nil {
+				return nil, err
+			}
+			c.Log.Infof("waiting for job %s to be created", id)
+		}
+		if err := bell.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/zksession"
+)
+
+// Campaign tries to lead the job as self, whose epoch it fills in. It returns a lease, or else the
+// leader that stands in the way. If that leader is of deadEpoch, it is removed instead.
+//
+// The job's connection must be one session: a lease ends with it.
+func (j *Job) Campaign(ctx context.Context, self *pb.Leader, deadEpoch int64) (*Lease, *pb.Leader, error) {
+	token := self.GetProcess().GetToken()
+	for {
+		// The epoch is read first, so that its version guards whatever is read of the leader.
+		epoch := &pb.Epoch{}
+		epochNode, err := j.readVital(ctx, j.epochPath(), epoch)
+		if err != nil {
+			return nil, nil, err
+		}
+		leader := &pb.Leader{}
+		leaderNode, err := read(ctx, j.conn, j.leaderPath(), leader)
+		// Every master writes a valid notice in one transaction with its epoch, so anything else is debris.
+		debris := errors.Is(err, ErrDamaged) || err == nil && !leaderNode.Missing() && leaderNode.Owner == 0
+		if err != nil && !debris {
+			return nil, nil, err
+		}
+		present := !leaderNode.Missing()
+		ours := leader.GetProcess().GetToken() == token
+		switch {
+		case !present || debris:
+		case ours && leader.GetEpoch() == self.GetEpoch() && epoch.GetHolder() == token:
+			return &Lease{job: j, epoch: epoch}, nil, nil // the reply to our last try was lost
+		case !ours && leader.GetEpoch() != deadEpoch:
+			return nil, leader, nil
+		}
+
+		won := &pb.Epoch{Number: epoch.GetNumber() + 1, Holder: token}
+		self = proto.CloneOf(self)
+		self.Epoch = won.GetNumber()
+		ops := []zksession.Op{{Kind: zksession.Set, Path: j.epochPath(), Data: encode(won), Version: epochNode.Version}}
+		if present {
+			ops = append(ops, remove(j.leaderPath()))
+		}
+		switch err := j.conn.Multi(ctx, append(ops, createEphemeral(j.leaderPath(), self))...); {
+		case err == nil:
+			return &Lease{job: j, epoch: won}, nil, nil
+		case !lostRace(err):
+			return nil, nil, err
+		}
+		if err := j.conn.Sync(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// lostRace reports whether a transaction is worth trying again after reading afresh.
+func lostRace(err error) bool {
+	return errors.Is(err, zksession.ErrUnknownOutcome) || errors.Is(err, zksession.ErrBadVersion) ||
+		errors.Is(err, zksession.ErrNodeExists) || errors.Is(err, zksession.ErrNoNode)
+}

@@ -1,0 +1,197 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+)
+
+// Job is one stored job. Its paths hold its UID, so it never touches a later job of the same ID.
+type Job struct {
+	Def  *pb.Job
+	conn zksession.Conn
+	dir  string
+}
+
+// On returns the same job on another connection.
+func (j *Job) On(conn zksession.Conn) *Job { return &Job{Def: j.Def, conn: conn, dir: j.dir} }
+
+func (j *Job) removed() error {
+	return fault.New(job.ErrNotFound, "job %s has been removed", j.Def.GetId())
+}
+
+// readVital reads a znode that exists for as long as the job does.
+func (j *Job) readVital(ctx context.Context, path string, m proto.Message) (zksession.Node, error) {
+	node, err := read(ctx, j.conn, path, m)
+	if err == nil && node.Missing() {
+		err = j.removed()
+	}
+	return node, err
+}
+
+func readOptional[T any, M interface {
+	*T
+	proto.Message
+}](ctx context.Context, j *Job, path string) (M, error) {
+	m := M(new(T))
+	if node, err := read(ctx, j.conn, path, m); err != nil || node.Missing() {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Sync makes later reads see every write that had finished before it.
+func (j *Job) Sync(ctx context.Context) error { return j.conn.Sync(ctx) }
+
+// Head reads the master's state apart from the workers.
+func (j *Job) Head(ctx context.Context) (*pb.Head, error) {
+	head := &pb.Head{}
+	if _, err := j.readVital(ctx, j.headPath(), head); err != nil {
+		return nil, err
+	}
+	if head.GetPhase().GetRevision() < 1 || head.GetOldestSeq() < 1 || head.GetSeq() < head.GetOldestSeq()-1 {
+		return nil, damaged(j.headPath(), errors.New("it is not a job's head"))
+	}
+	return head, nil
+}
+
+// Phase reads what workers need to know.
+func (j *Job) Phase(ctx context.Context) (*pb.Phase, error) {
+	phase := &pb.Phase{}
+	_, err := j.readVital(ctx, j.phasePath(), phase)
+	return phase, err
+}
+
+// Leader returns nil if no master leads.
+func (j *Job) Leader(ctx context.Context) (*pb.Leader, error) {
+	return readOptional[pb.Leader](ctx, j, j.leaderPath())
+}
+
+// Cancelled returns nil unless a cancel is stored. The znode's existence is the request, so one that
+// cannot be decoded counts too.
+func (j *Job) Cancelled(ctx context.Context) (*state.Cancel, error) {
+	nodes, err := j.conn.Get(ctx, j.cancelPath())
+	if err != nil || nodes[0].Missing() {
+		return nil, err
+	}
+	request := &pb.Cancel{}
+	if decode(j.cancelPath(), nodes[0], request) != nil {
+		request.Reset()
+	}
+	return &state.Cancel{Reason: request.GetReason(), Zxid: nodes[0].Created}, nil
+}
+
+// Cancel stores a request to cancel. A second one changes nothing.
+func (j *Job) Cancel(ctx context.Context, reason string) error {
+	err := persist(ctx, j.conn, require(j.headPath()), create(j.cancelPath(), &pb.Cancel{Reason: reason}))
+	switch {
+	case errors.Is(err, zksession.ErrNodeExists):
+		return nil
+	case errors.Is(err, zksession.ErrNoNode):
+		return j.removed()
+	}
+	return err
+}
+
+// WatchPhase calls changed when what Phase last returned may be out of date.
+func (j *Job) WatchPhase(changed func()) (stop func()) { return j.conn.Watch(j.phasePath(), changed) }
+
+// WatchLeader is WatchPhase for Leader.
+func (j *Job) WatchLeader(changed func()) (stop func()) { return j.conn.Watch(j.leaderPath(), changed) }
+
+// WatchCancel is WatchPhase for Cancelled.
+func (j *Job) WatchCancel(changed func()) (stop func()) { return j.conn.Watch(j.cancelPath(), changed) }
+
+// Workers reads all pages. They may be of different moments unless no master is writing.
+func (j *Job) Workers(ctx context.Context) ([]*pb.Worker, error) {
+	workers := make([]*pb.Worker, j.Def.GetSpec().GetWorkers())
+	paths := make([]string, (len(workers)+state.WorkersPerPage-1)/state.WorkersPerPage)
+	for index := range paths {
+		paths[index] = j.workerPagePath(index)
+	}
+	nodes, err := j.conn.Get(ctx, paths...)
+	if err != nil {
+		return nil, err
+	}
+	for index, node := range nodes {
+		page := &pb.WorkerPage{}
+		if err := decode(paths[index], node, page); err != nil {
+			return nil, err
+		}
+		for _, w := range page.GetWorkers() {
+			number := w.GetGrant().GetWorker()
+			if number < 0 || number >= int64(len(workers)) || number/state.WorkersPerPage != int64(index) {
+				return nil, damaged(paths[index], fmt.Errorf("worker %d does not belong in it", number))
+			}
+			workers[number] = w
+		}
+	}
+	return workers, nil
+}
+
+// Worker reads one worker. It returns nil if that one never joined.
+func (j *Job) Worker(ctx context.Context, number int64) (*pb.Worker, error) {
+	page, err := readOptional[pb.WorkerPage](ctx, j, j.workerPagePath(int(number/state.WorkersPerPage)))
+	for _, w := range page.GetWorkers() {
+		if w.GetGrant().GetWorker() == number {
+			return w, nil
+		}
+	}
+	return nil, err
+}
+
+// Read returns the job as it stood after one event, also while a master is writing.
+func (j *Job) Read(ctx context.Context) (state.Stored, error) {
+	for {
+		stored, err := j.readOnce(ctx)
+		if !errors.Is(err, job.ErrTrimmed) {
+			return stored, err
+		}
+	}
+}
+
+func (j *Job) readOnce(ctx context.Context) (stored state.Stored, err error) {
+	before, err := j.Head(ctx)
+	if err != nil {
+		return stored, err
+	}
+	if stored.Workers, err = j.Workers(ctx); err != nil {
+		return stored, err
+	}
+	if stored.Head, err = j.Head(ctx); err != nil {
+		return stored, err
+	}
+	for event, err := range j.Range(ctx, before.GetSeq(), stored.Head.GetSeq()) {
+		if err != nil {
+			return stored, err
+		}
+		state.Replay(stored.Workers, event)
+	}
+	return stored, nil
+}
+
+// LiveAttempts counts the liveness nodes.
+func (j *Job) LiveAttempts(ctx context.Context) (int, error) {
+	paths := make([]string, j.Def.GetBuckets())
+	for bucket := range paths {
+		paths[bucket] = j.bucketPath(aliveDir, bucket)
+	}
+	nodes, err := j.conn.List(ctx, paths...)
+	count := 0
+	for bucket, node := range nodes {
+		for _, name := range node.Children {
+			if bucketOf(name) == bucket {
+				count++
+			}
+		}
+	}
+	return count, err
+}

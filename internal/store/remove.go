@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/muster/muster/internal/zksession"
+)
+
+const (
+	deletesPerMulti = 1000
+	// removeRounds bounds the retries of a removal that races with writers.
+	removeRounds = 10
+)
+
+// Remove frees a job's ID and deletes its data. The first transaction takes away the znodes that
+// every writer checks, so the rest may be interrupted; any later Remove finishes it.
+func (r Root) Remove(ctx context.Context, j *Job) error {
+	err := persist(ctx, r.conn, remove(j.headPath()), remove(j.epochPath()), remove(j.phasePath()), remove(r.jobPath(j.Def.GetId())))
+	if err != nil && !errors.Is(err, zksession.ErrNoNode) {
+		return err
+	}
+	return r.removeAbandoned(ctx)
+}
+
+// RemoveDamaged frees an ID whose znode is no job's definition.
+func (r Root) RemoveDamaged(ctx context.Context, id string) error {
+	return removeTrees(ctx, r.conn, []string{r.jobPath(id)})
+}
+
+func (r Root) removeAbandoned(ctx context.Context) error {
+	uids, err := children(ctx, r.conn, r.dataDir())
+	if err != nil {
+		return err
+	}
+	uids = slices.DeleteFunc(uids, func(uid string) bool { return !isHex(uid, uidBytes) })
+	heads := make([]string, len(uids))
+	for i, uid := range uids {
+		heads[i] = r.dataDir() + "/" + uid + "/head"
+	}
+	nodes, err := r.conn.Get(ctx, heads...)
+	if err != nil {
+		return err
+	}
+	var abandoned []string
+	for i, node := range nodes {
+		if node.Missing() {
+			abandoned = append(abandoned, r.dataDir()+"/"+uids[i])
+		}
+	}
+	return removeTrees(ctx, r.conn, abandoned)
+}
+
+// removeTrees deletes znodes and all below them. Every transaction starts with the guards.
+func removeTrees(ctx context.Context, conn zksession.Conn, roots []string, guards ...zksession.Op) (err error) {
+	for range removeRounds {
+		if err = removeTreesOnce(ctx, conn, roots, guards); err == nil {
+			return nil
+		}
+		op, refused := errors.AsType[*zksession.OpError](err)
+		if refused && op.Index < len(guards) || !lostRace(err) && !errors.Is(err, zksession.ErrNotEmpty) {
+			return err
+		}
+	}
+	return err
+}
+
+func removeTreesOnce(ctx context.Context, conn zksession.Conn, level []string, guards []zksession.Op) error {
+	var deletes []zksession.Op
+	for len(level) > 0 {
+		nodes, err := conn.List(ctx, level...)
+		if err != nil {
+			return err
+		}
+		var below []string
+		for i, node := range nodes {
+			if !node.Missing() {
+				deletes = append(deletes, remove(level[i]))
+			}
+			for _, name := range node.Children {
+				below = append(below, level[i]+"/"+name)
+			}
+		}
+		level = below
+	}
+	slices.Reverse(deletes)
+	for chunk := range slices.Chunk(deletes, deletesPerMulti) {
+		if err := conn.Multi(ctx, slices.Concat(guards, chunk)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

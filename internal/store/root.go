@@ -1,0 +1,141 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+)
+
+const (
+	workersPerBucket = 128
+	// maxBuckets lets one transaction create a job of any size.
+	maxBuckets = 512
+	uidBytes   = 8
+)
+
+// Root is the znode under which all jobs live.
+type Root struct {
+	conn zksession.Conn
+	path string
+}
+
+// NewRoot returns the root at path.
+func NewRoot(conn zksession.Conn, path string) Root { return Root{conn: conn, path: path} }
+
+// Path is the root's own.
+func (r Root) Path() string { return r.path }
+
+func (r Root) jobsDir() string          { return r.path + "/jobs" }
+func (r Root) dataDir() string          { return r.path + "/data" }
+func (r Root) jobPath(id string) string { return r.jobsDir() + "/" + id }
+
+// Prepare creates the root's own znodes where they are missing.
+func (r Root) Prepare(ctx context.Context) error {
+	var paths []string
+	parent := ""
+	for name := range strings.SplitSeq(r.path[1:], "/") {
+		parent += "/" + name
+		paths = append(paths, parent)
+	}
+	paths = append(paths, r.jobsDir(), r.dataDir())
+	nodes, err := r.conn.Get(ctx, paths...)
+	if err != nil {
+		return err
+	}
+	for i, node := range nodes {
+		if !node.Missing() {
+			continue
+		}
+		if err := persist(ctx, r.conn, create(paths[i], nil)); err != nil && !errors.Is(err, zksession.ErrNodeExists) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Open reads a job's definition.
+func (r Root) Open(ctx context.Context, id string) (*Job, error) {
+	if err := job.ValidateID(id); err != nil {
+		return nil, err
+	}
+	def := &pb.Job{}
+	node, err := read(ctx, r.conn, r.jobPath(id), def)
+	switch {
+	case err != nil:
+		return nil, err
+	case node.Missing():
+		return nil, fault.New(job.ErrNotFound, "no job %s under %s; muster jobs lists those there are", id, r.path)
+	case def.GetFormat() > state.Format:
+		return nil, fmt.Errorf("job %s is stored in format %d, and this Muster knows formats up to %d; upgrade Muster", id, def.GetFormat(), state.Format)
+	case !wellFormed(id, def):
+		return nil, damaged(r.jobPath(id), errors.New("it is not a job's definition"))
+	}
+	return r.job(def), nil
+}
+
+func wellFormed(id string, def *pb.Job) bool {
+	size := def.GetSpec().GetWorkers()
+	return def.GetFormat() > 0 && def.GetId() == id && isHex(def.GetUid(), uidBytes) &&
+		size >= 1 && size <= job.MaxWorkers && def.GetBuckets() >= 1 && def.GetBuckets() <= maxBuckets
+}
+
+func (r Root) job(def *pb.Job) *Job {
+	return &Job{Def: def, conn: r.conn, dir: r.dataDir() + "/" + def.GetUid()}
+}
+
+// Define makes the definition of a new job.
+func Define(id string, spec job.Spec, now time.Time) *pb.Job {
+	return &pb.Job{
+		Format: state.Format, Id: id, Uid: RandomHex(uidBytes), Spec: state.NewSpec(spec), CreatedUnixMicros: now.UnixMicro(),
+		Buckets: int64(min((spec.Workers+workersPerBucket-1)/workersPerBucket, maxBuckets)), Secret: []byte(rand.Text()),
+	}
+}
+
+// Create stores a job unless its ID is taken, and returns the job that has the ID.
+func (r Root) Create(ctx context.Context, def *pb.Job) (*Job, error) {
+	j := r.job(def)
+	phase := &pb.Phase{Revision: 1, State: string(job.Forming), Generation: 1}
+	ops := []zksession.Op{
+		create(r.jobPath(def.GetId()), def), create(j.dir, nil), create(j.epochPath(), nil),
+		create(j.headPath(), &pb.Head{OldestSeq: 1, Phase: phase}), create(j.phasePath(), phase),
+	}
+	for _, dir := range []string{recordsDir, aliveDir, workersDir, logDir, controlDir} {
+		ops = append(ops, create(j.dir+dir, nil))
+	}
+	for bucket := range int(def.GetBuckets()) {
+		ops = append(ops, create(j.bucketPath(recordsDir, bucket), nil), create(j.bucketPath(aliveDir, bucket), nil))
+	}
+	if err := persist(ctx, r.conn, ops...); err != nil && !errors.Is(err, zksession.ErrNodeExists) {
+		return nil, err
+	}
+	return r.Open(ctx, def.GetId())
+}
+
+// IDs lists the names under which jobs are stored, sorted.
+func (r Root) IDs(ctx context.Context) ([]string, error) {
+	ids, err := children(ctx, r.conn, r.jobsDir())
+	slices.Sort(ids)
+	return ids, err
+}
+
+// RandomHex returns n random bytes in hexadecimal.
+func RandomHex(n int) string {
+	raw := make([]byte, n)
+	_, _ = rand.Read(raw) // it never fails
+	return hex.EncodeToString(raw)
+}
+
+func isHex(s string, bytes int) bool {
+	return len(s) == 2*bytes && strings.Trim(s, "0123456789abcdef") == ""
+}

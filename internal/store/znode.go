@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/zksession"
+)
+
+// ErrDamaged marks a znode whose content is not what its path promises.
+var ErrDamaged = errors.New("damaged or foreign znode")
+
+func damaged(path string, cause error) error { return fmt.Errorf("%w %s: %w", ErrDamaged, path, cause) }
+
+// encode cannot fail: the only failure is invalid UTF-8, and text is cleaned where it enters.
+func encode(m proto.Message) []byte {
+	data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	return data
+}
+
+func create(path string, m proto.Message) zksession.Op {
+	return zksession.Op{Kind: zksession.Create, Path: path, Data: encode(m)}
+}
+
+func createEphemeral(path string, m proto.Message) zksession.Op {
+	return zksession.Op{Kind: zksession.CreateEphemeral, Path: path, Data: encode(m)}
+}
+
+func set(path string, m proto.Message) zksession.Op {
+	return zksession.Op{Kind: zksession.Set, Path: path, Data: encode(m), Version: zksession.AnyVersion}
+}
+
+func put(path string, m proto.Message, exists bool) zksession.Op {
+	if exists {
+		return set(path, m)
+	}
+	return create(path, m)
+}
+
+func remove(path string) zksession.Op {
+	return zksession.Op{Kind: zksession.Delete, Path: path, Version: zksession.AnyVersion}
+}
+
+func require(path string) zksession.Op {
+	return zksession.Op{Kind: zksession.Check, Path: path, Version: zksession.AnyVersion}
+}
+
+// decode leaves m alone if the node is missing.
+func decode(path string, node zksession.Node, m proto.Message) error {
+	if node.Missing() {
+		return nil
+	}
+	if node.Err != nil {
+		return node.Err
+	}
+	if err := proto.Unmarshal(node.Data, m); err != nil {
+		return damaged(path, err)
+	}
+	return nil
+}
+
+func read(ctx context.Context, conn zksession.Conn, path string, m proto.Message) (zksession.Node, error) {
+	nodes, err := conn.Get(ctx, path)
+	if err != nil {
+		return zksession.Node{}, err
+	}
+	return nodes[0], decode(path, nodes[0], m)
+}
+
+// children treats a missing znode as an empty one.
+func children(ctx context.Context, conn zksession.Conn, path string) ([]string, error) {
+	nodes, err := conn.List(ctx, path)
+	if err != nil || nodes[0].Missing() {
+		return nil, err
+	}
+	return nodes[0].Children, nodes[0].Err
+}
+
+// persist repeats a transaction until its outcome is known. The caller must read a refusal with care:
+// it may come from an earlier try that succeeded.
+func persist(ctx context.Context, conn zksession.Conn, ops ...zksession.Op) error {
+	for {
+		if err := conn.Multi(ctx, ops...); !errors.Is(err, zksession.ErrUnknownOutcome) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// refusedAt reports whether ZooKeeper refused a transaction at the op on path.
+func refusedAt(err error, path string) bool {
+	op, ok := errors.AsType[*zksession.OpError](err)
+	return ok && op.Path == path
+}

@@ -1,0 +1,44 @@
+package text
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns the text of a file as editors save it: UTF-8 or UTF-16, with or without a byte order
+// mark, with any line ending.
+func Decode(raw []byte) (string, error) {
+	var unmarked transform.Transformer = transform.Nop
+	// Without a mark, UTF-16 shows by the zero half of a first character that is ASCII.
+	if len(raw) >= 2 && raw[0] != 0 && raw[1] == 0 {
+		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	} else if len(raw) >= 2 && raw[0] == 0 && raw[1] != 0 {
+		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	decoded, _, err := transform.String(unicode.BOMOverride(unmarked), string(raw))
+	if err != nil || !utf8.ValidString(decoded) || strings.ContainsRune(decoded, 0) {
+		return "", errors.New("it is neither UTF-8 nor UTF-16 text; save it as UTF-8")
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(decoded, "\uFEFF")), nil
+}
+
+// Duration reads a duration such as "90s" or "1h 30m". A bare number is refused, since tools disagree
+// on its unit.
+func Duration(s string) (time.Duration, error) {
+	compact := strings.ToLower(strings.Join(strings.Fields(s), ""))
+	d, err := time.ParseDuration(compact)
+	if err == nil {
+		return d, nil
+	}
+	if _, err := strconv.ParseFloat(compact, 64); err == nil {
+		return 0, fmt.Errorf("%s has no unit; write it like %[1]ss or %[1]sms", compact)
+	}
+	return 0, fmt.Errorf("%q is not a duration; write it like 500ms, 30s, 10m or 1h30m", s)
+}

@@ -1,0 +1,97 @@
+package job
+
+import "time"
+
+// EventType says what an Event reports. Later versions add types, so skip those you do not know.
+type EventType string
+
+// The event types.
+const (
+	JobCreated      EventType = "job_created"
+	MasterElected   EventType = "master_elected"
+	WorkerJoined    EventType = "worker_joined"    // attempt 1
+	WorkerRestarted EventType = "worker_restarted" // later attempts
+	WorkerCompleted EventType = "worker_completed"
+	WorkerFailed    EventType = "worker_failed"
+	WorkerStopped   EventType = "worker_stopped" // by Muster
+	WorkerLeft      EventType = "worker_left"
+	AllJoined       EventType = "all_joined"
+	RootCause       EventType = "root_cause"
+	JobStopping     EventType = "job_stopping"
+	JobCompleted    EventType = "job_completed"
+	JobFailed       EventType = "job_failed"
+	JobCancelled    EventType = "job_cancelled"
+)
+
+// EventTypes lists the types that this version publishes.
+func EventTypes() []EventType {
+	return []EventType{
+		JobCreated, MasterElected, WorkerJoined, WorkerRestarted, WorkerCompleted, WorkerFailed, WorkerStopped,
+		WorkerLeft, AllJoined, RootCause, JobStopping, JobCompleted, JobFailed, JobCancelled,
+	}
+}
+
+// Final reports whether an event of this type is the last of its job.
+func (t EventType) Final() bool { return t == JobCompleted || t == JobFailed || t == JobCancelled }
+
+// Cause says how an attempt failed.
+type Cause string
+
+// The causes.
+const (
+	CauseExit           Cause = "exit"
+	CauseSignal         Cause = "signal"
+	CauseStartError     Cause = "start_error"
+	CauseReported       Cause = "reported"
+	CauseProcessGone    Cause = "process_gone"
+	CauseSessionExpired Cause = "session_expired"
+)
+
+// Event is one entry of a job's history. Events are numbered from 1 with no gap.
+type Event struct {
+	Seq        int64     `json:"seq"`
+	Time       time.Time `json:"time"` // when the master recorded it
+	Job        string    `json:"job"`
+	JobUID     string    `json:"job_uid"`
+	Epoch      int64     `json:"epoch"`
+	Generation int       `json:"generation"`
+	Type       EventType `json:"type"`
+
+	// Worker is nil unless the event is about one worker.
+	Worker  *int   `json:"worker,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
+	Host    string `json:"host,omitempty"`
+	PID     int    `json:"pid,omitempty"`
+
+	Cause      Cause  `json:"cause,omitempty"`
+	ExitCode   *int   `json:"exit_code,omitempty"`
+	Signal     string `json:"signal,omitempty"`
+	Message    string `json:"message,omitempty"`
+	StderrTail string `json:"stderr_tail,omitempty"`
+	// KnockOn marks a failure in a generation that was already broken.
+	KnockOn bool `json:"knock_on,omitempty"`
+	// Omitted counts the failures and leaves that came with this one but were not sent to workers.
+	// It is set only in the events that a worker receives.
+	Omitted int `json:"omitted,omitempty"`
+
+	// Size is the number of workers that job_created asks for, or that all_joined counted.
+	Size int `json:"size,omitempty"`
+	// Missing holds the workers, at most 1,000, that a job gave up waiting for.
+	Missing []int `json:"missing,omitempty"`
+}
+
+// Now, as Query.After, skips all events that exist already.
+const Now = -1
+
+// Query selects events. The zero Query reads the events that are kept, and stops at the newest.
+type Query struct {
+	// After is the last event not to return, or Now. Nil starts at the oldest event kept. A number
+	// older than that gives ErrTrimmed.
+	After *int64
+	// UID, if set, is the JobUID that After belongs to. Another job of the same ID gives ErrNotFound.
+	UID string
+	// Types keeps only these types. Empty keeps all.
+	Types []EventType
+	// Follow waits for the job to exist and for new events, until the job ends.
+	Follow bool
+}

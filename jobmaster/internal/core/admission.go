@@ -1,0 +1,228 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+const maxDistrustedHosts = 64
+
+// claim is an attempt that has not been answered.
+type claim struct {
+	state.Attempt
+	seen    time.Time
+	waiting string
+}
+
+func (cl *claim) asks() *pb.Claim { return cl.Record.GetClaim() }
+
+func (c *Core) observeClaim(attempt state.Attempt) {
+	c.warn(attempt.Problem)
+	cl, pending := c.claims[attempt.Token]
+	switch {
+	case pending && attempt.Alive:
+		return // only a marker changed
+	case attempt.Record == nil:
+		delete(c.claims, attempt.Token)
+	case attempt.Answered && !attempt.Alive:
+		c.sweep(attempt.Token)
+	case attempt.Answered:
+		if attempt.Refusal.GetRefusal() != "" {
+			c.order(attempt.Record.GetClaim(), &pb.Order{Token: attempt.Token, Grant: attempt.Refusal})
+		}
+	case pending:
+		cl.Attempt = attempt
+	default:
+		c.claims[attempt.Token] = &claim{Attempt: attempt, seen: c.batch.now}
+	}
+	c.claimsDirty = true
+}
+
+// admitClaims serves those who want a certain number first, and then the rest in ZooKeeper's order.
+func (c *Core) admitClaims() {
+	if c.batch.full() || !c.claimsDirty && !c.due(c.claimsDue) {
+		return
+	}
+	c.claimsDue = time.Time{}
+	reserved := map[int]bool{}
+	var unplaced []*claim
+	for _, cl := range slices.SortedFunc(maps.Values(c.claims), c.compareClaims) {
+		if c.batch.full() {
+			return
+		}
+		if !c.placeAsAsked(cl, reserved) {
+			unplaced = append(unplaced, cl)
+		}
+	}
+	for _, cl := range unplaced {
+		if c.batch.full() {
+			return
+		}
+		c.placeAnywhere(cl, reserved)
+	}
+	c.claimsDirty = false
+}
+
+func (c *Core) compareClaims(a, b *claim) int {
+	// The heir of a worker's last attempt comes before other claims to its number.
+	key := func(cl *claim) (number int64, stranger int) {
+		number = cl.asks().GetNumber()
+		if cl.asks().Number == nil || number < 0 || number >= int64(len(c.workers)) {
+			return math.MaxInt64, 1
+		}
+		if w := c.workers[number]; w != nil && w.GetToken() == cl.asks().GetPredecessor() {
+			return number, 0
+		}
+		return number, 1
+	}
+	aNumber, aStranger := key(a)
+	bNumber, bStranger := key(b)
+	return cmp.Or(cmp.Compare(aNumber, bNumber), cmp.Compare(aStranger, bStranger), cmp.Compare(a.Registered, b.Registered),
+		cmp.Compare(a.asks().GetIndex(), b.asks().GetIndex()), cmp.Compare(a.Token, b.Token))
+}
+
+// placeAsAsked returns false if the claim should get any vacant number instead.
+func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
+	asks := cl.asks()
+	if format := cl.Record.GetFormat(); format > state.Format {
+		c.refuse(cl, fmt.Sprintf("this worker writes format %d and its master knows formats up to %d; upgrade the master", format, state.Format))
+		return true
+	}
+	if problem := state.ClaimProblem(c.def, asks); problem != "" {
+		c.refuse(cl, problem)
+		return true
+	}
+	if asks.Number == nil {
+		return false
+	}
+	number := int(asks.GetNumber())
+	w, seat := c.workers[number], c.seat(number)
+	switch {
+	case seat == state.Vacant && !reserved[number]:
+		c.seatClaim(cl, number, reserved)
+	case !asks.GetPinned():
+		return false
+	case seat == state.Vacant:
+		c.hold(cl, c.restartAt(), fmt.Sprintf("worker %d is reserved for an earlier claim", number))
+		cl.seen = c.batch.now
+	case seat == state.Done || seat == state.Out:
+		c.refuse(cl, fmt.Sprintf("worker %d of job %s has already ended as %s and does not run again", number, c.def.GetId(), w.GetState()))
+	default:
+		holder := w.GetClaim().GetProcess()
+		c.outwait(cl, state.SessionWait(holder), fmt.Sprintf("worker %d of job %s is already held by pid %d on %s", number, c.def.GetId(), holder.GetPid(), holder.GetHost()))
+	}
+	return true
+}
+
+func (c *Core) placeAnywhere(cl *claim, reserved map[int]bool) {
+	if number := c.firstVacant(reserved); number >= 0 {
+		c.seatClaim(cl, number, reserved)
+		return
+	}
+	c.outwait(cl, c.longestWait, fmt.Sprintf("job %s is full: this worker is beyond its size of %s", c.def.GetId(), text.Count(len(c.workers), "worker")))
+}
+
+// outwait refuses a claim only once the holders in its way would have expired if they were dead. That
+// lets a rebooted host take its number back.
+func (c *Core) outwait(cl *claim, wait time.Duration, obstacle string) {
+	if deadline := cl.seen.Add(wait); !c.due(deadline) {
+		c.hold(cl, deadline, fmt.Sprintf("%s; waiting up to %s in case a holder is dead", obstacle, wait))
+		return
+	}
+	c.refuse(cl, obstacle)
+}
+
+func (c *Core) seatClaim(cl *claim, number int, reserved map[int]bool) {
+	restartAt := c.restartAt()
+	switch {
+	case state.Winding(c.phase):
+		c.hold(cl, time.Time{}, "the job is stopping")
+	case c.workers[number] != nil && c.batch.now.Before(restartAt):
+		if cl.Alive {
+			reserved[number] = true
+		}
+		c.hold(cl, restartAt, fmt.Sprintf("restarting as worker %d after a delay of %s", number, c.restartDelay(c.head.GetStreak()-1)))
+	default:
+		c.admit(cl, number)
+	}
+}
+
+func (c *Core) hold(cl *claim, until time.Time, why string) {
+	if c.dropIfEnded(cl) {
+		return
+	}
+	c.claimsDue = earliest(c.claimsDue, until)
+	if cl.waiting != why {
+		cl.waiting = why
+		c.order(cl.asks(), &pb.Order{Token: cl.Token, Waiting: why})
+	}
+}
+
+func (c *Core) refuse(cl *claim, why string) {
+	if !c.dropIfEnded(cl) {
+		delete(c.claims, cl.Token)
+		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: text.Head(why, job.MaxMessageBytes)})
+		c.warn(fmt.Sprintf("refused pid %d on %s: %s", cl.asks().GetProcess().GetPid(), text.Head(cl.asks().GetProcess().GetHost(), 255), why))
+	}
+}
+
+// dropIfEnded forgets a claim that ended without ever having been a worker.
+func (c *Core) dropIfEnded(cl *claim) bool {
+	if !cl.Alive {
+		delete(c.claims, cl.Token)
+		c.sweep(cl.Token)
+	}
+	return !cl.Alive
+}
+
+func (c *Core) admit(cl *claim, number int) {
+	delete(c.claims, cl.Token)
+	before, process := c.workers[number], cl.asks().GetProcess()
+	if job.Cause(before.GetCause()) == job.CauseProcessGone && before.GetClaim().GetProcess().GetToken() == process.GetToken() {
+		c.distrust(process.GetHost())
+	}
+	kind := job.WorkerJoined
+	if before != nil {
+		kind = job.WorkerRestarted
+	}
+	attempt := before.GetGrant().GetAttempt() + 1
+	event := c.emit(kind, &pb.Event{Worker: new(int64(number)), Attempt: attempt, Host: process.GetHost(), Pid: process.GetPid()})
+	w := &pb.Worker{
+		State: string(job.StateRunning), Token: cl.Token, Claim: cl.asks(), Seq: event.GetSeq(),
+		FailedIn: before.GetFailedIn(), Restarts: before.GetRestarts(),
+		Grant: &pb.Grant{
+			Worker: int64(number), Attempt: attempt, Generation: c.phase.GetGeneration(),
+			RestartRound: c.phase.GetRestartRound(), Seq: event.GetSeq(),
+		},
+	}
+	c.replace(number, w)
+	c.batch.bytes += proto.Size(w)
+	c.addMember(number, w)
+	c.grant(cl.Token, cl.asks(), w.GetGrant())
+	if !cl.Alive {
+		// It came and went while no master ran. It counts as it would have with one.
+		c.end(endingOf(cl.Attempt))
+		return
+	}
+	c.batch.out.Joined = append(c.batch.out.Joined, w)
+}
+
+// distrust stops believing probes of a host, because a process declared gone there has come back.
+func (c *Core) distrust(host string) {
+	hosts := c.head.GetDistrustedHosts()
+	if !slices.Contains(hosts, host) {
+		c.head.DistrustedHosts = append(hosts[max(len(hosts)+1-maxDistrustedHosts, 0):], host)
+		c.warn(fmt.Sprintf("a process on %s was declared gone and is alive, so a firewall may be rejecting probes; deaths there are now noticed by session expiry alone", host))
+	}
+}

@@ -1,0 +1,153 @@
+package core
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+const (
+	// batchBytes is where a step stops taking on work. The last item, the head and the open page of the
+	// log come on top, and all of it stays well under ZooKeeper's limit.
+	batchBytes = 256 << 10
+	// opBytes allows for the path and ACL of one more znode in the transaction.
+	opBytes = 400
+	// noticesPerIncident is how many losses of one incident workers hear of one by one. After that they
+	// get one for each commit, which counts the others.
+	noticesPerIncident = 16
+)
+
+// batch gathers the effects of one step.
+type batch struct {
+	now      time.Time
+	before   *pb.Head
+	bytes    int
+	pages    map[int]bool
+	lastLoss *pb.Event
+	commit   state.Commit
+	out      Output
+}
+
+func (b *batch) full() bool { return b.bytes >= batchBytes }
+
+func (c *Core) begin(now time.Time) {
+	c.batch = &batch{now: now, before: proto.CloneOf(c.head), pages: map[int]bool{}}
+}
+
+// emit numbers an event and adds it to the commit. Its generation defaults to the phase's.
+func (c *Core) emit(kind job.EventType, e *pb.Event) *pb.Event {
+	c.head.Seq++
+	e.Seq, e.Type, e.Epoch, e.UnixMicros = c.head.GetSeq(), string(kind), c.epoch, c.batch.now.UnixMicro()
+	e.Message = text.Head(e.GetMessage(), job.MaxMessageBytes)
+	if e.GetGeneration() == 0 {
+		e.Generation = c.phase.GetGeneration()
+	}
+	if e.Notice = c.isNotice(kind, e); e.GetNotice() {
+		c.phase.NoticeSeq = e.GetSeq()
+	}
+	c.batch.commit.Events = append(c.batch.commit.Events, e)
+	c.batch.bytes += proto.Size(e)
+	return e
+}
+
+func (c *Core) isNotice(kind job.EventType, e *pb.Event) bool {
+	if kind != job.WorkerFailed && kind != job.WorkerLeft {
+		return kind == job.AllJoined || kind == job.RootCause || kind == job.JobStopping || kind.Final()
+	}
+	if c.lossNotices >= noticesPerIncident && c.batch.lastLoss != nil {
+		c.batch.lastLoss.Omitted++
+		return false
+	}
+	c.lossNotices++
+	c.batch.lastLoss = e
+	return true
+}
+
+func (c *Core) grant(token string, claim *pb.Claim, grant *pb.Grant) {
+	order := &pb.Order{Token: token, Grant: grant}
+	c.batch.commit.Grants = append(c.batch.commit.Grants, order)
+	c.batch.bytes += opBytes + proto.Size(grant)
+	c.order(claim, order)
+}
+
+func (c *Core) order(claim *pb.Claim, order *pb.Order) {
+	c.batch.out.Orders = append(c.batch.out.Orders, Order{Process: claim.GetProcess().GetToken(), Order: order})
+}
+
+func (c *Core) sweep(token string) { c.batch.out.Sweep = append(c.batch.out.Sweep, token) }
+
+func (c *Core) warn(problem string) {
+	if problem != "" {
+		c.batch.out.Warnings = append(c.batch.out.Warnings, problem)
+	}
+}
+
+// touch adds a worker's page to the commit.
+func (c *Core) touch(number int) {
+	if index := number / state.WorkersPerPage; !c.batch.pages[index] {
+		c.batch.pages[index] = true
+		c.batch.bytes += opBytes + proto.Size(c.page(index))
+	}
+}
+
+func (c *Core) page(index int) *pb.WorkerPage {
+	first := index * state.WorkersPerPage
+	workers := slices.Clone(c.workers[first:min(first+state.WorkersPerPage, len(c.workers))])
+	return &pb.WorkerPage{Workers: slices.DeleteFunc(workers, func(w *pb.Worker) bool { return w == nil })}
+}
+
+func (c *Core) output() Output {
+	b := c.batch
+	if keepFrom := c.head.GetSeq() - c.spec.GetEventRetention() + 1; keepFrom > 1 {
+		c.head.OldestSeq = state.EventPageOf(keepFrom)*state.EventsPerPage + 1
+	}
+	if b.commit.PhaseChanged = !proto.Equal(c.phase, b.before.GetPhase()); b.commit.PhaseChanged {
+		c.phase.Revision++
+	}
+	if b.bytes > 0 || !proto.Equal(c.head, b.before) {
+		b.commit.Head = proto.CloneOf(c.head)
+		for _, index := range slices.Sorted(maps.Keys(b.pages)) {
+			b.commit.Pages = append(b.commit.Pages, state.Page{Index: index, Content: c.page(index)})
+		}
+		b.out.Commit = &b.commit
+	}
+	b.out.Wake = c.nextWake()
+	return b.out
+}
+
+func (c *Core) nextWake() time.Time {
+	switch {
+	case c.state().Final():
+		return time.Time{}
+	case c.batch.full():
+		return c.batch.now
+	}
+	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline())
+}
+
+// earliest ignores zero times.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// due reports whether a deadline is set and has come.
+func (c *Core) due(deadline time.Time) bool { return !deadline.IsZero() && !c.batch.now.Before(deadline) }

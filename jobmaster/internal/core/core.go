@@ -1,0 +1,211 @@
+// Package core makes a master's decisions. It has no socket, clock or goroutine: Step takes the time
+// and what was observed, and returns what to store and what to tell.
+//
+// A Core assumes that each of its commits succeeds. After one that may not have, it is thrown away and
+// a new one is made from the store, just as at a takeover.
+package core
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/job"
+)
+
+// Inputs is what has been observed since the last step.
+type Inputs struct {
+	Attempts []state.Attempt
+	Cancel   *state.Cancel
+	Reports  []Report
+}
+
+// Report is what links and probes have shown of a running attempt.
+type Report struct {
+	Token      string
+	RollCall   int64
+	CommandPID int64
+	// Gone means that the attempt's process is proven dead.
+	Gone bool
+}
+
+// Output is the effects of a step. Nothing may be told until Commit, if there is one, is stored.
+type Output struct {
+	Commit *state.Commit
+	Orders []Order
+	// Joined holds the attempts that have become members; after a load, all members.
+	Joined []*pb.Worker
+	// Sweep holds the attempts that are over and need no more thought.
+	Sweep    []string
+	Warnings []string
+	// Wake is when to step again if nothing happens. Zero means never.
+	Wake time.Time
+}
+
+// Order is addressed to the process that runs the attempt.
+type Order struct {
+	Process string
+	*pb.Order
+}
+
+// Core is the state of one job.
+type Core struct {
+	def   *pb.Job
+	spec  *pb.Spec
+	epoch int64
+	head  *pb.Head
+	phase *pb.Phase // head.Phase
+
+	// A worker is replaced, never changed, so that outputs can share it.
+	workers      []*pb.Worker
+	members      map[string]int
+	seats        [state.NumSeats]int
+	lowestVacant int
+	longestWait  time.Duration
+
+	// Work that is known and not yet committed.
+	claims      map[string]*claim
+	claimsDirty bool
+	endings     map[string]ending
+	leavers     map[string]bool
+	pids        map[string]int64
+	cancel      *state.Cancel
+
+	// Deadlines start afresh with each Core.
+	inquiry                                      inquiry
+	claimsDue, stopBy, waitingSince, stableSince time.Time
+	lossNotices                                  int
+
+	batch *batch
+	fresh bool
+}
+
+// New takes over a stored job, and with it the memory of stored.
+func New(def *pb.Job, epoch int64, stored state.Stored, now time.Time) *Core {
+	c := &Core{
+		def: def, spec: def.GetSpec(), epoch: epoch, head: stored.Head, phase: stored.Head.GetPhase(), workers: stored.Workers,
+		members: map[string]int{}, claims: map[string]*claim{}, endings: map[string]ending{},
+		leavers: map[string]bool{}, pids: map[string]int64{}, stableSince: now, fresh: true,
+	}
+	for number, w := range c.workers {
+		if running(w) {
+			c.addMember(number, w)
+		}
+	}
+	c.recount()
+	c.allowStops(now)
+	if c.head.GetIncident().GetSuspect() != nil {
+		c.openInquiry(now)
+	}
+	c.clampRestartDelay(now)
+	return c
+}
+
+// Members lists the tokens of the running attempts.
+func (c *Core) Members() []string { return slices.Sorted(maps.Keys(c.members)) }
+
+// Step takes in what was observed, and decides as much as one transaction can hold.
+func (c *Core) Step(now time.Time, in Inputs) Output {
+	c.begin(now)
+	c.observe(in)
+	if !c.state().Final() {
+		c.announce()
+		c.applyLeavers()
+		c.endOverdue()
+		c.applyEndings()
+		c.applyPIDs()
+		c.admitClaims()
+		// These conclude from the absence of news, so all news must be in.
+		if !c.batch.full() {
+			c.closeInquiry()
+			c.form()
+			c.enforceJoinTimeout()
+			c.finish()
+		}
+	}
+	return c.output()
+}
+
+func (c *Core) observe(in Inputs) {
+	for _, attempt := range in.Attempts {
+		if number, ok := c.members[attempt.Token]; ok {
+			c.observeMember(number, attempt)
+		} else {
+			c.observeClaim(attempt)
+		}
+	}
+	for _, report := range in.Reports {
+		if number, ok := c.members[report.Token]; ok {
+			c.observeReport(number, report)
+		}
+	}
+	if in.Cancel != nil && !state.Winding(c.phase) {
+		c.cancel = in.Cancel
+	}
+}
+
+func (c *Core) observeMember(number int, attempt state.Attempt) {
+	if !attempt.Alive {
+		c.endings[attempt.Token] = endingOf(attempt)
+		c.warn(attempt.Problem)
+		return
+	}
+	c.answer(number, attempt.RollCall)
+	if attempt.Leaving && !c.workers[number].GetLeaving() {
+		c.leavers[attempt.Token] = true
+	}
+}
+
+func (c *Core) observeReport(number int, report Report) {
+	w := c.workers[number]
+	c.answer(number, report.RollCall)
+	if report.CommandPID > 0 && report.CommandPID != w.GetCommandPid() {
+		c.pids[report.Token] = report.CommandPID
+	}
+	_, ended := c.endings[report.Token]
+	if report.Gone && !ended && !slices.Contains(c.head.GetDistrustedHosts(), hostOf(w)) {
+		c.endings[report.Token] = verdict(w, &pb.Result{
+			State: string(job.StateFailed), Cause: string(job.CauseProcessGone), Message: "its process is gone",
+		})
+	}
+}
+
+func (c *Core) announce() {
+	if c.head.GetSeq() == 0 {
+		c.emit(job.JobCreated, &pb.Event{Size: c.spec.GetWorkers()})
+	}
+	if c.head.GetEpoch() != c.epoch {
+		c.head.Epoch = c.epoch
+		c.emit(job.MasterElected, &pb.Event{})
+	}
+	if c.fresh {
+		c.fresh = false
+		for _, w := range c.workers {
+			if running(w) {
+				c.batch.out.Joined = append(c.batch.out.Joined, w)
+				c.order(w.GetClaim(), &pb.Order{Token: w.GetToken(), Grant: w.GetGrant()})
+			}
+		}
+		c.orderPlacements(0)
+	}
+}
+
+func (c *Core) applyPIDs() {
+	for _, token := range slices.Sorted(maps.Keys(c.pids)) {
+		if c.batch.full() {
+			return
+		}
+		if number, ok := c.members[token]; ok {
+			c.change(number, func(w *pb.Worker) { w.CommandPid = c.pids[token] })
+		}
+		delete(c.pids, token)
+	}
+}
+
+func (c *Core) state() job.State   { return job.State(c.phase.GetState()) }
+func (c *Core) policy() job.Policy { return job.Policy(c.spec.GetOnFailure()) }
+
+func running(w *pb.Worker) bool  { return job.WorkerState(w.GetState()) == job.StateRunning }
+func hostOf(w *pb.Worker) string { return w.GetClaim().GetProcess().GetHost() }

@@ -1,0 +1,115 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+const (
+	minGrownDelay = 100 * time.Millisecond
+	maxGrownDelay = 30 * time.Second
+	stableAfter   = time.Minute
+)
+
+// isKnockOn reports whether something else had already broken the generation. A worker's second
+// failure before the next forms is its own.
+func (c *Core) isKnockOn(w *pb.Worker) bool {
+	if c.head.GetIncident() == nil {
+		return state.Winding(c.phase)
+	}
+	return w.GetFailedIn() != c.head.GetIncidents()
+}
+
+func (c *Core) onFailure(number int, event *pb.Event, zxid int64) {
+	if c.head.GetIncident() == nil {
+		if state.Winding(c.phase) {
+			return
+		}
+		c.openIncident()
+		c.openInquiry(c.batch.now)
+	}
+	c.change(number, func(w *pb.Worker) { w.FailedIn = c.head.GetIncidents() })
+	c.consider(c.workers[number], event, zxid)
+	if state.Winding(c.phase) {
+		return
+	}
+	switch {
+	case c.policy() == job.Fail:
+		c.stop(job.Failed, "a worker failed, and on-failure is fail")
+	case c.policy() == job.Ignore:
+		c.regroup()
+	case !event.GetKnockOn():
+		c.spendRestart(number, event)
+	}
+}
+
+func (c *Core) onLeave(number int) {
+	if c.policy() == job.Fail && !state.Winding(c.phase) {
+		c.stop(job.Failed, fmt.Sprintf("worker %d on %s left, and on-failure is fail", number, hostOf(c.workers[number])))
+	}
+	c.regroup()
+}
+
+func (c *Core) spendRestart(number int, event *pb.Event) {
+	// A repeated failure gets no inquiry of its own, so the message must name it.
+	last := ""
+	if c.head.GetIncident().GetSuspect().GetSeq() != event.GetSeq() {
+		last = "; last failure: " + state.Describe(event)
+	}
+	if limit := c.spec.GetMaxRestarts(); c.phase.GetRestarts() >= limit {
+		c.stop(job.Failed, fmt.Sprintf("the budget of %s is spent (--max-restarts)%s", text.Count(limit, "restart"), last))
+		return
+	}
+	if limit := c.spec.MaxWorkerRestarts; limit != nil && c.workers[number].GetRestarts() >= *limit {
+		c.stop(job.Failed, fmt.Sprintf("worker %d has used its %s (--max-worker-restarts)%s", number, text.Count(*limit, "restart"), last))
+		return
+	}
+	c.phase.Restarts++
+	c.change(number, func(w *pb.Worker) { w.Restarts++ })
+	if c.state() == job.Running && c.batch.now.Sub(c.stableSince) >= stableAfter {
+		c.head.Streak = 0
+	}
+	c.head.Incident.RestartAtUnixMicros = c.batch.now.Add(c.restartDelay(c.head.GetStreak())).UnixMicro()
+	c.head.Streak++
+
+	if c.state() == job.Running {
+		c.regroup()
+	} else if slices.ContainsFunc(c.workers, c.startedEarly) {
+		c.restartGroup()
+	}
+}
+
+// startedEarly reports whether a worker's command has started in this round without waiting for all.
+func (c *Core) startedEarly(w *pb.Worker) bool {
+	return w.GetClaim().GetNoWait() && w.GetGrant().GetRestartRound() == c.phase.GetRestartRound()
+}
+
+// restartDelay is the wait before a restart that follows streak others.
+func (c *Core) restartDelay(streak int64) time.Duration {
+	first := time.Duration(c.spec.GetRestartDelayNanos())
+	delay, limit := first, max(first, maxGrownDelay)
+	for ; streak > 0 && delay < limit; streak-- {
+		delay = min(max(2*delay, minGrownDelay), limit)
+	}
+	return delay
+}
+
+func (c *Core) restartAt() time.Time {
+	if micros := c.head.GetIncident().GetRestartAtUnixMicros(); micros != 0 {
+		return time.UnixMicro(micros)
+	}
+	return time.Time{}
+}
+
+// clampRestartDelay keeps the clock of an earlier master from stretching the delay.
+func (c *Core) clampRestartDelay(now time.Time) {
+	if limit := now.Add(c.restartDelay(c.head.GetStreak() - 1)); c.restartAt().After(limit) {
+		c.head.Incident.RestartAtUnixMicros = limit.UnixMicro()
+	}
+}
