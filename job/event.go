@@ -1,6 +1,10 @@
 package job
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // EventType says what an Event reports. Later versions add types, so skip those you do not know.
 type EventType string
@@ -94,4 +98,28 @@ type Query struct {
 	Types []EventType
 	// Follow waits for the job to exist and for new events, until the job ends.
 	Follow bool
+}
+
+// String phrases the event for people, without its number and time. It may hold a worker's own text.
+func (e Event) String() string {
+	var parts []string
+	if e.Worker != nil {
+		parts = append(parts, fmt.Sprintf("worker %d (attempt %d) on %s", *e.Worker, e.Attempt, e.Host))
+	}
+	switch e.Type {
+	case JobCreated:
+		parts = append(parts, fmt.Sprintf("size %d", e.Size))
+	case MasterElected:
+		parts = append(parts, fmt.Sprintf("epoch %d", e.Epoch))
+	case AllJoined:
+		parts = append(parts, fmt.Sprintf("generation %d, size %d", e.Generation, e.Size))
+	}
+	if e.Message != "" {
+		parts = append(parts, e.Message)
+	}
+	line := strings.TrimSpace(string(e.Type) + " " + strings.Join(parts, ": "))
+	if e.KnockOn {
+		line += " (knock-on)"
+	}
+	return line
 }

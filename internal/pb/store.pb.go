@@ -514,8 +514,10 @@ type Claim struct {
 	// A free port, which becomes MASTER_PORT if this attempt is rank 0.
 	Port int64 `protobuf:"varint,10,opt,name=port,proto3" json:"port,omitempty"`
 	// Workers of one group share LOCAL_WORLD_SIZE. Empty means the host.
-	Group         string `protobuf:"bytes,11,opt,name=group,proto3" json:"group,omitempty"`
-	GraceNanos    int64  `protobuf:"varint,12,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
+	Group      string `protobuf:"bytes,11,opt,name=group,proto3" json:"group,omitempty"`
+	GraceNanos int64  `protobuf:"varint,12,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
+	// The process is also the job's master, as in muster run. Its death interrupts the job and is no failure.
+	Hosted        bool `protobuf:"varint,13,opt,name=hosted,proto3" json:"hosted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -632,6 +634,13 @@ func (x *Claim) GetGraceNanos() int64 {
 		return x.GraceNanos
 	}
 	return 0
+}
+
+func (x *Claim) GetHosted() bool {
+	if x != nil {
+		return x.Hosted
+	}
+	return false
 }
 
 // Result is how an attempt ended.
@@ -1685,7 +1694,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xbe\x03\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xd6\x03\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -1700,7 +1709,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	" \x01(\x03R\x04port\x12\x14\n" +
 	"\x05group\x18\v \x01(\tR\x05group\x12\x1f\n" +
 	"\vgrace_nanos\x18\f \x01(\x03R\n" +
-	"graceNanos\x1a;\n" +
+	"graceNanos\x12\x16\n" +
+	"\x06hosted\x18\r \x01(\bR\x06hosted\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +

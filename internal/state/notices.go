@@ -21,7 +21,7 @@ type Notices struct {
 // Add records that events are all the notices in (after, through]. If that leaves a gap, what came
 // before the gap is dropped.
 func (n *Notices) Add(after, through int64, events []*pb.Event) {
-	if through <= n.through {
+	if through <= n.through || through < after {
 		return
 	}
 	if after > n.through {

@@ -178,6 +178,16 @@ func (s *Session) Exposed(ctx context.Context, path string) (bool, error) {
 	return false, err
 }
 
+// CanCreate reports whether the session may create path. It leaves nothing behind: the transaction that
+// it tries is bound to fail at its second step.
+func (s *Session) CanCreate(ctx context.Context, path string) error {
+	err := s.Multi(ctx, Op{Kind: Create, Path: path}, Op{Kind: Check, Path: path, Version: 1})
+	if errors.Is(err, ErrBadVersion) {
+		return nil
+	}
+	return err
+}
+
 // CreateChroot creates the chroot and its parents where they are missing.
 func (s *Session) CreateChroot(ctx context.Context) error {
 	path := ""

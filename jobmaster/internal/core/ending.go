@@ -78,7 +78,11 @@ func (c *Core) end(e ending) {
 	if pid, ok := c.pids[e.token]; ok {
 		c.change(number, func(w *pb.Worker) { w.CommandPid = pid })
 	}
-	w, outcome := c.workers[number], job.WorkerState(e.result.GetState())
+	w := c.workers[number]
+	if w.GetClaim().GetHosted() && e.zxid == 0 {
+		e.result = &pb.Result{State: string(job.StateStopped), Message: "the run was interrupted"}
+	}
+	outcome := job.WorkerState(e.result.GetState())
 	delete(c.endings, e.token)
 	delete(c.members, e.token)
 	c.inquiry.remove(number)

@@ -1,0 +1,160 @@
+package dashboard
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/query"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+const (
+	readTimeout  = 10 * time.Second
+	readyTimeout = 2 * time.Second
+	// maxReads bounds the memory of snapshots being built. Further requests wait their turn.
+	maxReads      = 16
+	eventsPerPage = 1000
+)
+
+type api struct {
+	source       Source
+	only         string
+	reads, feeds chan struct{}
+}
+
+// read runs one bounded read of the source.
+func (a *api) read(r *http.Request, read func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	defer cancel()
+	select {
+	case a.reads <- struct{}{}:
+		defer func() { <-a.reads }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if id := r.PathValue("id"); id != "" && a.only != "" && id != a.only {
+		return fmt.Errorf("%w here: this server shows only job %s", job.ErrNotFound, a.only)
+	}
+	return read(ctx)
+}
+
+func (a *api) json(produce func(context.Context, *http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var body any
+		if err := a.read(r, func(ctx context.Context) (err error) { body, err = produce(ctx, r); return err }); err != nil {
+			fail(w, r, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, body)
+	}
+}
+
+func (a *api) summaries(ctx context.Context) ([]job.Summary, error) {
+	if a.only == "" {
+		return a.source.Jobs(ctx)
+	}
+	summary, err := a.source.Summary(ctx, a.only)
+	return []job.Summary{summary}, err
+}
+
+func (a *api) jobs(ctx context.Context, _ *http.Request) (any, error) {
+	jobs, err := a.summaries(ctx)
+	return map[string]any{"jobs": jobs}, err
+}
+
+func (a *api) status(ctx context.Context, r *http.Request) (any, error) {
+	return a.source.Snapshot(ctx, r.PathValue("id"))
+}
+
+func (a *api) cancel(ctx context.Context, r *http.Request) (any, error) {
+	if err := a.source.Cancel(ctx, r.PathValue("id"), "cancelled over HTTP"); err != nil {
+		return nil, err
+	}
+	return a.source.Summary(ctx, r.PathValue("id"))
+}
+
+func queryOf(r *http.Request) (job.Query, error) {
+	values := r.URL.Query()
+	return query.Parse(values.Get("after"), strings.Join(values["type"], ","))
+}
+
+func (a *api) eventPage(ctx context.Context, r *http.Request) (any, error) {
+	q, err := queryOf(r)
+	if err != nil {
+		return nil, err
+	}
+	page := struct {
+		Events []job.Event `json:"events"`
+		More   bool        `json:"more"`
+	}{Events: []job.Event{}}
+	for event, err := range a.source.Events(ctx, r.PathValue("id"), q) {
+		if err != nil {
+			return nil, err
+		}
+		if page.More = len(page.Events) == eventsPerPage; page.More {
+			break
+		}
+		page.Events = append(page.Events, event)
+	}
+	return page, nil
+}
+
+// ready needs no token, so it says nothing about any job.
+func (a *api) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
+	defer cancel()
+	if _, err := a.summaries(ctx); err != nil {
+		plain(w, http.StatusServiceUnavailable, "cannot read from ZooKeeper")
+		return
+	}
+	plain(w, http.StatusOK, "ok")
+}
+
+func fail(w http.ResponseWriter, r *http.Request, err error) {
+	switch {
+	case errors.Is(err, job.ErrInvalid):
+		refuse(w, r, http.StatusBadRequest, err.Error())
+	case errors.Is(err, job.ErrNotFound):
+		refuse(w, r, http.StatusNotFound, err.Error())
+	case errors.Is(err, job.ErrTrimmed):
+		refuse(w, r, http.StatusGone, err.Error())
+	case errors.Is(err, context.DeadlineExceeded):
+		refuse(w, r, http.StatusServiceUnavailable, "ZooKeeper did not answer in time")
+	default:
+		refuse(w, r, http.StatusBadGateway, err.Error())
+	}
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
+	if strings.HasPrefix(r.URL.Path, "/api/") {
+		writeJSON(w, status, map[string]string{"error": message})
+	} else {
+		plain(w, status, message)
+	}
+}
+
+// An error in writing a response means that the client has gone.
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	document, err := json.Marshal(body)
+	if err != nil {
+		plain(w, http.StatusInternalServerError, err.Error())
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, text.JSON(string(document))+"\n")
+}
+
+func plain(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, text.Line(message)+"\n")
+}

@@ -1,0 +1,110 @@
+package dashboard
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// guard decides who may read and who may act.
+type guard struct {
+	Options
+	// cookie is named after the token, because browsers share cookies between the ports of a host.
+	cookie string
+}
+
+func newGuard(options Options) guard {
+	hash := sha256.Sum256([]byte("cookie " + options.Token))
+	return guard{Options: options, cookie: "muster_" + hex.EncodeToString(hash[:2])}
+}
+
+func (g guard) reading(next http.Handler) http.Handler { return g.check(next, true) }
+func (g guard) acting(next http.Handler) http.Handler  { return g.check(next, false) }
+
+func (g guard) check(next http.Handler, freeOnLoopback bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		token := g.presented(r)
+		valid := g.Token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(g.Token)) == 1
+		free := token == "" && freeOnLoopback && overLoopback(r)
+		switch {
+		case crossOrigin(r):
+			refuse(w, r, http.StatusForbidden, "requests from other sites are refused")
+		case free && !g.knownHost(r.Host):
+			// Otherwise a site could point its own name at 127.0.0.1 and read the job.
+			refuse(w, r, http.StatusForbidden, "unknown Host; use this server's address, or send the token")
+		case !valid && !free:
+			w.Header().Set("WWW-Authenticate", `Bearer realm="muster"`)
+			refuse(w, r, http.StatusUnauthorized, "the token is missing or wrong; muster url --job ID prints an address that has it")
+		case valid && r.URL.Path == "/" && r.URL.Query().Has("token"):
+			g.moveTokenToCookie(w, r)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (g guard) presented(r *http.Request) string {
+	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
+		return token
+	}
+	if token := r.URL.Query().Get("token"); token != "" {
+		return token
+	}
+	if cookie, err := r.Cookie(g.cookie); err == nil {
+		token, _ := url.QueryUnescape(cookie.Value) // a broken value counts as none
+		return token
+	}
+	return ""
+}
+
+// moveTokenToCookie takes the token out of the address bar, where it would be copied and shared.
+func (g guard) moveTokenToCookie(w http.ResponseWriter, r *http.Request) {
+	http.SetCookie(w, &http.Cookie{ //nolint:gosec // Secure is set where there is TLS
+		Name: g.cookie, Value: url.QueryEscape(g.Token), Path: "/", HttpOnly: true, Secure: r.TLS != nil, SameSite: http.SameSiteLaxMode,
+	})
+	query := r.URL.Query()
+	query.Del("token")
+	w.Header().Set("Location", (&url.URL{Path: "/", RawQuery: query.Encode()}).String())
+	w.WriteHeader(http.StatusSeeOther)
+}
+
+// overLoopback is false for a request that a proxy on this machine passes on from elsewhere.
+func overLoopback(r *http.Request) bool {
+	remote, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && remote.Addr().IsLoopback() && r.Header.Get("X-Forwarded-For") == "" && r.Header.Get("Forwarded") == ""
+}
+
+func (g guard) knownHost(header string) bool {
+	host, _, err := net.SplitHostPort(header)
+	if err != nil {
+		host = strings.Trim(header, "[]")
+	}
+	_, notIP := netip.ParseAddr(host)
+	return notIP == nil || slices.ContainsFunc(append([]string{"localhost"}, g.Hosts...), func(known string) bool { return strings.EqualFold(host, known) })
+}
+
+func crossOrigin(r *http.Request) bool {
+	origin := r.Header.Get("Origin")
+	if origin == "" {
+		return false
+	}
+	parsed, err := url.Parse(origin)
+	return err != nil || !strings.EqualFold(parsed.Host, r.Host)
+}
+
+func withSafetyHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'")
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "same-origin")
+		header.Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,80 @@
+package dashboard
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/muster/muster/job"
+)
+
+// metrics reads the stored jobs at each scrape, so the figures are the same at every master and do not
+// start over at a takeover. The label is job_id because Prometheus keeps job for itself.
+func (a *api) metrics(w http.ResponseWriter, r *http.Request) {
+	var snapshots []job.Snapshot
+	err := a.read(r, func(ctx context.Context) error {
+		summaries, err := a.summaries(ctx)
+		if err != nil {
+			return err
+		}
+		for _, summary := range summaries {
+			snapshot, err := a.source.Snapshot(ctx, summary.Job)
+			if err == nil {
+				snapshots = append(snapshots, snapshot)
+			} else if !errors.Is(err, job.ErrNotFound) {
+				return err
+			}
+		}
+		return nil
+	})
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(jobCollector{snapshots: snapshots, up: err == nil})
+	prometheus.WrapRegistererWithPrefix("muster_", registry).MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+}
+
+type jobCollector struct {
+	snapshots []job.Snapshot
+	up        bool
+}
+
+func (jobCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
+	metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("muster_store_up", "Whether ZooKeeper answered this scrape.", nil, nil), prometheus.GaugeValue, oneIf(c.up))
+	for _, s := range c.snapshots {
+		add := func(name, help string, kind prometheus.ValueType, value float64, state ...string) {
+			labels := []string{"state"}[:len(state)]
+			metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("muster_"+name, help, labels, prometheus.Labels{"job_id": s.Job}), kind, value, state...)
+		}
+		add("job_size", "Workers that the job asks for.", prometheus.GaugeValue, float64(s.Size))
+		add("job_generation", "The generation that is running or forming.", prometheus.GaugeValue, float64(s.Generation))
+		add("job_epoch", "Masters that have been elected.", prometheus.GaugeValue, float64(s.Epoch))
+		add("job_has_leader", "Whether a master leads the job.", prometheus.GaugeValue, oneIf(s.Leader != nil))
+		add("job_max_restarts", "The job's restart budget.", prometheus.GaugeValue, float64(s.MaxRestarts))
+		add("job_restarts_total", "Restarts charged to the budget.", prometheus.CounterValue, float64(s.Restarts))
+		add("job_events_total", "Events published.", prometheus.CounterValue, float64(s.Seq))
+		for _, state := range []job.State{job.Forming, job.Running, job.Stopping, job.Completed, job.Failed, job.Cancelled} {
+			add("job_state", "1 for the state that the job is in.", prometheus.GaugeValue, oneIf(s.State == state), string(state))
+		}
+		counts := map[job.WorkerState]int{}
+		for _, w := range s.Workers {
+			counts[w.State]++
+		}
+		for _, state := range []job.WorkerState{job.StateMissing, job.StateRunning, job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft} {
+			add("workers", "Workers in each state.", prometheus.GaugeValue, float64(counts[state]), string(state))
+		}
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

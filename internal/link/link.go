@@ -1,0 +1,96 @@
+// Package link is the WebSocket between a worker process and the leader: its handshake, in which both
+// sides prove the job's secret, its protobuf frames and its heartbeat.
+package link
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// Path is where a master accepts links.
+	Path = "/link"
+	// Version is the protocol that this build speaks, and MinVersion the oldest that it accepts.
+	Version    = 1
+	MinVersion = 1
+
+	maxHandshakeBytes = 1 << 10
+	maxReportBytes    = 256 << 10
+	maxUpdateBytes    = 4 << 20
+	bufferBytes       = 1 << 10
+
+	handshakeTimeout = 10 * time.Second
+	minPatience      = time.Second
+	maxPatience      = time.Minute
+
+	workerProof = "link: worker"
+	leaderProof = "link: leader"
+)
+
+// ErrRefused means that the other side will not link, however often it is tried.
+var ErrRefused = errors.New("link refused")
+
+// Conn is an open link. One goroutine may send while another receives.
+type Conn struct {
+	ws *websocket.Conn
+	// patience is how long the other side may be silent, or leave a frame unread.
+	patience time.Duration
+}
+
+// Send writes one frame.
+func (c *Conn) Send(m proto.Message) error {
+	frame, err := proto.Marshal(m)
+	if err != nil {
+		return err
+	}
+	if err := c.ws.SetWriteDeadline(time.Now().Add(c.patience)); err != nil {
+		return err
+	}
+	return c.ws.WriteMessage(websocket.BinaryMessage, frame)
+}
+
+// Receive reads one frame into m.
+func (c *Conn) Receive(m proto.Message) error {
+	if err := c.heard(""); err != nil {
+		return err
+	}
+	_, frame, err := c.ws.ReadMessage()
+	if err != nil {
+		return err
+	}
+	if err := proto.Unmarshal(frame, m); err != nil {
+		return fmt.Errorf("undecodable frame: %w", err)
+	}
+	return nil
+}
+
+// Ping keeps the link open. The worker's side calls it every PingInterval.
+func (c *Conn) Ping() error {
+	return c.ws.WriteControl(websocket.PingMessage, nil, time.Now().Add(c.patience))
+}
+
+// PingInterval is the time between pings.
+func (c *Conn) PingInterval() time.Duration { return c.patience / 3 }
+
+// Close also ends a Send or Receive that is under way.
+func (c *Conn) Close() { _ = c.ws.Close() }
+
+func (c *Conn) heard(string) error { return c.ws.SetReadDeadline(time.Now().Add(c.patience)) }
+
+func newConn(ws *websocket.Conn) *Conn {
+	ws.SetReadLimit(maxHandshakeBytes)
+	return &Conn{ws: ws, patience: handshakeTimeout}
+}
+
+// established switches from the limits of the handshake to those of an open link.
+func (c *Conn) established(patience time.Duration, readLimit int64) {
+	c.patience = min(max(patience, minPatience), maxPatience)
+	c.ws.SetReadLimit(readLimit)
+	pong := c.ws.PingHandler()
+	c.ws.SetPongHandler(c.heard)
+	c.ws.SetPingHandler(func(data string) error { return errors.Join(c.heard(data), pong(data)) })
+}

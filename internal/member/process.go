@@ -1,0 +1,252 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/probe"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+// Config describes a worker process.
+type Config struct {
+	Store store.Config
+	Job   string
+	// Address is host[:port] for peers. It defaults to the local address that reaches ZooKeeper.
+	Address string
+	// Certificates are shown to a leader that asks for one.
+	Certificates []tls.Certificate
+	// IsolationTimeout, if set, fences the attempts when ZooKeeper has been silent for this long.
+	IsolationTimeout time.Duration
+}
+
+// Process is one session, one link and one probe port, shared by any number of attempts.
+type Process struct {
+	cfg      Config
+	store    *store.Client
+	job      *store.Job
+	endpoint *probe.Endpoint
+	// One bucket for all attempts lets the master see an end and its successor in one listing.
+	bucket int
+
+	life    context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	outlook notify.Value[Outlook]
+	// report rings when the link may have something to send.
+	report notify.Bell
+
+	mu       sync.Mutex
+	attempts map[string]*Attempt
+}
+
+// Open waits for the job to exist. It refuses one that is stopping or has ended.
+func Open(ctx context.Context, cfg Config) (*Process, error) {
+	if err := job.ValidateID(cfg.Job); err != nil {
+		return nil, err
+	}
+	client, err := store.Connect(ctx, cfg.Store)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{cfg: cfg, store: client, report: notify.NewBell(), attempts: map[string]*Attempt{}}
+	if err := p.open(ctx); err != nil {
+		client.Close()
+		return nil, err
+	}
+	p.life, p.end = context.WithCancel(context.Background())
+	p.running.Go(func() { p.lose(p.followLeader()) })
+	p.running.Go(func() { p.lose(p.followPhase()) })
+	if cfg.IsolationTimeout > 0 {
+		p.running.Go(p.guardIsolation)
+	}
+	return p, nil
+}
+
+func (p *Process) open(ctx context.Context) (err error) {
+	if p.job, err = p.store.Await(ctx, p.cfg.Job); err != nil {
+		return err
+	}
+	if err := p.store.Trust(ctx, p.job); err != nil {
+		return err
+	}
+	phase, err := p.job.Phase(ctx)
+	if err != nil {
+		return err
+	}
+	if state.Winding(phase) {
+		return fault.New(ErrRefused, "job %s is already %s; to run it again, free its ID with: muster rm --job %[1]s", p.cfg.Job, phase.GetState())
+	}
+	p.outlook.Set(Outlook{Phase: phase})
+	p.bucket = rand.IntN(int(p.job.Def.GetBuckets()))
+	session := p.store.Keeper.Latest()
+	if p.cfg.IsolationTimeout >= session.Timeout() {
+		p.Log().Warnf("the isolation timeout of %s is not below the session timeout of %s, so a successor may start before this worker stops", p.cfg.IsolationTimeout, session.Timeout())
+	}
+	p.cfg.Address = cmp.Or(p.cfg.Address, session.LocalIP().String())
+	p.endpoint, err = probe.Listen(p.job.Def.GetSecret(), store.RandomHex(8), session.Timeout(), HostOf(p.cfg.Address), session.LocalIP().String())
+	return err
+}
+
+// HostOf drops the port of an address that has one.
+func HostOf(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		return host
+	}
+	return address
+}
+
+// Close ends the session. An attempt that has not ended fails.
+func (p *Process) Close() {
+	p.end()
+	p.running.Wait()
+	p.store.Close()
+	p.endpoint.Close()
+}
+
+// Def is the job's definition.
+func (p *Process) Def() *pb.Job { return p.job.Def }
+
+// Self describes this process.
+func (p *Process) Self() *pb.Process { return p.endpoint.Process }
+
+// Log is the process's logger.
+func (p *Process) Log() logrus.FieldLogger { return p.store.Log }
+
+// Outlook is what the process knows now.
+func (p *Process) Outlook() Outlook { return p.outlook.Get() }
+
+// Await returns the first outlook that it sees satisfy ready.
+func (p *Process) Await(ctx context.Context, ready func(Outlook) bool) (Outlook, error) {
+	return p.outlook.Wait(ctx, ready)
+}
+
+// learn changes the outlook, applies orders and brings every attempt up to date, all as one step.
+func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.outlook.Update(change)
+	outlook := p.outlook.Get()
+	byToken := make(map[string]*pb.Order, len(orders))
+	for _, order := range orders {
+		byToken[order.GetToken()] = order
+	}
+	for token, a := range p.attempts {
+		order := byToken[token]
+		if order == nil && a.standing.Get().Phase == outlook.Phase && outlook.Stop() == nil {
+			continue
+		}
+		a.standing.Update(func(s *Standing) {
+			if order != nil {
+				s.obey(order)
+			}
+			s.follow(outlook, a.registration.Claim)
+		})
+	}
+	p.report.Ring()
+}
+
+// advance keeps the newer phase: the link and ZooKeeper may each be ahead of the other.
+func (o *Outlook) advance(phase *pb.Phase) {
+	if phase.GetRevision() > o.Phase.GetRevision() {
+		o.Phase = phase
+	}
+}
+
+func (p *Process) lose(err error) {
+	if p.life.Err() == nil {
+		p.learn(func(o *Outlook) { o.Lost = cmp.Or(o.Lost, err) })
+	}
+}
+
+// followLeader keeps a link to whoever leads, and watches for a cancel, which needs no leader.
+func (p *Process) followLeader() error {
+	bell := notify.NewBell()
+	defer p.job.WatchLeader(bell.Ring)()
+	defer p.job.WatchCancel(bell.Ring)()
+	var epoch int64
+	unlink := func() {}
+	defer func() { unlink() }()
+	for {
+		leader, err := p.job.Leader(p.life)
+		if err != nil && !errors.Is(err, store.ErrDamaged) {
+			return err
+		}
+		if leader.GetEpoch() != epoch {
+			unlink()
+			if epoch = leader.GetEpoch(); leader != nil {
+				unlink = p.link(leader)
+			}
+		}
+		cancel, err := p.job.Cancelled(p.life)
+		if err != nil {
+			return err
+		}
+		if cancel != nil {
+			p.learn(func(o *Outlook) { o.Cancel = cancel })
+		}
+		if err := bell.Wait(p.life); err != nil {
+			return err
+		}
+	}
+}
+
+// followPhase reads the phase from ZooKeeper, but only while there is no link: a watch fired at
+// thousands of workers costs far more than a push.
+func (p *Process) followPhase() error {
+	bell := notify.NewBell()
+	defer p.job.WatchPhase(bell.Ring)()
+	for {
+		if _, err := p.outlook.Wait(p.life, func(o Outlook) bool { return !o.linked }); err != nil {
+			return err
+		}
+		phase, err := p.job.Phase(p.life)
+		if err != nil {
+			return err
+		}
+		p.learn(func(o *Outlook) { o.advance(phase) })
+		if err := bell.Wait(p.life); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *Process) guardIsolation() {
+	for {
+		session := p.store.Keeper.Latest()
+		connected, changed := session.Connected()
+		limit := p.cfg.IsolationTimeout
+		if connected {
+			// A healthy session hears a ping's reply only every third of its timeout.
+			limit = max(limit, session.Timeout()/2)
+		}
+		wait := limit - session.Silence()
+		if wait <= 0 {
+			p.mu.Lock()
+			for _, a := range p.attempts {
+				a.stop(ErrIsolated)
+			}
+			p.mu.Unlock()
+			wait = limit
+		}
+		select {
+		case <-time.After(wait):
+		case <-changed:
+		case <-p.life.Done():
+			return
+		}
+	}
+}

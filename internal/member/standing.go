@@ -1,0 +1,107 @@
+// Package member is a worker's side of a job, shared by the library and the wrapper: it registers
+// attempts, learns their orders over the link or else from ZooKeeper, and stores how they end.
+package member
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+// Reasons for an attempt to stop, and for a call to fail.
+var (
+	ErrFenced    = store.ErrFenced
+	ErrRefused   = errors.New("the job has refused this worker")
+	ErrStopped   = errors.New("the job has told this worker to stop")
+	ErrRegrouped = errors.New("the generation has ended")
+
+	// ErrRestarting is an ErrStopped, and ErrIsolated an ErrFenced.
+	ErrRestarting = fault.New(ErrStopped, "the group is restarting")
+	ErrIsolated   = fault.New(ErrFenced, "it could not reach ZooKeeper within its isolation timeout")
+)
+
+// Standing is everything an attempt knows of its place in the job.
+type Standing struct {
+	Phase *pb.Phase
+	// Grant is nil until a master has accepted the attempt. Waiting may say why.
+	Grant   *pb.Grant
+	Waiting string
+	// Placement is nil if it did not come over the link.
+	Placement *pb.Placement
+	// Stop is set once the attempt must stop. It changes again only to a reason for which Over holds.
+	Stop error
+}
+
+// Over reports whether a reason to stop leaves no time for an orderly stop, because the work may
+// already have been given to another.
+func Over(stop error) bool { return errors.Is(stop, ErrFenced) || errors.Is(stop, job.ErrNotFound) }
+
+// Formed reports whether a generation that counts the attempt has formed, even if it has broken since.
+func (s Standing) Formed() bool {
+	return s.Grant != nil && s.Phase.GetFormed().GetGeneration() >= s.Grant.GetGeneration()
+}
+
+// Outlook is what a process knows of the job as a whole.
+type Outlook struct {
+	Phase  *pb.Phase
+	Cancel *state.Cancel
+	// Lost is set once the job has been removed, or cannot be read.
+	Lost error
+
+	linked  bool
+	notices state.Notices
+}
+
+// Stop says why no attempt may go on, or returns nil.
+func (o Outlook) Stop() error {
+	switch {
+	case o.Lost != nil:
+		return o.Lost
+	case job.State(o.Phase.GetState()).Final():
+		return fault.New(ErrStopped, "the job has ended as %s", o.Phase.GetState())
+	case state.Winding(o.Phase):
+		return fault.New(ErrStopped, "the job is stopping: %s", o.Phase.GetMessage())
+	case o.Cancel != nil:
+		return fault.New(ErrStopped, "the job is stopping: %s", cmp.Or(o.Cancel.Reason, "cancelled"))
+	}
+	return nil
+}
+
+func (s *Standing) stopFor(reason error) {
+	if s.Stop == nil || Over(reason) && !Over(s.Stop) {
+		s.Stop = reason
+	}
+}
+
+func (s *Standing) follow(outlook Outlook, claim *pb.Claim) {
+	s.Phase = outlook.Phase
+	s.stopFor(outlook.Stop())
+	if state.Superseded(s.Phase, claim, s.Grant) {
+		s.stopFor(ErrRestarting)
+	}
+}
+
+func (s *Standing) obey(order *pb.Order) {
+	switch grant := order.GetGrant(); {
+	case grant.GetRefusal() != "":
+		s.stopFor(fault.New(ErrRefused, "%s", grant.GetRefusal()))
+	case grant != nil:
+		s.Grant, s.Waiting, s.Placement = grant, "", cmp.Or(s.Placement, order.GetPlacement())
+	default:
+		s.Waiting = order.GetWaiting()
+	}
+}
+
+// ResultOfStop is what an attempt stores when it obeys Standing.Stop.
+func ResultOfStop(stop error) *pb.Result {
+	// Nobody ordered this stop, so the job has lost a worker, if it has not found that out already.
+	if errors.Is(stop, ErrFenced) {
+		return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: stop.Error()}
+	}
+	return &pb.Result{State: string(job.StateStopped), Message: stop.Error()}
+}

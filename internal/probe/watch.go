@@ -1,0 +1,81 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/proof"
+)
+
+const dialTimeout = 3 * time.Second
+
+type finding int
+
+const (
+	unclear finding = iota
+	present
+	absent
+)
+
+// AwaitDeath reports true once target is proven dead, or false when ctx ends.
+//
+// An absence counts only where a presence would have shown: the port was reached before, or it is on
+// this very machine. Otherwise a refusal may be a firewall's, or another host's behind the same address.
+func (e *Endpoint) AwaitDeath(ctx context.Context, target *pb.Process) bool {
+	trusted := target.GetMachine() != "" && target.GetMachine() == e.Process.GetMachine()
+	address, err := netip.ParseAddrPort(target.GetProbeAddress())
+	if err != nil || address.Addr().IsLoopback() && !trusted {
+		<-ctx.Done()
+		return false
+	}
+	// A dial just after the connection closes may still reach the dying listener, so the first retries are quick.
+	delays := notify.Backoff(time.Millisecond, 5*time.Second)
+	for {
+		switch e.visit(ctx, target) {
+		case present:
+			trusted = true
+			delays.Reset()
+		case absent:
+			if trusted {
+				return ctx.Err() == nil
+			}
+		}
+		if notify.Pause(ctx, delays.NextBackOff()) != nil {
+			return false
+		}
+	}
+}
+
+// visit challenges the target and, if it is present, stays until the connection closes.
+func (e *Endpoint) visit(ctx context.Context, target *pb.Process) finding {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target.GetProbeAddress())
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return absent
+	}
+	if err != nil {
+		return unclear
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	nonce := proof.Nonce()
+	if _, err := conn.Write(slices.Concat([]byte(magic), nonce, proof.Of(e.secret, watcherProof, nonce))); err != nil {
+		return unclear
+	}
+	// A frozen process does not answer. The wait ends with it, or with its session and so with ctx.
+	answer, err := receive(conn, proof.Bytes)
+	if err != nil {
+		return unclear
+	}
+	if !proof.Valid(answer, e.secret, processProof, nonce, []byte(target.GetToken())) {
+		return absent
+	}
+	awaitClose(conn)
+	return present
+}

@@ -1,0 +1,209 @@
+package proctree
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+const (
+	// controlFD is where the guardian finds its socket to the wrapper.
+	controlFD = 3
+	// lastRites bounds the wait for processes that even SIGKILL does not end.
+	lastRites = 30 * time.Second
+)
+
+// tree is a command and its descendants.
+type tree struct {
+	id     uint64
+	pid    int
+	exited bool
+	// signal is what each orphan gets: 0 for nothing yet.
+	signal   syscall.Signal
+	signaled map[int]bool
+}
+
+type guardian struct {
+	conn    *net.UnixConn
+	trees   map[uint64]*tree
+	running map[int]*tree
+	// orphaned is set once the wrapper is gone.
+	orphaned bool
+}
+
+// Guard is the main function of the guardian process. It returns when the wrapper has gone and so has
+// everything that was started for it.
+func Guard() error {
+	// A command's parent-death signal is tied to the thread that started it.
+	runtime.LockOSThread()
+	conn, err := unixConn(controlFD)
+	if err != nil {
+		return fmt.Errorf("only a wrapper can start its guardian: %w", err)
+	}
+	nameProcess("muster-guardian")
+	if err := adoptOrphans(); err != nil {
+		return err
+	}
+	// Signals meant for all of a job's processes must not end the one that cleans up. They are caught
+	// rather than ignored, because commands would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGPIPE)
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, syscall.SIGCHLD)
+
+	g := &guardian{conn: conn, trees: map[uint64]*tree{}, running: map[int]*tree{}}
+	orders := make(chan func())
+	go g.listen(orders)
+	var giveUp <-chan time.Time
+	for !g.orphaned || len(g.trees) > 0 {
+		select {
+		case order := <-orders:
+			order()
+		case <-deaths:
+		case <-giveUp:
+			return errors.New("some processes survive SIGKILL")
+		}
+		if g.orphaned && giveUp == nil {
+			giveUp = time.After(lastRites)
+		}
+		g.reap()
+		g.sweep()
+	}
+	return nil
+}
+
+func (g *guardian) listen(orders chan<- func()) {
+	for {
+		var r request
+		fds, err := receive(g.conn, &r)
+		if err != nil {
+			orders <- g.killAll
+			return
+		}
+		orders <- func() { g.obey(r, fds) }
+	}
+}
+
+func (g *guardian) killAll() {
+	g.orphaned = true
+	for _, t := range g.trees {
+		t.send(syscall.SIGKILL, true)
+	}
+}
+
+func (g *guardian) obey(r request, fds []int) {
+	if len(r.Argv) == 0 {
+		if t := g.trees[r.ID]; t != nil {
+			t.send(r.Signal, r.Stop)
+		}
+		return
+	}
+	pid, err := spawn(r, fds)
+	if err != nil {
+		g.tell(notice{ID: r.ID, StartError: err.Error()})
+		return
+	}
+	t := &tree{id: r.ID, pid: pid, signaled: map[int]bool{}}
+	g.trees[r.ID], g.running[pid] = t, t
+	g.tell(notice{ID: r.ID, PID: pid})
+}
+
+// tell can fail only if the wrapper has gone, which listen notices.
+func (g *guardian) tell(n notice) { _ = send(g.conn, n) }
+
+func (t *tree) send(sig syscall.Signal, stop bool) {
+	switch {
+	case stop && t.signal != syscall.SIGKILL:
+		t.signal = sig
+		if !t.exited {
+			_ = syscall.Kill(-t.pid, sig)
+		}
+	case !stop && !t.exited:
+		// Helpers of the command, such as data loaders, would die of a signal that only it handles.
+		_ = syscall.Kill(t.pid, sig)
+	}
+}
+
+func (g *guardian) reap() {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			return
+		}
+		if t := g.running[pid]; t != nil {
+			delete(g.running, pid)
+			g.tell(notice{ID: t.id, Exited: true, Status: status})
+			if t.signal == 0 || !tracksOrphans {
+				t.send(syscall.SIGKILL, true)
+			}
+			t.exited = true
+		}
+	}
+}
+
+// sweep signals the orphans of trees that are stopping, and reports the trees that are gone. It touches
+// only the guardian's own children, whose IDs cannot be reused before it reaps them. Deeper processes
+// become its children as their parents die, and each such death brings another sweep.
+func (g *guardian) sweep() {
+	occupied := map[*tree]bool{}
+	for _, pid := range g.orphans() {
+		t := g.ownerOf(pid)
+		if t == nil {
+			continue
+		}
+		occupied[t] = true
+		if t.signal == syscall.SIGKILL {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		} else if group, err := syscall.Getpgid(pid); t.signal != 0 && !t.signaled[pid] && err == nil && group != t.pid {
+			t.signaled[pid] = true
+			_ = syscall.Kill(pid, t.signal)
+		}
+	}
+	emptied := false
+	for id, t := range g.trees {
+		if t.exited && !occupied[t] {
+			delete(g.trees, id)
+			g.tell(notice{ID: id, Gone: true})
+			// The last tree answers for orphans whose owner is unknown, so it needs a look of its own.
+			if emptied = len(g.trees) == 1; emptied {
+				break
+			}
+		}
+	}
+	if emptied {
+		g.sweep()
+	}
+}
+
+func (g *guardian) orphans() (pids []int) {
+	stopping := false
+	for _, t := range g.trees {
+		stopping = stopping || t.signal != 0
+	}
+	if !stopping {
+		return nil
+	}
+	for _, pid := range children() {
+		if g.running[pid] == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (g *guardian) ownerOf(pid int) *tree {
+	if len(g.trees) == 1 {
+		for _, only := range g.trees {
+			return only
+		}
+	}
+	return g.trees[markOf(pid)]
+}

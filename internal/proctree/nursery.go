@@ -1,0 +1,242 @@
+// Package proctree runs commands so that none of their descendants outlives them or their wrapper.
+//
+// Commands are children of a guardian: a second process that adopts their orphans, and kills them all
+// when its socket to the wrapper closes. The wrapper in turn adopts them if the guardian is killed.
+package proctree
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+)
+
+// GuardianVerb is the argument with which this binary must call Guard.
+const GuardianVerb = "guardian"
+
+// Nursery starts commands. It keeps one guardian, and replaces it if it dies.
+type Nursery struct {
+	// strangers are children that this process had before, and must leave alone.
+	strangers []int
+
+	// sending orders requests, and guards conn and exited.
+	sending sync.Mutex
+	conn    *net.UnixConn
+	exited  chan struct{}
+
+	mu       sync.Mutex
+	lastID   uint64
+	commands map[uint64]*Command
+}
+
+// Command is a started command.
+type Command struct {
+	PID int
+	// Exited closes when the command has exited, with Status. Gone closes when its descendants have too.
+	Exited, Gone chan struct{}
+	Status       syscall.WaitStatus
+
+	nursery *Nursery
+	id      uint64
+	started chan error
+}
+
+// NewNursery starts the guardian at once, so that it is ready when a command is.
+func NewNursery() (*Nursery, error) {
+	if err := adoptOrphans(); err != nil {
+		return nil, err
+	}
+	n := &Nursery{strangers: children(), commands: map[uint64]*Command{}}
+	n.sending.Lock()
+	defer n.sending.Unlock()
+	return n, n.startGuardian()
+}
+
+func (n *Nursery) startGuardian() error {
+	self, err := selfPath()
+	if err != nil {
+		return err
+	}
+	syscall.ForkLock.RLock()
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(pair[0])
+		syscall.CloseOnExec(pair[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return err
+	}
+	theirs := os.NewFile(uintptr(pair[1]), "guardian")
+	defer theirs.Close()
+	conn, err := unixConn(pair[0])
+	if err != nil {
+		return err
+	}
+	// Its own session keeps it out of reach of signals to the wrapper's process group.
+	guardian := &exec.Cmd{
+		Path: self, Args: []string{os.Args[0], GuardianVerb}, ExtraFiles: []*os.File{theirs},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if err := guardian.Start(); err != nil {
+		_ = conn.Close()
+		return fmt.Errorf("cannot start the guardian process: %w", err)
+	}
+	n.conn, n.exited = conn, make(chan struct{})
+	go n.attend(guardian, conn, n.exited)
+	return nil
+}
+
+// unixConn takes over a descriptor.
+func unixConn(fd int) (*net.UnixConn, error) {
+	file := os.NewFile(uintptr(fd), "socket")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, err
+	}
+	if unix, ok := conn.(*net.UnixConn); ok {
+		return unix, nil
+	}
+	return nil, errors.New("not a Unix socket")
+}
+
+// Close kills whatever still runs, and waits for the guardian to exit.
+func (n *Nursery) Close() {
+	n.sending.Lock()
+	conn, exited := n.conn, n.exited
+	n.sending.Unlock()
+	if conn != nil {
+		_ = conn.CloseWrite()
+		<-exited
+	}
+}
+
+// Start runs argv with the given standard input, output and error.
+func (n *Nursery) Start(argv, env []string, stdio [stdioFiles]*os.File) (*Command, error) {
+	c := &Command{nursery: n, Exited: make(chan struct{}), Gone: make(chan struct{}), started: make(chan error, 1)}
+	if err := n.request(c, argv, env, stdio); err != nil {
+		return nil, err
+	}
+	if err := <-c.started; err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (n *Nursery) request(c *Command, argv, env []string, stdio [stdioFiles]*os.File) error {
+	n.sending.Lock()
+	defer n.sending.Unlock()
+	if n.conn == nil {
+		if err := n.startGuardian(); err != nil {
+			return err
+		}
+	}
+	n.mu.Lock()
+	n.lastID++
+	c.id, n.commands[n.lastID] = n.lastID, c
+	n.mu.Unlock()
+	// A failure means that the guardian has died, and attend then fails the start.
+	_ = send(n.conn, request{ID: c.id, Argv: argv, Env: env}, int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd()))
+	return nil
+}
+
+// Signal sends a signal to the command alone.
+func (c *Command) Signal(sig syscall.Signal) { c.signal(request{ID: c.id, Signal: sig}) }
+
+// Stop sends a signal to the command's whole tree. Unless it is SIGKILL, descendants may then outlast
+// the command, until Stop is called with that.
+func (c *Command) Stop(sig syscall.Signal) { c.signal(request{ID: c.id, Signal: sig, Stop: true}) }
+
+func (c *Command) signal(r request) {
+	c.nursery.sending.Lock()
+	defer c.nursery.sending.Unlock()
+	if conn := c.nursery.conn; conn != nil {
+		_ = send(conn, r) // if the guardian has died, attend kills the command
+	}
+}
+
+func (n *Nursery) attend(guardian *exec.Cmd, conn *net.UnixConn, exited chan struct{}) {
+	defer close(exited)
+	for {
+		var news notice
+		if _, err := receive(conn, &news); err != nil {
+			break
+		}
+		n.apply(news)
+	}
+	_ = conn.Close()
+	killed := guardian.Wait() != nil && !guardian.ProcessState.Exited()
+
+	n.sending.Lock()
+	defer n.sending.Unlock()
+	n.conn = nil
+	if killed {
+		n.killAdopted()
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for id, c := range n.commands {
+		delete(n.commands, id)
+		c.abandon()
+	}
+}
+
+func (n *Nursery) apply(news notice) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch c := n.commands[news.ID]; {
+	case news.StartError != "":
+		delete(n.commands, news.ID)
+		c.started <- errors.New(news.StartError)
+	case news.PID != 0:
+		c.PID = news.PID
+		c.started <- nil
+	case news.Exited:
+		c.Status = news.Status
+		close(c.Exited)
+	case news.Gone:
+		delete(n.commands, news.ID)
+		close(c.Gone)
+	}
+}
+
+// abandon ends the record of a command whose guardian has died.
+func (c *Command) abandon() {
+	if c.PID == 0 {
+		c.started <- errors.New("the guardian process died")
+		return
+	}
+	select {
+	case <-c.Exited:
+	default:
+		if !tracksOrphans {
+			_ = syscall.Kill(-c.PID, syscall.SIGKILL)
+		}
+		c.Status = syscall.WaitStatus(syscall.SIGKILL)
+		close(c.Exited)
+	}
+	close(c.Gone)
+}
+
+// killAdopted kills what a dead guardian has left to this process, a level at a time.
+func (n *Nursery) killAdopted() {
+	spared := slices.Clone(n.strangers)
+	for {
+		adopted := slices.DeleteFunc(children(), func(pid int) bool { return slices.Contains(spared, pid) })
+		if len(adopted) == 0 {
+			return
+		}
+		for _, pid := range adopted {
+			if syscall.Kill(pid, syscall.SIGKILL) != nil {
+				spared = append(spared, pid)
+				continue
+			}
+			_, _ = syscall.Wait4(pid, nil, 0, nil) // if interrupted, it is listed again
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package proctree
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	tracksOrphans = true
+	// markBase lifts a mark far above any number of locks, should the limit ever be enforced again.
+	markBase = 1 << 30
+)
+
+// selfPath still works after the binary has been replaced or deleted.
+func selfPath() (string, error) { return "/proc/self/exe", nil }
+
+func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// nameProcess replaces the "exe" that ps would show for a process started by selfPath.
+func nameProcess(name string) { _ = os.WriteFile("/proc/self/comm", []byte(name), 0) }
+
+func commandAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// mark labels the processes that are started before undo is called, and all their descendants. The
+// label is the soft limit on file locks: Linux has long ignored it, and unlike the environment, the
+// session or the parent, it survives whatever a daemon does to detach.
+func mark(id uint64) (undo func()) {
+	var before unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &before) != nil || unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: markBase + id, Max: before.Max}) != nil {
+		return func() {}
+	}
+	return func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &before) }
+}
+
+// markOf returns 0 for a process without a mark.
+func markOf(pid int) uint64 {
+	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits") // unreadable is unmarked
+	_, rest, _ := strings.Cut(string(limits), "Max file locks")
+	soft, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	if value, err := strconv.ParseUint(soft, 10, 64); err == nil && value > markBase {
+		return value - markBase
+	}
+	return 0
+}
+
+// children lists this process's children, zombies included.
+func children() (pids []int) {
+	lists, _ := filepath.Glob("/proc/self/task/*/children") // the pattern is valid
+	if len(lists) == 0 {
+		return childrenByScan()
+	}
+	for _, list := range lists {
+		content, _ := os.ReadFile(list) // a thread may have ended
+		for field := range strings.FieldsSeq(string(content)) {
+			if pid, err := strconv.Atoi(field); err == nil {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
+}
+
+// childrenByScan serves kernels that were built without the lists of children.
+func childrenByScan() (pids []int) {
+	self := strconv.Itoa(os.Getpid())
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // the process may have ended
+		// The state and the parent follow the name, which may itself hold anything.
+		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 && string(fields[1]) == self {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}

@@ -1,0 +1,74 @@
+package proctree
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// spawn starts a command in a session of its own, and closes the descriptors.
+func spawn(r request, fds []int) (pid int, err error) {
+	files := make([]uintptr, len(fds))
+	for i, fd := range fds {
+		files[i] = uintptr(fd)
+	}
+	defer func() {
+		for _, fd := range fds {
+			_ = syscall.Close(fd)
+		}
+	}()
+	if len(fds) != stdioFiles {
+		return 0, errors.New("out of file descriptors; raise ulimit -n")
+	}
+	path, err := exec.LookPath(r.Argv[0])
+	if err != nil {
+		return 0, explainLookup(r.Argv[0], err)
+	}
+	defer mark(r.ID)()
+	if pid, err = syscall.ForkExec(path, r.Argv, &syscall.ProcAttr{Env: r.Env, Files: files, Sys: commandAttributes()}); err != nil {
+		return 0, fmt.Errorf("cannot start %s: %w%s", r.Argv[0], err, scriptHint(path, err))
+	}
+	return pid, nil
+}
+
+func explainLookup(name string, err error) error {
+	hint := ""
+	if _, statErr := os.Stat(name); errors.Is(err, os.ErrPermission) {
+		hint = "; make it executable with chmod +x"
+	} else if statErr == nil && errors.Is(err, exec.ErrNotFound) {
+		hint = "; for the file in this folder, write ./" + name
+	}
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		err = lookup.Err
+	}
+	if path, ok := errors.AsType[*os.PathError](err); ok {
+		err = path.Err
+	}
+	return fmt.Errorf("cannot start %s: %w%s", name, err, hint)
+}
+
+// scriptHint explains the kernel's misleading errors for a script that an editor has spoiled.
+func scriptHint(path string, cause error) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 256)) // what could be read is enough for a hint
+	line, _, _ := bytes.Cut(start, []byte("\n"))
+	switch {
+	case bytes.HasPrefix(line, []byte("\uFEFF")):
+		return "; the script starts with a byte order mark: save it without one"
+	case bytes.HasPrefix(line, []byte("#!")) && bytes.HasSuffix(line, []byte("\r")):
+		return "; the script has Windows line endings: save it with LF"
+	case bytes.HasPrefix(line, []byte("#!")):
+		return fmt.Sprintf("; check its interpreter, %q", line[2:])
+	case errors.Is(cause, syscall.ENOEXEC):
+		return "; a script needs a first line such as #!/bin/sh"
+	}
+	return ""
+}

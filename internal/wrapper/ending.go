@@ -1,0 +1,107 @@
+package wrapper
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/job"
+)
+
+// ending is how an attempt ended.
+type ending struct {
+	result *pb.Result
+	// stop is set if the job ended it.
+	stop error
+}
+
+func exited(status syscall.WaitStatus) ending {
+	result := &pb.Result{State: string(job.StateFailed)}
+	switch {
+	case status.Signaled():
+		result.Cause, result.Signal = string(job.CauseSignal), signalName(status.Signal())
+		result.Message = "killed by " + result.GetSignal()
+	case status.ExitStatus() != 0:
+		result.Cause, result.ExitCode = string(job.CauseExit), new(int64(status.ExitStatus()))
+		result.Message = fmt.Sprintf("exited with status %d", status.ExitStatus())
+	default:
+		result.State, result.ExitCode = string(job.StateCompleted), new(int64(0))
+	}
+	return ending{result: result}
+}
+
+func failed(cause job.Cause, message string) ending {
+	return ending{result: &pb.Result{State: string(job.StateFailed), Cause: string(cause), Message: message}}
+}
+
+func left(why error) ending {
+	return ending{result: &pb.Result{State: string(job.StateLeft), Message: why.Error()}}
+}
+
+// stoppedBy replaces an ending, but keeps a reason to stop that it already has.
+func stoppedBy(stop error, before ending) ending {
+	if before.stop != nil && !errors.Is(before.stop, member.ErrRestarting) {
+		return before
+	}
+	return ending{result: member.ResultOfStop(stop), stop: stop}
+}
+
+// sequel is what a slot does after an attempt.
+type sequel int
+
+const (
+	quit sequel = iota
+	rejoin
+	linger
+)
+
+// sequel does not judge the budget: only a master permits a start.
+func (s *slot) sequel(end ending) sequel {
+	restarts := s.policy() == job.RestartWorker || s.policy() == job.RestartAll
+	outcome := job.WorkerState(end.result.GetState())
+	// A resumed run is refused the numbers that completed before it was killed.
+	completed := outcome == job.StateCompleted || s.cfg.Hosted && errors.Is(end.stop, member.ErrRefused)
+	switch {
+	case s.leaving.Err() != nil:
+		return quit
+	case errors.Is(end.stop, member.ErrRestarting),
+		errors.Is(end.stop, member.ErrFenced) && (restarts || s.grant == nil || s.cfg.Hosted),
+		end.stop == nil && outcome == job.StateFailed && restarts:
+		return rejoin
+	case completed && s.policy() == job.RestartAll:
+		return linger
+	}
+	return quit
+}
+
+// err is what the wrapper's caller learns of a slot's last attempt.
+func (e ending) err(name string) error {
+	switch {
+	case errors.Is(e.stop, member.ErrRefused), errors.Is(e.stop, job.ErrNotFound):
+		return e.stop
+	case errors.Is(e.stop, member.ErrRestarting):
+		return nil // only a leave keeps it from joining again
+	case e.stop != nil:
+		return fmt.Errorf("%s stopped: %w", name, e.stop)
+	case job.WorkerState(e.result.GetState()) == job.StateFailed:
+		return fault.New(ErrWorkerFailed, "%s failed and is not restarted: %s", name, e.result.GetMessage())
+	}
+	return nil
+}
+
+func (s *slot) name() string {
+	if s.grant == nil {
+		return "this worker"
+	}
+	return fmt.Sprintf("worker %d", s.grant.GetWorker())
+}
+
+func signalName(sig syscall.Signal) string {
+	return cmp.Or(unix.SignalName(sig), fmt.Sprintf("SIG%d", int(sig)))
+}

@@ -1,0 +1,196 @@
+package wrapper
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/proctree"
+	"github.com/muster/muster/job"
+)
+
+const (
+	// lastWords is how long a program that has reported a failure is left to exit by itself.
+	lastWords = time.Second
+	// killWait bounds the wait for processes that SIGKILL does not end, such as those stuck in a driver.
+	killWait = 30 * time.Second
+)
+
+// execution is one run of the command.
+type execution struct {
+	*slot
+	attempt *member.Attempt
+	command *proctree.Command
+	output  *output
+}
+
+// execute runs the command until the attempt's end is known. What is left of the command's tree is gone
+// when finish returns, which comes after the end is stored so that it delays no failure.
+func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
+	reports := make(chan string, 1)
+	localEnv, revoke := s.server.Share(attempt, func(message string) {
+		select {
+		case reports <- message:
+		default:
+		}
+	})
+	placement, err := s.placement(attempt)
+	if err != nil {
+		if end, startable := s.awaitStart(attempt); !startable {
+			return end, revoke
+		}
+		return failed(job.CauseStartError, err.Error()), revoke
+	}
+	x := &execution{slot: s, attempt: attempt}
+	if err := x.start(placement, localEnv); err != nil {
+		return failed(job.CauseStartError, err.Error()), revoke
+	}
+	s.commands.Store(x.command, nil)
+	attempt.Started(x.command.PID)
+	end = x.await(reports)
+	if end.result.GetState() == string(job.StateFailed) {
+		end.result.StderrTail = x.output.stderrTail(x.command.Exited)
+	}
+	return end, func() {
+		defer revoke()
+		defer s.commands.Delete(x.command)
+		x.cleanUp()
+	}
+}
+
+// placement is nil for a command that starts before the group has formed.
+func (s *slot) placement(attempt *member.Attempt) (*pb.Placement, error) {
+	standing, _ := attempt.Standing()
+	if standing.Placement != nil || !standing.Formed() {
+		return standing.Placement, nil
+	}
+	placement, err := attempt.Placement(s.leaving)
+	if standing, _ = attempt.Standing(); err == nil {
+		err = standing.Stop // the read may have waited out an outage
+	}
+	return placement, err
+}
+
+func (x *execution) start(placement *pb.Placement, localEnv []string) (err error) {
+	stdin := x.cfg.Stdin
+	if stdin == nil || x.cfg.Procs > 1 {
+		if stdin, err = os.Open(os.DevNull); err != nil {
+			return err
+		}
+		defer stdin.Close()
+	}
+	if x.output, err = openOutput(x.cfg.Output(int(x.grant.GetWorker()))); err != nil {
+		return err
+	}
+	defer x.output.closeCommandEnds()
+	standing, _ := x.attempt.Standing()
+	own := variables(x.process.Def(), standing, placement, x.index, x.cfg.Procs)
+	x.releasePort()
+	x.command, err = x.nursery.Start(x.cfg.Command, environment(os.Environ(), slices.Concat(x.cfg.Env, own, localEnv)), [3]*os.File{stdin, x.output.stdout, x.output.stderr})
+	return err
+}
+
+// await returns when the command has ended by itself or has been stopped, or has reported a failure.
+func (x *execution) await(reports <-chan string) ending {
+	for {
+		standing, changed := x.attempt.Standing()
+		select {
+		case message := <-reports:
+			return failed(job.CauseReported, message)
+		default:
+		}
+		switch {
+		case member.Over(standing.Stop):
+			x.kill()
+			return stoppedBy(standing.Stop, ending{})
+		case x.leaving.Err() != nil && !(isClosed(x.command.Exited) && x.command.Status == 0):
+			// A service manager signals the command too, so its death may come first and is no failure.
+			cause, _ := errors.AsType[signaled](context.Cause(x.leaving))
+			x.announceLeave(x.attempt)
+			x.terminate(cause.signal)
+			return left(cause)
+		case isClosed(x.command.Exited):
+			return exited(x.command.Status)
+		case standing.Stop != nil:
+			x.terminate(syscall.SIGTERM)
+			return stoppedBy(standing.Stop, ending{})
+		}
+		select {
+		case message := <-reports:
+			return failed(job.CauseReported, message)
+		case <-x.command.Exited:
+			x.awaitOwnSignal()
+		case <-changed:
+		case <-x.leaving.Done():
+		}
+	}
+}
+
+// awaitOwnSignal allows for a signal that was sent to all processes of a unit and hit the command first.
+func (x *execution) awaitOwnSignal() {
+	if status := x.command.Status; status.Signaled() && status.Signal() == syscall.SIGTERM {
+		select {
+		case <-x.leaving.Done():
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+// terminate is an orderly stop. Being fenced meanwhile cuts it short.
+func (x *execution) terminate(sig syscall.Signal) {
+	defer x.kill()
+	x.command.Stop(sig)
+	grace := time.After(x.grace())
+	for {
+		standing, changed := x.attempt.Standing()
+		if member.Over(standing.Stop) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-x.command.Gone:
+			return
+		case <-x.hurrying.Done():
+			return
+		case <-grace:
+			x.process.Log().Warnf("%s did not stop within its grace of %s; killing it", x.name(), x.grace())
+			return
+		}
+	}
+}
+
+func (x *execution) kill() {
+	if isClosed(x.command.Gone) {
+		return
+	}
+	x.command.Stop(syscall.SIGKILL)
+	select {
+	case <-x.command.Gone:
+	case <-time.After(killWait):
+		x.process.Log().Warnf("a process of %s survives SIGKILL; going on without it", x.name())
+	}
+}
+
+func (x *execution) cleanUp() {
+	select {
+	case <-x.command.Exited:
+	case <-x.hurrying.Done():
+	case <-time.After(lastWords):
+	}
+	x.kill()
+	x.output.drain(x.hurrying)
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

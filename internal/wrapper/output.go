@@ -1,0 +1,110 @@
+package wrapper
+
+import (
+	"context"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/job"
+)
+
+const (
+	// tailWait bounds how long a failure waits for the last of stderr, which normally takes microseconds.
+	tailWait = 100 * time.Millisecond
+	// drainWait bounds the wait for a reader of the wrapper's own output that has stopped reading.
+	drainWait = time.Minute
+)
+
+// output passes one attempt's output on, and keeps the end of its stderr.
+type output struct {
+	// stdout and stderr are the command's ends.
+	stdout, stderr *os.File
+	pipes          []*os.File
+	copied         []chan struct{}
+
+	mu   sync.Mutex
+	tail []byte
+}
+
+func openOutput(stdout, stderr io.Writer) (o *output, err error) {
+	o = &output{}
+	if o.stderr, err = o.pipeTo(stderr, o.remember); err != nil {
+		return nil, err
+	}
+	// A file goes to the command as it is, so that a terminal stays one and nothing is copied.
+	if o.stdout, _ = stdout.(*os.File); o.stdout == nil {
+		if o.stdout, err = o.pipeTo(stdout, func([]byte) {}); err != nil {
+			o.closeCommandEnds()
+		}
+	}
+	return o, err
+}
+
+func (o *output) pipeTo(destination io.Writer, observe func([]byte)) (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	copied := make(chan struct{})
+	o.pipes, o.copied = append(o.pipes, writer), append(o.copied, copied)
+	go func() {
+		defer close(copied)
+		defer reader.Close()
+		buffer := make([]byte, 64<<10)
+		for {
+			n, err := reader.Read(buffer)
+			if err != nil {
+				break
+			}
+			observe(buffer[:n])
+			_, _ = destination.Write(buffer[:n]) // a closed log must not stop the work
+		}
+		if flusher, ok := destination.(interface{ Flush() }); ok {
+			flusher.Flush()
+		}
+	}()
+	return writer, nil
+}
+
+func (o *output) closeCommandEnds() {
+	for _, pipe := range o.pipes {
+		_ = pipe.Close()
+	}
+}
+
+// remember keeps a little more than is stored, so that the cut can fall between characters.
+func (o *output) remember(chunk []byte) {
+	const keep = job.MaxStderrBytes + 8
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.tail = append(o.tail, chunk[max(len(chunk)-keep, 0):]...)
+	o.tail = o.tail[max(len(o.tail)-keep, 0):]
+}
+
+// stderrTail waits for the rest of stderr only if the command has exited.
+func (o *output) stderrTail(exited <-chan struct{}) string {
+	if isClosed(exited) {
+		select {
+		case <-o.copied[0]:
+		case <-time.After(tailWait):
+		}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return string(o.tail)
+}
+
+func (o *output) drain(hurrying context.Context) {
+	// What is already in the pipes gets a moment even in a hurry.
+	patient, cancel := context.WithTimeout(context.Background(), drainWait)
+	defer cancel()
+	defer context.AfterFunc(hurrying, func() { time.AfterFunc(tailWait, cancel) })()
+	for _, copied := range o.copied {
+		select {
+		case <-copied:
+		case <-patient.Done():
+		}
+	}
+}

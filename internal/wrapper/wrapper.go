@@ -1,0 +1,170 @@
+// Package wrapper makes any command a worker: it joins a job, starts the command when told, reports
+// how it ends, and starts it again as the job's policy says.
+package wrapper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/local"
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/proctree"
+	"github.com/muster/muster/job"
+)
+
+// MaxProcs bounds the workers of one wrapper.
+const MaxProcs = 1024
+
+// ErrWorkerFailed means that a command failed and is not started again.
+var ErrWorkerFailed = errors.New("the worker failed")
+
+// Config describes a wrapper.
+type Config struct {
+	Member  member.Config
+	Command []string
+	// Env is added to the wrapper's own environment for the command.
+	Env []string
+	// Procs is the number of workers. If ID is set, they ask for it and the numbers that follow.
+	Procs    int
+	ID       *int
+	Metadata map[string]string
+	// NoWait starts a command as soon as it has a number.
+	NoWait bool
+	// Hosted means that the job's master runs in this process too.
+	Hosted bool
+	// Grace defaults to the job's.
+	Grace time.Duration
+	// Stdin goes to the command if there is only one.
+	Stdin *os.File
+	// Output says where one attempt's output goes. A file is handed to the command as its standard
+	// output; a writer with a Flush method is flushed when the output ends.
+	Output func(worker int) (stdout, stderr io.Writer)
+	// Signals are passed on to the commands. The first SIGTERM or SIGINT makes the workers leave, and the
+	// second, or a SIGKILL, cuts their grace short.
+	Signals <-chan os.Signal
+}
+
+type wrapper struct {
+	cfg     Config
+	process *member.Process
+	nursery *proctree.Nursery
+	server  *local.Server
+
+	// leaving ends at the first signal to stop, which is its cause; hurrying ends at the second.
+	leaving, hurrying context.Context
+	// commands holds each running *proctree.Command as a key.
+	commands sync.Map
+}
+
+// signaled is the cause of a leave.
+type signaled struct{ signal syscall.Signal }
+
+func (s signaled) Error() string { return "the wrapper got " + signalName(s.signal) }
+
+// Run returns when all its workers are done. A leave is no error.
+func Run(cfg Config) (err error) {
+	if cfg.Procs < 1 || cfg.Procs > MaxProcs {
+		return fault.New(job.ErrInvalid, "a wrapper runs from 1 to %d workers, not %d; start more wrappers for more", MaxProcs, cfg.Procs)
+	}
+	w := &wrapper{cfg: cfg}
+	defer w.handleSignals()()
+	if w.nursery, err = proctree.NewNursery(); err != nil {
+		return err
+	}
+	defer w.nursery.Close()
+	if w.server, err = local.Listen(); err != nil {
+		return err
+	}
+	defer w.server.Close()
+	if w.process, err = member.Open(w.leaving, cfg.Member); err != nil {
+		return w.unlessLeaving(err)
+	}
+	defer w.process.Close()
+	return w.runSlots()
+}
+
+func (w *wrapper) unlessLeaving(err error) error {
+	if _, left := errors.AsType[signaled](err); left {
+		return nil
+	}
+	return err
+}
+
+func (w *wrapper) runSlots() error {
+	slots, claims := make([]*slot, w.cfg.Procs), make([]*pb.Claim, w.cfg.Procs)
+	for index := range slots {
+		slots[index] = &slot{wrapper: w, index: index}
+		defer slots[index].releasePort()
+		claims[index] = slots[index].claim()
+	}
+	storing, cancel := w.storing()
+	attempts, err := w.process.Register(storing, claims...)
+	cancel()
+	if err != nil {
+		return w.unlessLeaving(err)
+	}
+	errs := make([]error, len(slots))
+	var running sync.WaitGroup
+	for index, s := range slots {
+		running.Go(func() { errs[index] = w.unlessLeaving(s.run(attempts[index])) })
+	}
+	running.Wait()
+	return cmp.Or(errs...)
+}
+
+// storing is the context of a write. It waits out any outage, except that a leave waits only as long as
+// the session could survive one.
+func (w *wrapper) storing() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	patience := time.Duration(w.process.Self().GetSessionTimeoutNanos())
+	stop := context.AfterFunc(w.leaving, func() {
+		timer := time.AfterFunc(patience, func() {
+			cancel(fmt.Errorf("%w: could not store the leave within %s, so the job will see a failure", job.ErrUnreachable, patience))
+		})
+		context.AfterFunc(ctx, func() { timer.Stop() })
+	})
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+func (w *wrapper) grace() time.Duration {
+	return cmp.Or(w.cfg.Grace, time.Duration(w.process.Def().GetSpec().GetGraceNanos()))
+}
+
+func (w *wrapper) policy() job.Policy { return job.Policy(w.process.Def().GetSpec().GetOnFailure()) }
+
+func (w *wrapper) handleSignals() (stop func()) {
+	leaving, leave := context.WithCancelCause(context.Background())
+	hurrying, hurry := context.WithCancel(context.Background())
+	w.leaving, w.hurrying = leaving, hurrying
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case received := <-w.cfg.Signals:
+				sig, _ := received.(syscall.Signal)
+				switch {
+				case sig != syscall.SIGTERM && sig != syscall.SIGINT && sig != syscall.SIGKILL:
+					for command := range w.commands.Range {
+						command.(*proctree.Command).Signal(sig)
+					}
+				case leaving.Err() != nil || sig == syscall.SIGKILL:
+					hurry()
+				default:
+					leave(signaled{sig})
+				}
+			}
+		}
+	}()
+	return func() { close(done); leave(nil); hurry() }
+}

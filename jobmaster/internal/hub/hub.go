@@ -1,0 +1,153 @@
+// Package hub is the leader's side of its workers. It tells each linked process what concerns it, at
+// that process's own pace, and gathers what links and probes show for the commit loop.
+package hub
+
+import (
+	"context"
+	"maps"
+	"sync"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/jobmaster/internal/core"
+	"github.com/muster/muster/jobmaster/internal/term"
+)
+
+// AwaitDeath reports true once a process is proven dead, or false when ctx ends.
+type AwaitDeath func(ctx context.Context, process *pb.Process) bool
+
+// Hub serves one term. It holds the latest state and each link's position in it, never a queue, so a
+// slow reader costs no memory and delays nobody.
+type Hub struct {
+	def        *pb.Job
+	awaitDeath AwaitDeath
+	wake       func()
+	life       context.Context
+	end        context.CancelFunc
+	probes     sync.WaitGroup
+
+	mu        sync.Mutex
+	phase     *pb.Phase
+	notices   state.Notices
+	processes map[string]*process
+	attempts  map[string]*attempt
+	// news holds the attempts whose reports have changed.
+	news map[string]*attempt
+}
+
+// process exists while it has a link or an attempt.
+type process struct {
+	token     string
+	attempts  map[string]*attempt
+	link      *peer
+	stopProbe context.CancelFunc
+	dead      bool
+}
+
+type attempt struct {
+	process *process
+	order   *pb.Order
+	member  bool
+	report  core.Report
+}
+
+// New returns a hub that calls wake when it has new reports. A nil awaitDeath turns probes off.
+func New(def *pb.Job, awaitDeath AwaitDeath, wake func()) *Hub {
+	h := &Hub{
+		def: def, awaitDeath: awaitDeath, wake: wake,
+		processes: map[string]*process{}, attempts: map[string]*attempt{}, news: map[string]*attempt{},
+	}
+	h.life, h.end = context.WithCancel(context.Background())
+	return h
+}
+
+// Close ends all links and probes.
+func (h *Hub) Close() {
+	h.end()
+	h.probes.Wait()
+}
+
+// Tell implements term.Audience.
+func (h *Hub) Tell(news term.News) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var stale map[string]*attempt
+	if news.Reset {
+		stale = maps.Clone(h.attempts)
+	}
+	for _, order := range news.Orders {
+		h.order(order)
+		delete(stale, order.GetToken())
+	}
+	for token := range stale {
+		h.forget(token)
+	}
+	for _, w := range news.Joined {
+		h.watch(w)
+	}
+	for _, token := range news.Over {
+		h.forget(token)
+	}
+
+	h.notices.Add(news.NoticesAfter, news.Phase.GetNoticeSeq(), state.OnlyNotices(news.Events))
+	if news.Phase.GetRevision() != h.phase.GetRevision() {
+		h.phase = news.Phase
+		for _, p := range h.processes {
+			if p.link != nil {
+				p.link.bell.Ring()
+			}
+		}
+	}
+}
+
+func (h *Hub) order(order core.Order) {
+	token := order.GetToken()
+	a := h.attempts[token]
+	if a == nil {
+		a = &attempt{process: h.process(order.Process), report: core.Report{Token: token}}
+		h.attempts[token], a.process.attempts[token] = a, a
+	}
+	a.order = order.Order
+	if link := a.process.link; link != nil {
+		link.unsent[token] = a
+		link.bell.Ring()
+	}
+}
+
+func (h *Hub) process(token string) *process {
+	if h.processes[token] == nil {
+		h.processes[token] = &process{token: token, attempts: map[string]*attempt{}}
+	}
+	return h.processes[token]
+}
+
+func (h *Hub) forget(token string) {
+	a := h.attempts[token]
+	if a == nil {
+		return
+	}
+	delete(h.attempts, token)
+	delete(h.news, token)
+	delete(a.process.attempts, token)
+	if link := a.process.link; link != nil {
+		delete(link.unsent, token)
+	}
+	h.release(a.process)
+}
+
+func (h *Hub) release(p *process) {
+	if len(p.attempts) > 0 || p.link != nil {
+		return
+	}
+	if p.stopProbe != nil {
+		p.stopProbe()
+	}
+	delete(h.processes, p.token)
+}
+
+// Ready reports whether the hub has been told anything.
+func (h *Hub) Ready() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.phase != nil
+}

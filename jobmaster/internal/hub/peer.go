@@ -1,0 +1,93 @@
+package hub
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"sync"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+)
+
+// peer is one link and how far it has been told. The hub's mutex guards its positions.
+type peer struct {
+	bell  notify.Bell
+	close context.CancelFunc
+
+	revision, noticeSeq int64
+	unsent              map[string]*attempt
+}
+
+// ServeHTTP accepts a link and serves it until it or the hub closes.
+func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	conn, hello, err := link.Accept(w, r, h.def)
+	if err != nil {
+		return // the worker reports it
+	}
+	ctx, cancel := context.WithCancel(h.life)
+	context.AfterFunc(ctx, conn.Close)
+	self := &peer{bell: notify.NewBell(), close: cancel, noticeSeq: hello.GetAfterSeq()}
+	p := h.attach(hello.GetProcess(), self)
+
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		defer cancel()
+		for self.bell.Wait(ctx) == nil {
+			if update := h.nextUpdate(self); update != nil && conn.Send(update) != nil {
+				return
+			}
+		}
+	})
+	for report := (&pb.Report{}); conn.Receive(report) == nil; {
+		h.hear(p, report)
+	}
+	cancel()
+	h.detach(p, self)
+	writer.Wait()
+}
+
+func (h *Hub) attach(token string, self *peer) *process {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.process(token)
+	if p.link != nil {
+		p.link.close()
+	}
+	if p.dead {
+		// It speaks, so the probe was wrong. The next member of the process starts a new one.
+		p.stopProbe()
+		p.dead, p.stopProbe = false, nil
+	}
+	p.link, self.unsent = self, maps.Clone(p.attempts)
+	self.bell.Ring()
+	return p
+}
+
+func (h *Hub) detach(p *process, self *peer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if p.link == self {
+		p.link = nil
+		h.judge(p)
+		h.release(p)
+	}
+}
+
+// nextUpdate returns all that a link has not been told, or nil.
+func (h *Hub) nextUpdate(self *peer) *pb.Update {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if self.revision == h.phase.GetRevision() && len(self.unsent) == 0 {
+		return nil
+	}
+	update := &pb.Update{Phase: h.phase}
+	update.NoticesAfter, _, update.Notices = h.notices.Since(self.noticeSeq)
+	for _, a := range self.unsent {
+		update.Orders = append(update.Orders, a.order)
+	}
+	self.revision, self.noticeSeq = h.phase.GetRevision(), max(self.noticeSeq, h.phase.GetNoticeSeq())
+	clear(self.unsent)
+	return update
+}

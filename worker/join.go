@@ -1,0 +1,196 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/local"
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/internal/tlsfiles"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+// leaveWait bounds the write of an end once the caller's context has ended.
+const leaveWait = 10 * time.Second
+
+// Config describes a worker. An empty field comes from the environment variable that is named.
+type Config struct {
+	// Job is the job's ID (MUSTER_JOB).
+	Job       string
+	ZooKeeper zkstate.Config
+	// ID asks for one worker number (MUSTER_ID). By default the worker gets the lowest that is vacant.
+	ID *int
+	// Address is the host[:port] that peers see in the roster (MUSTER_ADVERTISE). It defaults to the local
+	// address that reaches ZooKeeper.
+	Address string
+	// Metadata goes into the roster, up to job.MaxMetadataBytes.
+	Metadata map[string]string
+	// Certificates are shown to a master that asks for one (MUSTER_TLS_CERT and MUSTER_TLS_KEY).
+	Certificates []tls.Certificate
+	// IsolationTimeout fences the attempt when ZooKeeper has been silent for this long
+	// (MUSTER_ISOLATION_TIMEOUT). By default a worker that is cut off keeps running.
+	IsolationTimeout time.Duration
+}
+
+// Run joins the job, calls work and ends the attempt. Nil completes the worker; an error or a panic fails
+// it; an error after ctx has ended makes it leave. Run does not call work again: a restart is a new process.
+//
+// The context that work gets also ends when the attempt must stop. Run then returns its cause.
+func Run(ctx context.Context, cfg Config, work func(context.Context, *Worker) error) error {
+	w, err := Join(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	working, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(w.life, func() { cancel(context.Cause(w.life)) })()
+	stack, err := protect(func() error { return work(working, w) })
+
+	storing, stopStoring := outlasting(ctx)
+	defer stopStoring()
+	switch stop := w.stop(); {
+	case stop != nil:
+		_ = w.Leave(storing) // the reason to stop says more than a failure to store it
+		return stop
+	case err == nil:
+		return w.Complete(storing)
+	case ctx.Err() != nil && stack == "":
+		return cmp.Or(w.Leave(storing), err)
+	}
+	failure := &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: err.Error(), StderrTail: text.Head(stack, job.MaxStderrBytes)}
+	if stack != "" {
+		err = fmt.Errorf("%w\n\n%s", err, stack)
+	}
+	if storeErr := w.conclude(storing, failure); storeErr != nil {
+		return fmt.Errorf("%w (and the failure was not stored: %w)", err, storeErr)
+	}
+	return err
+}
+
+func protect(work func() error) (stack string, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			stack, err = string(debug.Stack()), fmt.Errorf("panic: %v", value)
+		}
+	}()
+	return "", work()
+}
+
+// outlasting returns a context that ends leaveWait after ctx does.
+func outlasting(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(leaveWait, cancel) })
+	return longer, func() { stop(); cancel() }
+}
+
+// Join waits for the job to exist and for a master to give the worker its number. The caller must end the
+// attempt with Complete, Fail or Leave. Ctx bounds only the joining.
+func Join(ctx context.Context, cfg Config) (*Worker, error) {
+	join := joinAlone
+	outer := os.Getenv("MUSTER_JOB")
+	if cfg.Job = cmp.Or(cfg.Job, outer); cfg.Job == outer && os.Getenv(local.SocketVariable) != "" {
+		join = joinWrapper
+	}
+	w, err := join(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	standing, err := await(ctx, w.attempt, func(s member.Standing) bool { return s.Grant != nil })
+	if err != nil {
+		result := &pb.Result{State: string(job.StateLeft)}
+		if standing.Stop != nil {
+			result = member.ResultOfStop(standing.Stop)
+		}
+		storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveWait)
+		defer cancel()
+		_ = w.finish(storing, result) // the reason for not joining says more
+		return nil, err
+	}
+	w.grant = standing.Grant
+	w.life, w.end = context.WithCancelCause(context.Background())
+	w.watching.Go(func() {
+		_, err := await(w.life, w.attempt, func(member.Standing) bool { return false })
+		w.end(err)
+	})
+	return w, nil
+}
+
+func joinWrapper(ctx context.Context, _ Config) (*Worker, error) {
+	client, err := local.Dial(ctx, os.Getenv(local.SocketVariable), os.Getenv(local.KeyVariable))
+	if err != nil {
+		return nil, err
+	}
+	return &Worker{attempt: client, finish: func(ctx context.Context, result *pb.Result) error {
+		defer client.Close()
+		if job.WorkerState(result.GetState()) == job.StateFailed {
+			return client.Fail(ctx, result.GetMessage())
+		}
+		return nil
+	}}, nil
+}
+
+func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
+	if err := cfg.fillFromEnv(); err != nil {
+		return nil, err
+	}
+	process, err := member.Open(ctx, member.Config{
+		Store: store.Config(cfg.ZooKeeper), Job: cfg.Job, Address: cfg.Address,
+		Certificates: cfg.Certificates, IsolationTimeout: cfg.IsolationTimeout,
+	})
+	if err != nil {
+		return nil, err
+	}
+	claim := &pb.Claim{Metadata: cfg.Metadata}
+	if cfg.ID != nil {
+		claim.Number, claim.Pinned = new(int64(*cfg.ID)), true
+	}
+	// A registration that is abandoned halfway would look like a death.
+	storing, cancel := outlasting(ctx)
+	defer cancel()
+	attempts, err := process.Register(storing, claim)
+	if err != nil {
+		process.Close()
+		return nil, err
+	}
+	return &Worker{attempt: attempts[0], finish: func(ctx context.Context, result *pb.Result) error {
+		defer process.Close()
+		_, err := attempts[0].End(ctx, result, nil)
+		return err
+	}}, nil
+}
+
+func (cfg *Config) fillFromEnv() (err error) {
+	cfg.Address = cmp.Or(cfg.Address, os.Getenv("MUSTER_ADVERTISE"))
+	if value := os.Getenv("MUSTER_ID"); cfg.ID == nil && value != "" {
+		id, err := strconv.Atoi(strings.TrimSpace(value))
+		if err != nil {
+			return fault.New(job.ErrInvalid, "MUSTER_ID is %q; use a worker's number, such as 0", value)
+		}
+		cfg.ID = &id
+	}
+	if value := os.Getenv("MUSTER_ISOLATION_TIMEOUT"); cfg.IsolationTimeout == 0 && value != "" {
+		if cfg.IsolationTimeout, err = text.Duration(value); err != nil {
+			return fault.New(job.ErrInvalid, "MUSTER_ISOLATION_TIMEOUT: %v", err)
+		}
+	}
+	if cfg.Certificates != nil {
+		return nil
+	}
+	files, err := tlsfiles.FromEnv("MUSTER_TLS").Load("tls")
+	if files != nil {
+		cfg.Certificates = files.Certificates
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+// Package zkstate is the client for programs outside a job: it reads status, follows events, and
+// cancels and removes jobs. It talks to ZooKeeper alone, so it works while no master runs.
+package zkstate
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+// Config says how to reach ZooKeeper. An empty field comes from the environment, or takes its default.
+type Config struct {
+	// Servers is "host[:port],…[/chroot]" (MUSTER_ZK, 127.0.0.1:2181).
+	Servers string
+	// Root is the znode that holds all jobs (MUSTER_ZK_ROOT, /muster).
+	Root string
+	// Auth is a digest "user:password" (MUSTER_ZK_AUTH or MUSTER_ZK_AUTH_FILE).
+	Auth string
+	// SessionTimeout is the one to ask for (MUSTER_SESSION_TIMEOUT, 10s).
+	SessionTimeout time.Duration
+	// TLS secures the connection (MUSTER_ZK_TLS_CA, MUSTER_ZK_TLS_CERT and MUSTER_ZK_TLS_KEY).
+	TLS *tls.Config
+	// Log defaults to warnings on standard error.
+	Log logrus.FieldLogger
+}
+
+// Client is safe for concurrent use. Its calls wait out an outage of ZooKeeper until their context ends.
+type Client struct {
+	store *store.Client
+}
+
+// Dial connects, or fails with job.ErrUnreachable within the session timeout.
+func Dial(ctx context.Context, cfg Config) (*Client, error) {
+	client, err := store.Connect(ctx, store.Config(cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &Client{store: client}, nil
+}
+
+// Close ends the connection and any call under way.
+func (c *Client) Close() { c.store.Close() }
+
+// open sees every write that finished before it was called, whichever server took the write.
+func (c *Client) open(ctx context.Context, id string) (*store.Job, error) {
+	if err := c.store.Keeper.Sync(ctx); err != nil {
+		return nil, err
+	}
+	return c.store.Open(ctx, id)
+}
+
+// Jobs lists the jobs, sorted by ID. One that cannot be read is left out, with a warning.
+func (c *Client) Jobs(ctx context.Context) ([]job.Summary, error) {
+	if err := c.store.Keeper.Sync(ctx); err != nil {
+		return nil, err
+	}
+	ids, err := c.store.IDs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	jobs := []job.Summary{}
+	for _, id := range ids {
+		var summary job.Summary
+		j, err := c.store.Open(ctx, id)
+		if err == nil {
+			summary, err = summaryOf(ctx, j)
+		}
+		switch {
+		case err == nil:
+			jobs = append(jobs, summary)
+		case ctx.Err() != nil:
+			return nil, err
+		case !errors.Is(err, job.ErrNotFound):
+			c.store.Log.Warnf("skipping %s: %v", id, err)
+		}
+	}
+	return jobs, nil
+}
+
+// Summary reads how a job stands, at a cost that does not depend on its size.
+func (c *Client) Summary(ctx context.Context, id string) (job.Summary, error) {
+	j, err := c.open(ctx, id)
+	if err != nil {
+		return job.Summary{}, err
+	}
+	return summaryOf(ctx, j)
+}
+
+// Snapshot reads a job and all its workers. The events after its Seq tell all that changes next.
+func (c *Client) Snapshot(ctx context.Context, id string) (job.Snapshot, error) {
+	j, err := c.open(ctx, id)
+	if err != nil {
+		return job.Snapshot{}, err
+	}
+	stored, err := j.Read(ctx)
+	if err != nil {
+		return job.Snapshot{}, err
+	}
+	summary, err := summaryAt(ctx, j, stored.Head)
+	return state.Snapshot(j.Def.GetSpec(), stored, summary), err
+}
+
+func summaryOf(ctx context.Context, j *store.Job) (job.Summary, error) {
+	head, err := j.Head(ctx)
+	if err != nil {
+		return job.Summary{}, err
+	}
+	return summaryAt(ctx, j, head)
+}
+
+func summaryAt(ctx context.Context, j *store.Job, head *pb.Head) (job.Summary, error) {
+	leader, err := j.Leader(ctx)
+	if err != nil && !errors.Is(err, store.ErrDamaged) {
+		return job.Summary{}, err
+	}
+	summary := state.Summary(j.Def, head, leader)
+	if state.Winding(head.GetPhase()) {
+		return summary, nil
+	}
+	// Workers obey a cancel that no master has seen yet.
+	cancel, err := j.Cancelled(ctx)
+	if cancel != nil {
+		summary.State, summary.Message = job.Stopping, cancel.Reason
+	}
+	return summary, err
+}
