@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
@@ -122,7 +123,9 @@ func (m *Master) close() {
 }
 
 // URL is the address of the dashboard. Beyond loopback it must be opened with ?token= and Token.
-func (m *Master) URL() string { return m.server.url() }
+func (m *Master) URL() string {
+	return state.URL(&pb.Leader{Address: m.server.address, CertificateHash: m.server.certificateHash})
+}
 
 // Token guards the dashboard and the API.
 func (m *Master) Token() string { return m.server.token }

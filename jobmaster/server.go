@@ -103,13 +103,6 @@ func (s *server) host() string {
 	return host
 }
 
-func (s *server) url() string {
-	if s.certificateHash != nil {
-		return "https://" + s.address + "/"
-	}
-	return "http://" + s.address + "/"
-}
-
 // serve gives the dashboard a session of its own, so that no viewer's reads queue ahead of a commit.
 func (s *server) serve(ctx context.Context, m *Master) (err error) {
 	// The master's own session already reports every outage.

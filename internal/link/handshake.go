@@ -28,7 +28,7 @@ func Dial(ctx context.Context, def *pb.Job, leader *pb.Leader, self *pb.Process,
 	dialer := websocket.Dialer{HandshakeTimeout: handshakeTimeout, ReadBufferSize: bufferBytes, WriteBufferSize: bufferBytes}
 	scheme := "ws://"
 	if hash := leader.GetCertificateHash(); len(hash) > 0 {
-		scheme, dialer.TLSClientConfig = "wss://", pinned(hash, clients)
+		scheme, dialer.TLSClientConfig = "wss://", Pinned(hash, clients)
 	}
 	ws, response, err := dialer.DialContext(ctx, scheme+leader.GetAddress()+Path, nil)
 	if response != nil {
@@ -51,9 +51,9 @@ func Dial(ctx context.Context, def *pb.Job, leader *pb.Leader, self *pb.Process,
 	return c, nil
 }
 
-// pinned accepts just the certificate that the leader published in ZooKeeper, the root of trust. So
+// Pinned accepts just the certificate that the leader published in ZooKeeper, the root of trust. So
 // workers need no CA, and the certificate needs no name for the advertised address.
-func pinned(hash []byte, clients []tls.Certificate) *tls.Config {
+func Pinned(hash []byte, clients []tls.Certificate) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12, Certificates: clients,
 		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the pin instead

@@ -107,7 +107,9 @@ func (a *Attempt) Started(pid int) {
 }
 
 // MarkLeaving announces a leave that will take some time.
-func (a *Attempt) MarkLeaving(ctx context.Context) error { return a.process.job.MarkLeaving(ctx, a.Token()) }
+func (a *Attempt) MarkLeaving(ctx context.Context) error {
+	return a.process.job.MarkLeaving(ctx, a.Token())
+}
 
 // End stores the result, or returns ErrFenced if the attempt was ended before. With a successor it also
 // registers the next attempt, and returns it.

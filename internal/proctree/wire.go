@@ -1,9 +1,9 @@
 package proctree
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/gob"
-	"bytes"
 	"errors"
 	"io"
 	"net"

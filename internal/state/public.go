@@ -83,3 +83,11 @@ func PID(w *pb.Worker) int64 { return cmp.Or(w.GetCommandPid(), w.GetClaim().Get
 func Describe(e *pb.Event) string {
 	return fmt.Sprintf("worker %d on %s: %s", e.GetWorker(), e.GetHost(), e.GetMessage())
 }
+
+// URL is the address of a master's dashboard.
+func URL(master *pb.Leader) string {
+	if len(master.GetCertificateHash()) > 0 {
+		return "https://" + master.GetAddress() + "/"
+	}
+	return "http://" + master.GetAddress() + "/"
+}

@@ -106,7 +106,9 @@ func (j *Job) WatchGrant(token string, changed func()) (stop func()) {
 }
 
 // MarkLeaving tells the master that the attempt is about to stop of its own accord.
-func (j *Job) MarkLeaving(ctx context.Context, token string) error { return j.mark(ctx, token, leavingMarker) }
+func (j *Job) MarkLeaving(ctx context.Context, token string) error {
+	return j.mark(ctx, token, leavingMarker)
+}
 
 // AnswerRollCall is how an attempt without a link shows that it is alive.
 func (j *Job) AnswerRollCall(ctx context.Context, token string, rollCall int64) error {

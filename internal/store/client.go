@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"path"
 
 	"github.com/sirupsen/logrus"
 
@@ -61,6 +62,26 @@ func (c *Client) Prepare(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// CheckAccess finds out whether jobs can be listed and created, and changes nothing.
+func (c *Client) CheckAccess(ctx context.Context) error {
+	if _, err := c.IDs(ctx); err != nil {
+		return err
+	}
+	session, err := c.Keeper.Session(ctx)
+	if err != nil {
+		return err
+	}
+	// What counts is the deepest znode that exists so far.
+	for dir := c.jobsDir(); ; dir = path.Dir(dir) {
+		if err := session.CanCreate(ctx, path.Join(dir, "check-"+RandomHex(8))); !errors.Is(err, zksession.ErrNoNode) {
+			return err
+		}
+		if dir == "/" {
+			return nil // a master creates the chroot
+		}
+	}
 }
 
 // Exposed reports whether the client has credentials and yet anybody may write to path.

@@ -23,7 +23,9 @@ type UnwritableError struct {
 	Err   error
 }
 
-func (e *UnwritableError) Error() string { return fmt.Sprintf("cannot answer attempt %s: %v", e.Token, e.Err) }
+func (e *UnwritableError) Error() string {
+	return fmt.Sprintf("cannot answer attempt %s: %v", e.Token, e.Err)
+}
 func (e *UnwritableError) Unwrap() error { return e.Err }
 
 // Lease is the right to write a job during one epoch.

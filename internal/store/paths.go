@@ -32,7 +32,9 @@ func (j *Job) eventPagePath(index int64) string {
 	return j.dir + logDir + "/" + strconv.FormatInt(index, 10)
 }
 
-func (j *Job) bucketPath(dir string, bucket int) string { return j.dir + dir + "/" + strconv.Itoa(bucket) }
+func (j *Job) bucketPath(dir string, bucket int) string {
+	return j.dir + dir + "/" + strconv.Itoa(bucket)
+}
 
 func (j *Job) attemptPath(dir, token string) string {
 	bucket, _, _ := strings.Cut(token, "-")

@@ -35,7 +35,9 @@ func Tail(s string, limit int) string {
 
 // Line makes s safe to print as part of one terminal line: whatever could move the cursor, change
 // the terminal or reorder the text is written as an escape.
-func Line(s string) string { return escape(s, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") }) }
+func Line(s string) string {
+	return escape(s, func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
+}
 
 // JSON escapes the controls that encoding/json leaves raw. The document keeps its meaning.
 func JSON(document string) string {

@@ -121,7 +121,7 @@ func (s *slot) record(attempt *member.Attempt, end ending) (*member.Attempt, err
 		successor = s.claim()
 	}
 	if end.stop == nil && end.result.GetState() == string(job.StateFailed) {
-		s.process.Log().Warnf("%s failed: %s", s.name(), end.result.GetMessage())
+		s.process.Log().Infof("%s failed: %s", s.name(), end.result.GetMessage())
 	} else if errors.Is(end.stop, member.ErrIsolated) {
 		s.process.Log().Warnf("%s has stopped: %v", s.name(), end.stop)
 	}

@@ -1,6 +1,7 @@
 package zksession
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -26,6 +27,8 @@ import (
 type Config struct {
 	Ensemble Ensemble
 	Timeout  time.Duration
+	// DialTimeout bounds the opening of a session. It defaults to Timeout.
+	DialTimeout time.Duration
 	// Auth is a digest "user:password". With it, every znode created is private to those credentials.
 	Auth string
 	TLS  *tls.Config
@@ -83,7 +86,7 @@ func dial(ctx context.Context, cfg Config, watches *Watches) (*Session, error) {
 	context.AfterFunc(s.life, client.Close)
 
 	// The tenth that is held back lets a process report and exit within the timeout.
-	opening, cancel := context.WithTimeout(ctx, cfg.Timeout*9/10)
+	opening, cancel := context.WithTimeout(ctx, cmp.Or(cfg.DialTimeout, cfg.Timeout)*9/10)
 	defer cancel()
 	if err := s.open(opening); err != nil {
 		s.Close()

@@ -173,7 +173,10 @@ func (c *Core) refuse(cl *claim, why string) {
 	if !c.dropIfEnded(cl) {
 		delete(c.claims, cl.Token)
 		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: text.Head(why, job.MaxMessageBytes)})
-		c.warn(fmt.Sprintf("refused pid %d on %s: %s", cl.asks().GetProcess().GetPid(), text.Head(cl.asks().GetProcess().GetHost(), 255), why))
+		// A resumed run asks for its completed workers too.
+		if process := cl.asks().GetProcess(); !cl.asks().GetHosted() {
+			c.warn(fmt.Sprintf("refused pid %d on %s: %s", process.GetPid(), text.Head(process.GetHost(), 255), why))
+		}
 	}
 }
 

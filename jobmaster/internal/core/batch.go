@@ -150,4 +150,6 @@ func latest(a, b time.Time) time.Time {
 }
 
 // due reports whether a deadline is set and has come.
-func (c *Core) due(deadline time.Time) bool { return !deadline.IsZero() && !c.batch.now.Before(deadline) }
+func (c *Core) due(deadline time.Time) bool {
+	return !deadline.IsZero() && !c.batch.now.Before(deadline)
+}

@@ -32,8 +32,8 @@ type News struct {
 	Events []*pb.Event
 	// NoticesAfter is the last notice before Events. Workers find those they lack in the log.
 	NoticesAfter int64
-	Orders []core.Order
-	Joined []*pb.Worker
+	Orders       []core.Order
+	Joined       []*pb.Worker
 	// Over holds the tokens of attempts that have ended.
 	Over []string
 }

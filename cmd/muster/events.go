@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/muster/internal/hook"
+	"github.com/muster/muster/internal/query"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) eventsVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "events --job ID [--follow]",
+		Short: "Print a job's events, or hand them to a command or a webhook",
+		Long: `Prints the job's events from the oldest that is kept, in order and each once.
+
+With --exec or --webhook it hands each event over instead, and retries a failure. If the retries run out
+it exits with 1. With --cursor-file the next start resumes at the first event that was not handed over.`,
+		Example: `  muster events --job demo --follow --type worker_failed --json
+  muster events --job demo --follow --type root_cause --exec ./page-me.sh --cursor-file demo.cursor`,
+	}, jobFlags+"follow after type json exec webhook cursor-file hook-retries hook-timeout", func([]string) error {
+		q, err := query.Parse(a.settings.After, a.settings.Types)
+		if err != nil {
+			return err
+		}
+		q.Follow = a.settings.Follow
+		cursor, err := hook.OpenCursor(a.settings.CursorFile, &q)
+		if err != nil {
+			return err
+		}
+		err = a.withJob(func(ctx context.Context, client *zkstate.Client) error { return a.events(ctx, client, q, cursor) })
+		return errors.Join(unlessInterrupted(err), cursor.Save())
+	})
+}
+
+func (a *app) events(ctx context.Context, client *zkstate.Client, q job.Query, cursor *hook.Cursor) error {
+	if err := a.pinNow(ctx, client, &q, cursor); err != nil {
+		return err
+	}
+	// Without --follow, the wait for each next event is bounded; the time spent handling one is not counted.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(a.patience(), func() {
+		if !q.Follow {
+			cancel(a.stoppedAnswering())
+		}
+	})
+	defer watchdog.Stop()
+
+	// The cursor must pass unwanted events too, or it would fall behind the retention.
+	all := q
+	all.Types = nil
+	first := q.After == nil
+	for event, err := range client.Events(ctx, a.settings.Job, all) {
+		if err != nil {
+			return err
+		}
+		watchdog.Stop()
+		if first && event.Seq > 1 {
+			a.log.Warnf("events before %d are past the job's retention", event.Seq)
+		}
+		first = false
+		wanted := len(q.Types) == 0 || slices.Contains(q.Types, event.Type)
+		if wanted {
+			if err := a.deliver(ctx, event); err != nil {
+				return err
+			}
+		}
+		if err := cursor.Advance(event.JobUID, event.Seq, wanted); err != nil {
+			return err
+		}
+		watchdog.Reset(a.patience())
+	}
+	return nil
+}
+
+// pinNow writes down what "now" means, so that a restart before the first event misses nothing.
+func (a *app) pinNow(ctx context.Context, client *zkstate.Client, q *job.Query, cursor *hook.Cursor) error {
+	if q.After == nil || *q.After != job.Now || a.settings.CursorFile == "" {
+		return nil
+	}
+	summary, err := client.Summary(ctx, a.settings.Job)
+	if err != nil && (!q.Follow || !errors.Is(err, job.ErrNotFound)) {
+		return err
+	}
+	q.After, q.UID = &summary.Seq, summary.UID
+	return cursor.Advance(summary.UID, summary.Seq, true)
+}
+
+func (a *app) deliver(ctx context.Context, event job.Event) error {
+	s := a.settings
+	line, err := jsonLine(event)
+	if err != nil {
+		return err
+	}
+	hooks := hook.Hooks{Command: s.Exec, URL: s.Webhook, Retries: s.HookRetries, Timeout: s.HookTimeout, Log: a.log}
+	if err := hooks.Deliver(ctx, event, line); err != nil {
+		return err
+	}
+	switch {
+	case s.JSON:
+		_, err = os.Stdout.Write(line)
+	case s.Exec == "" && s.Webhook == "":
+		_, err = fmt.Printf("%4d  %s  %s\n%s", event.Seq, event.Time.Local().Format("2006-01-02 15:04:05.000"), text.Line(event.String()), stderrOf(event))
+	}
+	return err
+}
+
+// stderrOf leaves out the copy that a root cause carries.
+func stderrOf(event job.Event) string {
+	if event.Type != job.WorkerFailed {
+		return ""
+	}
+	return text.Indent(event.StderrTail, "      | ")
+}

@@ -1,0 +1,185 @@
+// Package console shares the output of muster run between its workers, its log and its status line.
+package console
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+	"golang.org/x/text/width"
+
+	"github.com/muster/muster/internal/text"
+)
+
+const (
+	// maxLineBytes is where a line that does not end is broken, so that it cannot fill the memory.
+	maxLineBytes = 1 << 20
+	eraseLine    = "\r\x1b[K"
+	resetColour  = "\x1b[0m"
+)
+
+// Console writes whole lines, never mixing two writers' text. On a terminal it keeps a status line below them.
+type Console struct {
+	stdout, stderr stream
+	colour         *regexp.Regexp
+
+	mu sync.Mutex
+	// progress is the unfinished line, such as a progress bar, that a worker wrote last.
+	status, progress string
+	progressOf       *lines
+	shown            bool
+}
+
+type stream struct {
+	*os.File
+	terminal bool
+}
+
+// New returns a console on two files.
+func New(stdout, stderr *os.File) *Console {
+	streamOf := func(f *os.File) stream { return stream{f, term.IsTerminal(int(f.Fd()))} }
+	return &Console{stdout: streamOf(stdout), stderr: streamOf(stderr), colour: regexp.MustCompile("\x1b\\[[0-9;]*m")}
+}
+
+// Live reports whether there is a status line.
+func (c *Console) Live() bool { return c.stderr.terminal && os.Getenv("TERM") != "dumb" }
+
+// SetStatus replaces the status line. An empty one takes it away.
+func (c *Console) SetStatus(status string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status = status
+	c.print(c.stderr, nil)
+}
+
+// Write prints Muster's own lines to standard error.
+func (c *Console) Write(lines []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.print(c.stderr, lines)
+	return len(lines), nil
+}
+
+// Streams returns writers that put prefix before each line. Their Flush ends a last line that is unfinished.
+func (c *Console) Streams(prefix string) (stdout, stderr io.Writer) {
+	return &lines{console: c, to: c.stdout, prefix: prefix}, &lines{console: c, to: c.stderr, prefix: prefix}
+}
+
+// print ignores errors: a closed output must not stop the job.
+func (c *Console) print(to stream, lines []byte) {
+	if c.shown && to.terminal {
+		_, _ = c.stderr.WriteString(eraseLine)
+		c.shown = false
+	}
+	if len(lines) > 0 {
+		_, _ = to.Write(lines)
+	}
+	if !c.shown && c.status != "" && c.Live() {
+		columns, _, err := term.GetSize(int(c.stderr.Fd()))
+		if err != nil || columns == 0 {
+			columns = 80
+		}
+		_, _ = c.stderr.WriteString("\x1b[1m" + fit(c.status+c.progress, columns-1) + resetColour)
+		c.shown = true
+	}
+}
+
+// fit cuts a line so that it does not wrap, since only one row is erased.
+func fit(line string, columns int) string {
+	for i, r := range line {
+		columns--
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			columns--
+		}
+		if columns < 0 {
+			return line[:i]
+		}
+	}
+	return line
+}
+
+// forTerminal keeps a line's colours and tabs, and what a carriage return would have left visible. Other
+// controls could overwrite other workers' lines, so they are shown as escapes.
+func (c *Console) forTerminal(line string) string {
+	line = strings.ReplaceAll(visible(line), "\x1b[K", "")
+	var safe strings.Builder
+	write := func(plain string) {
+		cells := strings.Split(plain, "\t")
+		for i := range cells {
+			cells[i] = text.Line(cells[i])
+		}
+		safe.WriteString(strings.Join(cells, "\t"))
+	}
+	at := 0
+	for _, span := range c.colour.FindAllStringIndex(line, -1) {
+		write(line[at:span[0]])
+		safe.WriteString(line[span[0]:span[1]])
+		at = span[1]
+	}
+	write(line[at:])
+	if at > 0 {
+		safe.WriteString(resetColour)
+	}
+	return safe.String()
+}
+
+func visible(line string) string {
+	line = strings.TrimRight(line, "\r")
+	return line[strings.LastIndexByte(line, '\r')+1:]
+}
+
+// lines is one stream of one attempt.
+type lines struct {
+	console *Console
+	to      stream
+	prefix  string
+	partial []byte
+}
+
+func (l *lines) Write(chunk []byte) (int, error) {
+	var out []byte
+	for piece := range bytes.Lines(chunk) {
+		l.partial = append(l.partial, piece...)
+		if bytes.HasSuffix(piece, []byte("\n")) || len(l.partial) >= maxLineBytes {
+			out = l.finishLine(out)
+		}
+	}
+	if l.to.terminal {
+		// Only the last state of a line that is redrawn will be shown.
+		l.partial = l.partial[bytes.LastIndexByte(bytes.TrimRight(l.partial, "\r"), '\r')+1:]
+	}
+	l.emit(out)
+	return len(chunk), nil
+}
+
+// Flush ends an unfinished line.
+func (l *lines) Flush() {
+	if len(l.partial) > 0 {
+		l.emit(l.finishLine(nil))
+	}
+}
+
+func (l *lines) finishLine(out []byte) []byte {
+	line := bytes.TrimSuffix(l.partial, []byte("\n"))
+	if l.to.terminal {
+		line = []byte(l.console.forTerminal(string(line)))
+	}
+	l.partial = l.partial[:0]
+	return append(append(append(out, l.prefix...), line...), '\n')
+}
+
+func (l *lines) emit(out []byte) {
+	c := l.console
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l.to.terminal && len(l.partial) > 0 {
+		c.progress, c.progressOf = "  "+l.prefix+text.Line(c.colour.ReplaceAllString(visible(text.Head(string(l.partial), 1<<10)), "")), l
+	} else if c.progressOf == l {
+		c.progress, c.progressOf = "", nil
+	}
+	c.print(l.to, out)
+}

@@ -1,0 +1,211 @@
+// Package doctor checks, from this host, everything that a job depends on.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+)
+
+const (
+	dialTimeout    = 3 * time.Second
+	latencySamples = 9
+	slowLatency    = 50 * time.Millisecond
+)
+
+// Level is how bad a finding is.
+type Level string
+
+// The levels.
+const (
+	OK   Level = "ok"
+	Warn Level = "warn"
+	Fail Level = "fail"
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Level  Level  `json:"level"`
+	Check  string `json:"check"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// Examine checks the job with the given ID, or all jobs. Its error says that a check failed.
+func Examine(ctx context.Context, cfg store.Config, id string) ([]Finding, error) {
+	quiet := logrus.New()
+	quiet.SetOutput(io.Discard)
+	cfg.Log = quiet
+	session, _, err := cfg.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	findings, reachable := examineServers(ctx, session)
+	if len(reachable) == 0 {
+		return findings, fault.New(job.ErrUnreachable, "no ZooKeeper server answers")
+	}
+	cfg.Servers = zksession.Ensemble{Servers: reachable, Chroot: session.Ensemble.Chroot}.String()
+	client, err := store.Connect(ctx, cfg)
+	if err != nil {
+		return findings, err
+	}
+	defer client.Close()
+	access := examineAccess(ctx, client)
+	if findings = append(findings, access); access.Level == Fail {
+		return findings, fault.New(job.ErrDenied, "jobs cannot be stored under %s", client.Path())
+	}
+	ids := []string{id}
+	if id == "" {
+		if ids, err = client.IDs(ctx); err != nil {
+			return findings, err
+		}
+	}
+	findings = append(findings, inParallel(ids, func(other string) []Finding { return examineJob(ctx, client, other, id != "") })...)
+	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Fail }) {
+		return findings, errors.New("a check failed")
+	}
+	return findings, nil
+}
+
+func inParallel(subjects []string, examine func(string) []Finding) []Finding {
+	found, slots := make([][]Finding, len(subjects)), make(chan struct{}, 32)
+	var all sync.WaitGroup
+	for i, subject := range subjects {
+		slots <- struct{}{}
+		all.Go(func() { found[i] = examine(subject); <-slots })
+	}
+	all.Wait()
+	return slices.Concat(found...)
+}
+
+func examineServers(ctx context.Context, cfg zksession.Config) (findings []Finding, reachable []string) {
+	findings = inParallel(cfg.Ensemble.Servers, func(server string) []Finding { return examineServer(ctx, cfg, server) })
+	for _, server := range cfg.Ensemble.Servers {
+		if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Fail && f.Check == "server "+server }) {
+			reachable = append(reachable, server)
+		}
+	}
+	return findings, reachable
+}
+
+func examineServer(ctx context.Context, cfg zksession.Config, server string) []Finding {
+	check := "server " + server
+	cfg.Ensemble, cfg.DialTimeout = zksession.Ensemble{Servers: []string{server}}, dialTimeout
+	session, err := zksession.Dial(ctx, cfg)
+	if err != nil {
+		detail, _, _ := strings.Cut(err.Error(), "; check --zk")
+		return []Finding{{Fail, check, detail, "start it or correct --zk; if it runs, check the firewall, its quorum, its maxClientCnxns and whether it wants --zk-tls-ca"}}
+	}
+	defer session.Close()
+	samples := make([]time.Duration, latencySamples)
+	for i := range samples {
+		start := time.Now()
+		if err := session.Sync(ctx); err != nil {
+			return []Finding{{Fail, check, "it stopped answering: " + err.Error(), "check its log and its quorum"}}
+		}
+		samples[i] = time.Since(start)
+	}
+	slices.Sort(samples)
+	median := samples[len(samples)/2]
+	latency := Finding{OK, check, fmt.Sprintf("reachable, latency %s", median.Round(10*time.Microsecond)), ""}
+	if median > slowLatency {
+		latency.Level, latency.Fix = Warn, "every join and failure costs a few round trips; move ZooKeeper nearer, or find what loads it"
+	}
+	timeout := Finding{OK, check, fmt.Sprintf("grants a session timeout of %s", session.Timeout()), ""}
+	if session.Timeout() != cfg.Timeout {
+		timeout.Level, timeout.Detail = Warn, fmt.Sprintf("%s, not the %s asked for", timeout.Detail, cfg.Timeout)
+		timeout.Fix = fmt.Sprintf("use --session-timeout %s, or change minSessionTimeout and maxSessionTimeout in zoo.cfg", session.Timeout())
+	}
+	return []Finding{latency, timeout}
+}
+
+func examineAccess(ctx context.Context, client *store.Client) Finding {
+	check := "access to " + client.Path()
+	if err := client.CheckAccess(ctx); err != nil {
+		return Finding{Fail, check, err.Error(), "give the credentials that created it with --zk-auth-file, or choose another --zk-root"}
+	}
+	if exposed, _ := client.Exposed(ctx, client.Path()); exposed {
+		return Finding{Warn, check, "it is world-writable, so anyone who reaches ZooKeeper can remove or replace jobs", "use a fresh --zk-root, or restrict its ACL"}
+	}
+	return Finding{OK, check, "jobs can be read and created", ""}
+}
+
+// examineJob says nothing of a job that has ended, unless it was asked for.
+func examineJob(ctx context.Context, client *store.Client, id string, named bool) []Finding {
+	check := "job " + id
+	var phase *pb.Phase
+	var leader *pb.Leader
+	j, err := client.Open(ctx, id)
+	if err == nil {
+		phase, err = j.Phase(ctx)
+	}
+	if err == nil {
+		leader, err = j.Leader(ctx)
+	}
+	switch {
+	case err != nil && named:
+		return []Finding{{Fail, check, err.Error(), "check --job, --zk-root and the credentials"}}
+	case err != nil:
+		return []Finding{{Warn, check, err.Error(), "use its credentials; or, if it is debris, remove it with: muster rm --force --job " + id}}
+	case job.State(phase.GetState()).Final() && !named:
+		return nil
+	case job.State(phase.GetState()).Final():
+		return []Finding{{OK, check, "it has ended as " + phase.GetState(), ""}}
+	case leader == nil:
+		return []Finding{{Warn, check, "no master leads it, so no worker can start or restart", "muster master --job " + id}}
+	}
+	return []Finding{examineLeader(ctx, check, leader)}
+}
+
+func examineLeader(ctx context.Context, check string, leader *pb.Leader) Finding {
+	address, host := leader.GetAddress(), leader.GetProcess().GetHost()
+	fix := fmt.Sprintf("give the master on %s an address that workers can reach, with --listen or --advertise, and open its port; if it has just died, start it again", host)
+	here, _ := os.Hostname()
+	if ip, err := netip.ParseAddrPort(address); err == nil && ip.Addr().IsLoopback() && host != here {
+		return Finding{Fail, check, fmt.Sprintf("its leader on %s advertises the loopback address %s", host, address), fix}
+	}
+	if err := reach(ctx, leader); err != nil {
+		return Finding{Fail, check, fmt.Sprintf("its leader does not answer at %s: %v", address, err), fix}
+	}
+	return Finding{OK, check, "its leader answers at " + address, ""}
+}
+
+func reach(ctx context.Context, leader *pb.Leader) error {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, state.URL(leader)+"healthz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := (&http.Transport{TLSClientConfig: link.Pinned(leader.GetCertificateHash(), nil), DisableKeepAlives: true}).RoundTrip(request)
+	if remote, ok := errors.AsType[*net.OpError](err); ok && remote.Op == "remote error" {
+		return nil // it showed the right certificate, and wants one that the doctor lacks
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("something else answers there, with %s", response.Status)
+	}
+	return nil
+}

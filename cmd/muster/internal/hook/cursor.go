@@ -1,0 +1,85 @@
+package hook
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/query"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+// maxUnsaved is how many unwanted events may pass before the file is written. It is below any retention.
+const maxUnsaved = job.MinRetention / 2
+
+// Cursor is a position in a job's events, kept in a file as JOB_UID:SEQ.
+type Cursor struct {
+	file     string
+	position string
+	unsaved  int
+}
+
+// OpenCursor moves q to the position in the file, if that has one. With no name, the cursor keeps nothing.
+func OpenCursor(file string, q *job.Query) (*Cursor, error) {
+	c := &Cursor{file: file}
+	if file == "" {
+		return c, nil
+	}
+	raw, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Find out now, and not after the first event has been handed over.
+		err = c.write("")
+	}
+	if err != nil {
+		return nil, fault.New(job.ErrInvalid, "cannot use the cursor file: %v", err)
+	}
+	content, err := text.Decode(raw)
+	if err == nil && strings.TrimSpace(content) == "" {
+		return c, nil
+	}
+	stored, parseErr := query.Parse(content, "")
+	if err != nil || parseErr != nil {
+		return nil, fault.New(job.ErrInvalid, "%s is not a cursor file, which holds one line JOB_UID:SEQ; name another, or delete it to start afresh", file)
+	}
+	q.After, q.UID = stored.After, stored.UID
+	return c, nil
+}
+
+// Advance moves the cursor past an event. If that was handed over, it is saved at once.
+func (c *Cursor) Advance(uid string, seq int64, handed bool) error {
+	c.position = strings.TrimPrefix(fmt.Sprintf("%s:%d\n", uid, seq), ":")
+	if c.unsaved++; !handed && c.unsaved < maxUnsaved {
+		return nil
+	}
+	return c.Save()
+}
+
+// Save writes a position that Advance has held back.
+func (c *Cursor) Save() error {
+	if c.file == "" || c.unsaved == 0 {
+		return nil
+	}
+	c.unsaved = 0
+	if err := c.write(c.position); err != nil {
+		return fmt.Errorf("cannot save the cursor: %w", err)
+	}
+	return nil
+}
+
+// write replaces the file in one step, so that a crash leaves the old position or the new.
+func (c *Cursor) write(content string) error {
+	temporary, err := os.Create(filepath.Join(filepath.Dir(c.file), "."+filepath.Base(c.file)+".new"))
+	if err != nil {
+		return err
+	}
+	_, err = temporary.WriteString(content)
+	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temporary.Name(), c.file)
+}

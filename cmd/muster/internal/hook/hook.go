@@ -1,0 +1,110 @@
+// Package hook hands events to a command or a webhook, at least once each, and remembers how far it came.
+package hook
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/job"
+)
+
+// Hooks are the receivers of events. Either may be empty.
+type Hooks struct {
+	// Command is for the shell. An event reaches it only on its standard input.
+	Command string
+	URL     string
+	Retries int
+	Timeout time.Duration
+	Log     logrus.FieldLogger
+}
+
+// Deliver returns nil once every receiver has accepted the event, whose JSON is body.
+func (h Hooks) Deliver(ctx context.Context, event job.Event, body []byte) error {
+	if h.Command != "" {
+		if err := h.insist(ctx, "--exec", event, func(ctx context.Context) error { return h.run(ctx, body) }); err != nil {
+			return err
+		}
+	}
+	if h.URL == "" {
+		return nil
+	}
+	return h.insist(ctx, "--webhook", event, func(ctx context.Context) error { return h.post(ctx, event, body) })
+}
+
+func (h Hooks) insist(ctx context.Context, name string, event job.Event, try func(context.Context) error) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		bounded, cancel := context.WithTimeoutCause(ctx, h.Timeout, fmt.Errorf("no result within %s (--hook-timeout)", h.Timeout))
+		defer cancel()
+		err := try(bounded)
+		if err != nil && bounded.Err() != nil {
+			err = context.Cause(bounded)
+		}
+		return struct{}{}, err
+	}, backoff.WithBackOff(notify.Backoff(200*time.Millisecond, 30*time.Second)), backoff.WithMaxTries(uint(h.Retries)+1), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, wait time.Duration) {
+			h.Log.Warnf("%s failed on event %d: %v; trying again in %s", name, event.Seq, err, wait.Round(time.Millisecond))
+		}))
+	if err != nil {
+		return fmt.Errorf("%s failed on event %d: %w; to go on from there, use --after %d or the same --cursor-file", name, event.Seq, err, event.Seq-1)
+	}
+	return nil
+}
+
+func (h Hooks) run(ctx context.Context, body []byte) error {
+	const cannotRun, notFound = 126, 127 // the shell's own exit codes
+	command := exec.CommandContext(ctx, "/bin/sh", "-c", h.Command)
+	command.Stdin, command.Stdout, command.Stderr = bytes.NewReader(body), os.Stdout, os.Stderr
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	err := command.Run()
+	if code := command.ProcessState.ExitCode(); code == cannotRun || code == notFound {
+		return backoff.Permanent(err)
+	}
+	return err
+}
+
+func (h Hooks) post(ctx context.Context, event job.Event, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, h.URL, bytes.NewReader(body))
+	if err != nil {
+		return backoff.Permanent(withoutURL(err))
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Idempotency-Key", fmt.Sprintf("%s:%d", event.JobUID, event.Seq))
+	// Following a redirect would turn the POST into a GET, and lose the event.
+	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		return withoutURL(err)
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // only so that the connection can be used again
+	err = fmt.Errorf("the server answered %s", response.Status)
+	switch status := response.StatusCode; {
+	case status/100 == 2:
+		return nil
+	case status >= 500, status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
+		return err
+	}
+	return backoff.Permanent(err)
+}
+
+// withoutURL keeps the secret in a webhook's path out of logs.
+func withoutURL(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"net/netip"
+	"net/url"
+	"os"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/muster/muster/jobmaster"
+)
+
+func (a *app) masterVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "master --job ID --workers N",
+		Short: "Create or resume a job and lead it, or stand by",
+		Long: `Creates the job, or resumes it if it exists, and leads it. Further masters of the same job stand by.
+Exits with the job's result. SIGTERM makes the master step down, and the job goes on.
+
+It serves links, the API and the dashboard on --listen: by default the local address that reaches
+ZooKeeper, on port 7070 or else a free one.`,
+		Example: "  muster master --job demo --workers 3 --on-failure restart-all",
+	}, masterFlags, func([]string) error {
+		ctx, stop := untilSignal()
+		defer stop()
+		master, err := jobmaster.Start(ctx, a.masterConfig())
+		if err != nil {
+			return unlessInterrupted(err)
+		}
+		a.announce(master)
+		summary, err := master.Wait()
+		if errors.Is(err, errInterrupted) {
+			a.log.Infof("stepped down; job %s goes on", a.settings.Job)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return a.outcome(summary)
+	})
+}
+
+func unlessInterrupted(err error) error {
+	if errors.Is(err, errInterrupted) {
+		return nil
+	}
+	return err
+}
+
+func (a *app) masterConfig() jobmaster.Config {
+	s := a.settings
+	return jobmaster.Config{
+		ZooKeeper: s.ZooKeeper, Job: s.Job, Spec: s.Spec, Listen: s.Listen, Advertise: s.Advertise,
+		TLS: s.TLS, Token: s.Token, DisableFastDetection: !s.FastDetection,
+	}
+}
+
+// announce prints the dashboard's URL at any log level. The token is shown only to a person: it must
+// not end up in a log.
+func (a *app) announce(master *jobmaster.Master) {
+	log := newLogger(a.settings)
+	log.SetLevel(logrus.InfoLevel)
+	log.SetOutput(a.log.Out)
+	entry := log.WithField("url", master.URL())
+	switch {
+	case onLoopback(master.URL()):
+		entry.Infof("job %s, dashboard: %s", a.settings.Job, master.URL())
+	case term.IsTerminal(int(os.Stderr.Fd())):
+		entry.Infof("job %s, dashboard: %s", a.settings.Job, withToken(master.URL(), master.Token()))
+	default:
+		entry.Infof("job %s, dashboard: %s (it needs a token: muster url --job %[1]s)", a.settings.Job, master.URL())
+	}
+}
+
+func onLoopback(address string) bool {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return false
+	}
+	ip, _ := netip.ParseAddr(parsed.Hostname()) // a name gives the zero address
+	return ip.IsLoopback() || parsed.Hostname() == "localhost"
+}
+
+func withToken(address, token string) string { return address + "?token=" + url.QueryEscape(token) }

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+// narrate prints a run's events and keeps its status line, until the job ends.
+func (r *run) narrate(ctx context.Context, before job.Snapshot, size int) {
+	changed := notify.NewBell()
+	if r.console.Live() {
+		showing, stop := context.WithCancel(ctx)
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			r.showStatus(showing, changed)
+		}()
+		defer func() { stop(); <-done }()
+	}
+	for event, err := range r.client.Events(ctx, r.settings.Job, job.Query{After: &before.Seq, Follow: true}) {
+		if err != nil {
+			if ctx.Err() == nil {
+				r.log.Warnf("no longer showing events: %v", err)
+			}
+			return
+		}
+		changed.Ring()
+		if worthALine(event, size, r.console.Live()) {
+			r.log.WithField("seq", event.Seq).Info(event)
+		}
+	}
+}
+
+// worthALine leaves out the routine, and what the status line or the closing summary says.
+func worthALine(event job.Event, size int, statusLine bool) bool {
+	const fewWorkers = 16
+	switch event.Type {
+	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.JobStopping:
+		return true
+	case job.RootCause:
+		return size > 1
+	case job.WorkerRestarted:
+		return size <= fewWorkers
+	case job.WorkerCompleted:
+		return size <= fewWorkers && !statusLine
+	}
+	return false
+}
+
+// showStatus redraws at each event, and each second for the clock.
+func (r *run) showStatus(ctx context.Context, changed notify.Bell) {
+	defer r.console.SetStatus("")
+	started, clock := time.Now(), time.NewTicker(time.Second)
+	defer clock.Stop()
+	var snapshot job.Snapshot
+	for {
+		select {
+		case <-changed:
+			if latest, err := r.client.Snapshot(ctx, r.settings.Job); err == nil {
+				snapshot = latest
+			}
+		case <-clock.C:
+		case <-ctx.Done():
+			return
+		}
+		r.console.SetStatus(statusLine(snapshot, time.Since(started)))
+	}
+}
+
+func statusLine(s job.Snapshot, elapsed time.Duration) string {
+	counts := map[job.WorkerState]int{}
+	for _, w := range s.Workers {
+		counts[w.State]++
+	}
+	parts := []string{fmt.Sprintf("%s %s", s.State, elapsed.Truncate(time.Second))}
+	for _, state := range []job.WorkerState{job.StateRunning, job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft, job.StateMissing} {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
+		}
+	}
+	if s.Restarts > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %s", s.Restarts, text.Count(s.MaxRestarts, "restart")))
+	}
+	return strings.Join(parts, " · ")
+}

@@ -1,0 +1,253 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/muster/internal/console"
+	"github.com/muster/muster/cmd/muster/internal/runs"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/local"
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/wrapper"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/jobmaster"
+	"github.com/muster/muster/zkstate"
+	"github.com/muster/muster/zkstate/embedded"
+)
+
+// farewell is how long the embedded server stays for other commands that still read the job's end.
+const farewell = 2 * time.Second
+
+func (a *app) runVerb() *cobra.Command {
+	return a.verb(wrapping(&cobra.Command{
+		Use:   "run -n N -- CMD…",
+		Short: "Run a job on this machine: store, master, workers and dashboard",
+		Long: `Runs N copies of the command as one job, and exits with its result. It needs no ZooKeeper: without --zk
+it uses an embedded server that only this user can reach. While it runs, other verbs find it by --job.
+
+With --data-dir, a run that was killed resumes when it is started again. SIGINT or SIGTERM cancels the
+job; a second one kills the commands at once.`,
+		Example: "  muster run -n 4 --on-failure restart-all -- python train.py",
+	}), masterFlags+"data-dir no-wait metadata isolation-timeout", a.run)
+}
+
+func (a *app) run(command []string) error {
+	s := a.settings
+	if err := a.checkRunSettings(); err != nil {
+		return err
+	}
+	r := &run{app: a, console: console.New(os.Stdout, os.Stderr), signals: catchSignals(), toWrapper: make(chan os.Signal, 16)}
+	a.log.SetOutput(r.console)
+	ctx, abort := context.WithCancelCause(context.Background())
+	defer abort(nil)
+
+	withdraw := func() {}
+	defer func() { withdraw() }() // after the store has closed, so that its readers are not cut short
+	if s.ZooKeeper.Servers == "" {
+		closeStore, err := r.startStore(abort)
+		if err != nil {
+			return err
+		}
+		defer closeStore()
+	}
+	// The parts would each narrate the same job, so they only warn.
+	parts := newLogger(s)
+	parts.SetOutput(r.console)
+	if a.log.Level == logrus.InfoLevel {
+		parts.SetLevel(logrus.WarnLevel)
+	}
+	var err error
+	if r.client, err = zkstate.Dial(ctx, s.ZooKeeper); err != nil {
+		return err
+	}
+	defer r.client.Close()
+	s.ZooKeeper.Log = parts
+	if err := r.chooseJob(ctx); err != nil {
+		return err
+	}
+	announced, err := runs.Announce(runs.Run{Job: s.Job, Servers: s.ZooKeeper.Servers, Root: s.ZooKeeper.Root})
+	if err != nil {
+		return err
+	}
+	withdraw = announced
+	return r.supervise(ctx, abort, command)
+}
+
+func (a *app) checkRunSettings() error {
+	s := a.settings
+	// Inside a worker, the environment names the outer job, which is not the one to run.
+	if os.Getenv(local.KeyVariable) != "" {
+		if strings.HasPrefix(a.source("job"), "environment") {
+			s.Job = ""
+		}
+		if strings.HasPrefix(a.source("zk"), "environment") {
+			s.ZooKeeper.Servers = ""
+		}
+	}
+	switch {
+	case s.Spec.Workers > wrapper.MaxProcs:
+		return fault.New(job.ErrInvalid, "muster run has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)
+	case s.Spec.Workers == 0 && s.DataDir == "" && s.ZooKeeper.Servers == "":
+		return fault.New(job.ErrInvalid, "how many workers? Say it with -n, as in: muster run -n 4 -- ./work.sh")
+	case s.DataDir != "" && s.ZooKeeper.Servers != "":
+		return fault.New(job.ErrInvalid, "--data-dir is for the embedded server, but zk is set too (%s); leave one out", a.source("zk"))
+	}
+	return nil
+}
+
+// run is one muster run.
+type run struct {
+	*app
+	console   *console.Console
+	client    *zkstate.Client
+	signals   <-chan os.Signal
+	toWrapper chan os.Signal
+}
+
+func (r *run) startStore(abort context.CancelCauseFunc) (closeStore func(), err error) {
+	socket, err := runs.NewSocket()
+	if err != nil {
+		return nil, err
+	}
+	server, err := embedded.Start(embedded.Config{Listen: socket, DataDir: r.settings.DataDir})
+	if err != nil {
+		return nil, err
+	}
+	r.settings.ZooKeeper.Servers = server.Addr()
+	go func() {
+		<-server.Done()
+		abort(server.Close())
+	}()
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), farewell)
+		defer cancel()
+		_ = server.Shutdown(ctx) // a failure of its disk has ended the run already
+	}, nil
+}
+
+// chooseJob makes an ID up, unless one was given or the data folder holds a run that did not end.
+func (r *run) chooseJob(ctx context.Context) error {
+	s := r.settings
+	if s.Job == "" && s.DataDir != "" {
+		jobs, err := r.client.Jobs(ctx)
+		if err != nil {
+			return err
+		}
+		for _, stored := range jobs {
+			if !stored.State.Final() && s.Job != "" {
+				return fault.New(job.ErrInvalid, "%s holds the unfinished jobs %s and %s; choose one with --job", s.DataDir, s.Job, stored.Job)
+			} else if !stored.State.Final() {
+				s.Job = stored.Job
+			}
+		}
+	}
+	s.Job = cmp.Or(s.Job, "run-"+store.RandomHex(3))
+	return nil
+}
+
+func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, command []string) error {
+	started := time.Now()
+	before, err := r.client.Snapshot(ctx, r.settings.Job)
+	switch {
+	case errors.Is(err, job.ErrNotFound):
+	case err != nil:
+		return err
+	case before.State.Final():
+		r.log.Infof("job %s has already ended, so nothing is run; use another --job to run it again", before.Job)
+		return r.conclude(before.Summary, 0)
+	default:
+		r.log.Infof("resuming job %s", before.Job)
+	}
+	master, err := jobmaster.Start(ctx, r.masterConfig())
+	if err != nil {
+		return err
+	}
+	r.announce(master)
+
+	size := cmp.Or(before.Size, r.settings.Spec.Workers)
+	var parts sync.WaitGroup
+	parts.Go(func() { r.narrate(ctx, before, size) })
+	parts.Go(func() {
+		if err := wrapper.Run(r.workersConfig(command, size)); !partOfTheJob(err) {
+			abort(err)
+		}
+	})
+	go r.relaySignals(ctx, abort)
+	summary, err := master.Wait()
+	if err != nil {
+		abort(err)
+		r.console.SetStatus("")
+		return err // as this process exits, the guardian kills the commands
+	}
+	parts.Wait()
+	return r.conclude(summary, time.Since(started))
+}
+
+// partOfTheJob reports whether the job's own result already tells what a wrapper's error does.
+func partOfTheJob(err error) bool {
+	return err == nil || errors.Is(err, wrapper.ErrWorkerFailed) || errors.Is(err, member.ErrStopped) ||
+		errors.Is(err, member.ErrRefused) || errors.Is(err, member.ErrFenced)
+}
+
+func (r *run) workersConfig(command []string, size int) wrapper.Config {
+	cfg := r.wrapperConfig(command)
+	cfg.Procs, cfg.ID, cfg.Hosted, cfg.Signals = size, new(0), true, r.toWrapper
+	digits := len(strconv.Itoa(size - 1))
+	cfg.Output = func(worker int) (io.Writer, io.Writer) {
+		return r.console.Streams(fmt.Sprintf("[%*d] ", digits, worker))
+	}
+	// Python holds its output back when it writes to a pipe.
+	cfg.Env = append(cfg.Env, "PYTHONUNBUFFERED="+cmp.Or(os.Getenv("PYTHONUNBUFFERED"), "1"))
+	return cfg
+}
+
+// relaySignals cancels the job at the first signal to stop, kills the commands at the second, and at the
+// third gives up on recording the end.
+func (r *run) relaySignals(ctx context.Context, abort context.CancelCauseFunc) {
+	stops := 0
+	for sig := range r.signals {
+		if sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP {
+			stops, sig = stops+1, syscall.SIGKILL
+		}
+		switch {
+		case sig == syscall.SIGKILL && stops == 1:
+			go func() {
+				if err := r.client.Cancel(ctx, r.settings.Job, "muster run was interrupted"); err != nil {
+					abort(err)
+				}
+			}()
+		case sig == syscall.SIGKILL && stops > 2:
+			abort(errInterrupted)
+		default:
+			select {
+			case r.toWrapper <- sig:
+			default: // the wrapper has ended
+			}
+		}
+	}
+}
+
+func (r *run) conclude(summary job.Summary, took time.Duration) error {
+	if r.settings.LogFormat != "json" {
+		fmt.Fprint(r.console, failureReport(summary))
+	}
+	if summary.State == job.Completed && took > 0 {
+		r.log.Infof("%s, in %s", verdict(summary), took.Round(10*time.Millisecond))
+		return nil
+	}
+	return r.outcome(summary)
+}

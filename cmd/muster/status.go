@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) statusVerb() *cobra.Command {
+	return a.verb(&cobra.Command{Use: "status --job ID", Short: "Show a job and its workers"}, jobFlags+"json", func([]string) error {
+		return a.briefly(func(ctx context.Context, client *zkstate.Client) error {
+			snapshot, err := client.Snapshot(ctx, a.settings.Job)
+			if err != nil {
+				return err
+			}
+			if a.settings.JSON {
+				return printJSON(snapshot)
+			}
+			return printStatus(os.Stdout, snapshot)
+		})
+	})
+}
+
+func printStatus(out io.Writer, s job.Snapshot) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s\ngeneration %d, %d of %d restarts, epoch %d, leader %s\n", verdict(s.Summary), s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s.Summary))
+	if s.State == job.Forming && len(s.Missing) > 0 {
+		fmt.Fprintf(&b, "waiting for %s\n", text.Workers(s.Missing))
+	}
+	b.WriteString(failureReport(s.Summary) + "\n")
+	if _, err := io.WriteString(out, b.String()); err != nil {
+		return err
+	}
+	rows := [][]any{{"WORKER", "STATE", "ATTEMPT", "HOST", "PID", "CAUSE"}}
+	for _, w := range s.Workers {
+		if w.State == job.StateMissing {
+			rows = append(rows, []any{w.Worker, w.State, "-", "-", "-", ""})
+		} else {
+			rows = append(rows, []any{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause})
+		}
+	}
+	return printTable(out, rows)
+}
+
+func leaderOf(s job.Summary) string {
+	if s.Leader == nil {
+		return "none"
+	}
+	return text.Line(s.Leader.Address)
+}
+
+// failureReport gives the first failure, and the latest root cause if that is another, with their stderr.
+func failureReport(s job.Summary) string {
+	describe := func(title string, e *job.Event) string {
+		line := fmt.Sprintf("%s: worker %d (attempt %d) on %s: %s", title, *e.Worker, e.Attempt, e.Host, e.Message)
+		return text.Line(line) + "\n" + text.Indent(e.StderrTail, "  | ")
+	}
+	first, latest := s.FirstFailure, s.RootCause
+	if first == nil || first.Worker == nil {
+		return ""
+	}
+	report := describe("first failure", first)
+	if latest != nil && latest.Worker != nil && latest.Generation != first.Generation {
+		report += describe("latest root cause", latest)
+	}
+	return report
+}
+
+func printTable(out io.Writer, rows [][]any) error {
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(table, text.Line(fmt.Sprint(cell)), "\t")
+		}
+		fmt.Fprintln(table)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	var trimmed strings.Builder
+	for line := range strings.Lines(aligned.String()) {
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	_, err := io.WriteString(out, trimmed.String())
+	return err
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/cobra/doc"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/state"
+)
+
+// release is set by the linker in make build and make dist.
+var release string
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); release == "" && ok {
+		return info.Main.Version
+	}
+	return release
+}
+
+func versionVerb() *cobra.Command {
+	command := &cobra.Command{Use: "version", Short: "Print the version, and the formats that it speaks", Args: noArguments}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	command.RunE = func(*cobra.Command, []string) error {
+		platform := runtime.GOOS + "/" + runtime.GOARCH
+		if *asJSON {
+			return printJSON(map[string]any{"version": version(), "go": runtime.Version(), "platform": platform, "store_format": state.Format, "link_version": link.Version})
+		}
+		_, err := fmt.Printf("muster %s (%s, %s; store format %d, link version %d)\n", version(), runtime.Version(), platform, state.Format, link.Version)
+		return err
+	}
+	return command
+}
+
+// manVerb serves packaging.
+func manVerb() *cobra.Command {
+	return &cobra.Command{Use: "man DIR", Short: "Write the man pages", Hidden: true, Args: cobra.ExactArgs(1), RunE: func(command *cobra.Command, args []string) error {
+		return doc.GenManTree(command.Root(), &doc.GenManHeader{Section: "1", Source: "Muster " + version(), Manual: "Muster"}, args[0])
+	}}
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) waitVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "wait --job ID [--timeout D]",
+		Short: "Wait for a job to end, and exit with its result",
+	}, jobFlags+"timeout json", func([]string) error {
+		started := time.Now()
+		return a.withJob(func(ctx context.Context, client *zkstate.Client) error {
+			if limit := a.settings.Timeout; limit > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithDeadlineCause(ctx, started.Add(limit), fault.New(errTimedOut, "job %s did not end within %s", a.settings.Job, limit))
+				defer cancel()
+			}
+			summary, err := client.Wait(ctx, a.settings.Job)
+			if err == nil && a.settings.JSON {
+				err = printJSON(summary)
+			}
+			if err != nil {
+				return err
+			}
+			return a.outcome(summary)
+		})
+	})
+}

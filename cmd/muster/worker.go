@@ -1,0 +1,64 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/wrapper"
+)
+
+func (a *app) workerVerb() *cobra.Command {
+	return a.verb(wrapping(&cobra.Command{
+		Use:   "worker --job ID [--id N] [--procs K] -- CMD…",
+		Short: "Join a job and run a command as its worker",
+		Long: `Joins the job, starts the command when all workers have joined, and restarts it as the job's policy
+says. The command gets MUSTER_WORKER, MUSTER_ATTEMPT and torchrun's variables, such as RANK.
+
+SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
+grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
+		Example: "  muster worker --job demo --procs 8 -- python train.py",
+	}), jobFlags+"id procs no-wait grace metadata advertise isolation-timeout tls-cert tls-key", func(command []string) error {
+		if _, err := a.locate(context.Background()); err != nil {
+			return err
+		}
+		cfg := a.wrapperConfig(command)
+		cfg.Procs, cfg.ID, cfg.Grace, cfg.Member.Address = a.settings.Procs, a.settings.ID, a.settings.Spec.Grace, a.settings.Advertise
+		cfg.Output = func(int) (io.Writer, io.Writer) { return os.Stdout, os.Stderr }
+		cfg.Signals = catchSignals()
+		return wrapper.Run(cfg)
+	})
+}
+
+func (a *app) wrapperConfig(command []string) wrapper.Config {
+	s := a.settings
+	cfg := wrapper.Config{
+		Member:  member.Config{Store: store.Config(s.ZooKeeper), Job: s.Job, IsolationTimeout: s.IsolationTimeout},
+		Command: command, Metadata: s.Metadata, NoWait: s.NoWait, Stdin: os.Stdin,
+		// With these, muster status and the like work inside the command.
+		Env: []string{"MUSTER_ZK=" + cmp.Or(s.ZooKeeper.Servers, store.DefaultServers), "MUSTER_ZK_ROOT=" + s.ZooKeeper.Root},
+	}
+	if s.TLS != nil {
+		cfg.Member.Certificates = s.TLS.Certificates
+	}
+	return cfg
+}
+
+// catchSignals takes over the signals that a wrapper handles or passes on.
+func catchSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// A reader of our output that goes away must not take the workers with it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signals
+}

@@ -1,0 +1,186 @@
+package embedded
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/ztree"
+	"github.com/muster/muster/job"
+)
+
+// The data folder holds one bbolt file with three buckets. Values use the wire's encoding, and end in a
+// CRC-32 of the rest:
+//
+//	meta      "state" -> format, zxid
+//	nodes     path -> path, data, ACL, stat
+//	sessions  ID -> ID, password, timeout in milliseconds
+const (
+	fileName   = "muster.db"
+	diskFormat = 1
+
+	metaBucket     = "meta"
+	nodesBucket    = "nodes"
+	sessionsBucket = "sessions"
+	stateKey       = "state"
+
+	// A longer path is keyed by its hash, since bbolt bounds keys and ZooKeeper hardly bounds paths.
+	maxKeyBytes = 1024
+	// lockWait covers a server that has just been killed and is still being torn down.
+	lockWait = 500 * time.Millisecond
+)
+
+type disk struct{ db *bbolt.DB }
+
+// changes is one write to disk. A nil value deletes.
+type changes struct {
+	zxid    int64
+	buckets map[string]map[string]encoder
+}
+
+func openDisk(dir string, tree *ztree.Tree, sessions map[int64]*session) (*disk, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fault.New(job.ErrInvalid, "cannot use the data folder: %v", err)
+	}
+	d, path := &disk{}, filepath.Join(dir, fileName)
+	err := surviveDamage(func() (err error) {
+		if d.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType}); err != nil {
+			return err
+		}
+		return d.db.View(func(tx *bbolt.Tx) error { return load(tx, tree, sessions) })
+	})
+	if err == nil {
+		err = syncDir(dir)
+	}
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, fault.New(job.ErrInvalid, "the data folder %s is in use by another server; stop that one, or choose another --data-dir", dir)
+	}
+	if err != nil {
+		return nil, errors.Join(fault.New(job.ErrInvalid, "cannot open %s: %v; it is left as it is", path, err), d.close())
+	}
+	return d, nil
+}
+
+// surviveDamage turns bbolt's panics and memory faults on a truncated or overwritten file into errors.
+func surviveDamage(read func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("it is damaged (%v)", cause)
+		}
+	}()
+	return read()
+}
+
+// syncDir makes the name of a new file as durable as its content.
+func syncDir(dir string) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+func load(tx *bbolt.Tx, tree *ztree.Tree, sessions map[int64]*session) error {
+	if name, _ := tx.Cursor().First(); name == nil {
+		return nil
+	}
+	if tx.Bucket([]byte(metaBucket)) == nil {
+		return errors.New("it is not Muster's")
+	}
+	var format int32
+	if err := each(tx, metaBucket, func(d *decoder) { format, tree.Zxid = d.int32(), d.int64() }); err != nil {
+		return err
+	}
+	if format > diskFormat {
+		return fmt.Errorf("it is in format %d, and this Muster knows formats up to %d; upgrade Muster", format, diskFormat)
+	}
+	return errors.Join(
+		each(tx, nodesBucket, func(d *decoder) { tree.Put(d.string(), ztree.Node{Data: d.bytes(), ACL: d.acl(), Stat: d.stat()}) }),
+		each(tx, sessionsBucket, func(d *decoder) {
+			restored := &session{id: d.int64(), password: d.bytes(), timeout: time.Duration(d.int64()) * time.Millisecond}
+			sessions[restored.id] = restored
+		}))
+}
+
+func each(tx *bbolt.Tx, name string, decode func(*decoder)) error {
+	bucket := tx.Bucket([]byte(name))
+	if bucket == nil {
+		return fmt.Errorf("it is damaged: it has no %s", name)
+	}
+	return bucket.ForEach(func(key, value []byte) error {
+		size := len(value) - crc32.Size
+		if size < 0 || crc32.ChecksumIEEE(value[:size]) != binary.BigEndian.Uint32(value[size:]) {
+			return fmt.Errorf("it is damaged at %q in %s", key, name)
+		}
+		d := &decoder{rest: value[:size]}
+		decode(d)
+		return d.err
+	})
+}
+
+func gatherChanges(tree *ztree.Tree, paths map[string]struct{}, sessions map[int64]*session, ids map[int64]struct{}) changes {
+	nodes, stored := map[string]encoder{}, map[string]encoder{}
+	for path := range paths {
+		key := path
+		if len(path) > maxKeyBytes {
+			key = fmt.Sprintf("%x", sha256.Sum256([]byte(path)))
+		}
+		nodes[key] = nil
+		if node, exists := tree.Node(path); exists {
+			nodes[key] = encoder{}.string(path).bytes(node.Data).acl(node.ACL).stat(node.Stat)
+		}
+	}
+	for id := range ids {
+		key := string(encoder{}.int64(id))
+		stored[key] = nil
+		if x := sessions[id]; x != nil {
+			stored[key] = encoder{}.int64(id).bytes(x.password).int64(x.timeout.Milliseconds())
+		}
+	}
+	meta := map[string]encoder{stateKey: encoder{}.int32(diskFormat).int64(tree.Zxid)}
+	return changes{zxid: tree.Zxid, buckets: map[string]map[string]encoder{metaBucket: meta, nodesBucket: nodes, sessionsBucket: stored}}
+}
+
+func (d *disk) save(c changes) error {
+	err := d.db.Update(func(tx *bbolt.Tx) error {
+		for name, values := range c.buckets {
+			bucket, err := tx.CreateBucketIfNotExists([]byte(name))
+			// bbolt splits pages only at the commit, so keys out of order cost time quadratic in their number.
+			for _, key := range slices.Sorted(maps.Keys(values)) {
+				if value := values[key]; err == nil && value == nil {
+					err = bucket.Delete([]byte(key))
+				} else if err == nil {
+					err = bucket.Put([]byte(key), value.int32(int32(crc32.ChecksumIEEE(value))))
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("cannot write %s, so the store has stopped: %w", d.db.Path(), err)
+	}
+	return nil
+}
+
+func (d *disk) close() error {
+	if d == nil || d.db == nil {
+		return nil
+	}
+	return d.db.Close()
+}

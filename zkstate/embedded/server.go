@@ -1,0 +1,191 @@
+// Package embedded is a single-node server of ZooKeeper's wire protocol, for jobs on one machine.
+//
+// It has sessions, ephemeral and sequential znodes, one-time watches, atomic transactions and digest
+// ACLs. It has no replication, by design, and so listens only on this machine. Containers, TTLs,
+// persistent watches, quotas and SASL are answered as unimplemented.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/ztree"
+	"github.com/muster/muster/job"
+)
+
+const maxConnections = 65536
+
+var errClosed = errors.New("the server is closed")
+
+// Config describes a server.
+type Config struct {
+	// Listen is a loopback host:port, or "unix:PATH". The default is a free port of 127.0.0.1.
+	Listen string
+	// DataDir, if set, holds the data: every write is on disk before its reply. Otherwise all is in memory.
+	DataDir string
+}
+
+// Server is a running server.
+type Server struct {
+	listener net.Listener
+	disk     *disk
+	life     context.Context
+	end      context.CancelCauseFunc
+	running  sync.WaitGroup
+	closing  sync.Once
+	clients  notify.Value[int]
+
+	// durable is the latest transaction that may be revealed.
+	durable notify.Value[int64]
+	unsaved notify.Bell
+
+	mu       sync.Mutex
+	tree     *ztree.Tree
+	sessions map[int64]*session
+	watches  map[watch]map[*conn]struct{}
+	// What has changed since the last save.
+	dirtyNodes    map[string]struct{}
+	dirtySessions map[int64]struct{}
+}
+
+// Start loads the data and serves it until Close.
+func Start(cfg Config) (s *Server, err error) {
+	s = &Server{
+		tree: ztree.New(), sessions: map[int64]*session{}, watches: map[watch]map[*conn]struct{}{},
+		unsaved: notify.NewBell(), dirtyNodes: map[string]struct{}{}, dirtySessions: map[int64]struct{}{},
+	}
+	if cfg.DataDir != "" {
+		if s.disk, err = openDisk(cfg.DataDir, s.tree, s.sessions); err != nil {
+			return nil, err
+		}
+	}
+	if s.listener, err = listen(cmp.Or(cfg.Listen, "127.0.0.1:0")); err != nil {
+		return nil, errors.Join(err, s.disk.close())
+	}
+	s.life, s.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(s.life, func() { _ = s.listener.Close() })
+	s.durable.Set(s.tree.Zxid)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, restored := range s.sessions {
+		s.startExpiry(restored)
+	}
+	if s.disk != nil {
+		s.running.Go(s.keepSaving)
+	}
+	s.running.Go(s.accept)
+	return s, nil
+}
+
+func listen(address string) (net.Listener, error) {
+	network := "tcp"
+	if path, ok := strings.CutPrefix(address, "unix:"); ok {
+		network, address = "unix", path
+	} else {
+		if strings.HasPrefix(address, ":") {
+			address = "127.0.0.1" + address
+		}
+		resolved, err := net.ResolveTCPAddr(network, address)
+		if err != nil {
+			return nil, fault.New(job.ErrInvalid, "bad address to listen on: %v; write it like 127.0.0.1:2181", err)
+		}
+		if !resolved.IP.IsLoopback() {
+			return nil, fault.New(job.ErrInvalid, "the embedded server has no replication and listens on this machine only, not on %s; use 127.0.0.1, or ZooKeeper for more than one machine", address)
+		}
+		address = resolved.String()
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), network, address)
+	if err != nil {
+		return nil, fault.New(job.ErrInvalid, "%v; choose another address with --listen", err)
+	}
+	return netutil.LimitListener(listener, maxConnections), nil
+}
+
+// Addr is what clients give as their server.
+func (s *Server) Addr() string {
+	address := s.listener.Addr()
+	if address.Network() == "unix" {
+		return "unix:" + address.String()
+	}
+	return address.String()
+}
+
+// Done closes when the server stops serving: at Close, or because its disk has failed.
+func (s *Server) Done() <-chan struct{} { return s.life.Done() }
+
+// Shutdown is Close after all clients have disconnected, or ctx has ended.
+func (s *Server) Shutdown(ctx context.Context) error {
+	_, _ = s.clients.Wait(ctx, func(n int) bool { return n == 0 })
+	return s.Close()
+}
+
+// Close stops the server and returns the failure of its disk, if there was one. Stored sessions live on
+// until a later server lets them expire.
+func (s *Server) Close() (err error) {
+	s.closing.Do(func() {
+		s.end(errClosed)
+		_ = s.listener.Close()
+		s.running.Wait()
+		s.mu.Lock()
+		for _, open := range s.sessions {
+			open.expiry.Stop()
+		}
+		s.mu.Unlock()
+		err = s.disk.close()
+	})
+	if cause := context.Cause(s.life); !errors.Is(cause, errClosed) {
+		return cause
+	}
+	return err
+}
+
+func (s *Server) accept() {
+	for {
+		socket, err := s.listener.Accept()
+		if err == nil {
+			s.running.Go(func() { s.serve(socket) })
+		} else if notify.Pause(s.life, 50*time.Millisecond) != nil {
+			return
+		}
+	}
+}
+
+// committed takes note of a transaction. The caller holds the mutex.
+func (s *Server) committed(outcome ztree.Outcome) {
+	if s.disk == nil {
+		s.durable.Set(s.tree.Zxid)
+	} else {
+		for _, path := range outcome.Touched {
+			s.dirtyNodes[path] = struct{}{}
+		}
+		s.unsaved.Ring()
+	}
+	for _, event := range outcome.Events {
+		s.fire(event)
+	}
+}
+
+// keepSaving groups commits: all that came in during one write to disk go out in the next.
+func (s *Server) keepSaving() {
+	for s.unsaved.Wait(s.life) == nil {
+		s.mu.Lock()
+		changes := gatherChanges(s.tree, s.dirtyNodes, s.sessions, s.dirtySessions)
+		clear(s.dirtyNodes)
+		clear(s.dirtySessions)
+		s.mu.Unlock()
+		if err := s.disk.save(changes); err != nil {
+			s.end(err)
+			return
+		}
+		s.durable.Set(changes.zxid)
+	}
+}

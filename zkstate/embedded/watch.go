@@ -1,0 +1,85 @@
+package embedded
+
+import "github.com/muster/muster/internal/ztree"
+
+const (
+	notificationXid = -1
+	stateConnected  = 3
+)
+
+// watch is on a znode's data and existence, or on its children. It fires once.
+type watch struct {
+	path     string
+	children bool
+}
+
+func (s *Server) addWatch(c *conn, w watch) {
+	if s.watches[w] == nil {
+		s.watches[w] = map[*conn]struct{}{}
+	}
+	s.watches[w][c], c.watches[w] = struct{}{}, struct{}{}
+}
+
+// fire tells a connection of a deletion once, even if it had both kinds of watch.
+func (s *Server) fire(event ztree.Event) {
+	told := s.take(watch{path: event.Path, children: event.Kind == ztree.ChildrenChanged})
+	for c := range told {
+		s.notify(c, event)
+	}
+	if event.Kind != ztree.Deleted {
+		return
+	}
+	for c := range s.take(watch{path: event.Path, children: true}) {
+		if _, already := told[c]; !already {
+			s.notify(c, event)
+		}
+	}
+}
+
+func (s *Server) take(w watch) map[*conn]struct{} {
+	watchers := s.watches[w]
+	delete(s.watches, w)
+	for c := range watchers {
+		delete(c.watches, w)
+	}
+	return watchers
+}
+
+func (s *Server) notify(c *conn, event ztree.Event) {
+	c.enqueue(s.tree.Zxid, encoder{}.int32(notificationXid).int64(-1).int32(0).int32(int32(event.Kind)).int32(stateConnected).string(event.Path))
+}
+
+// restoreWatches sets the watches of a client that has reconnected, and fires those whose znodes have
+// changed since the last transaction that it saw.
+func (s *Server) restoreWatches(c *conn, seen int64, data, exist, children []string) {
+	restore := func(paths []string, onChildren bool, missed func(stat ztree.Stat, exists bool) ztree.EventKind) {
+		for _, path := range paths {
+			if kind := missed(s.tree.Stat(path)); kind != 0 {
+				s.notify(c, ztree.Event{Kind: kind, Path: path})
+			} else {
+				s.addWatch(c, watch{path: path, children: onChildren})
+			}
+		}
+	}
+	changedSince := func(exists bool, zxid int64, change ztree.EventKind) ztree.EventKind {
+		if !exists {
+			return ztree.Deleted
+		}
+		if zxid > seen {
+			return change
+		}
+		return 0
+	}
+	restore(data, false, func(stat ztree.Stat, exists bool) ztree.EventKind {
+		return changedSince(exists, stat.Mzxid, ztree.DataChanged)
+	})
+	restore(exist, false, func(_ ztree.Stat, exists bool) ztree.EventKind {
+		if exists {
+			return ztree.Created
+		}
+		return 0
+	})
+	restore(children, true, func(stat ztree.Stat, exists bool) ztree.EventKind {
+		return changedSince(exists, stat.Pzxid, ztree.ChildrenChanged)
+	})
+}
