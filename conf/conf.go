@@ -1,5 +1,5 @@
 // Package conf turns flags, the environment and a settings file into plain structs. A flag beats
-// MUSTER_<FLAG> in the environment, which beats the file. The sample files beside it list every setting.
+// MUSTER_<FLAG> in the environment, which beats the file. Sample files are beside it.
 package conf
 
 import (

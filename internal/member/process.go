@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -139,14 +138,14 @@ func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.outlook.Update(change)
-	outlook := p.outlook.Get()
+	outlook, isolated := p.outlook.Get(), p.isolated()
 	byToken := make(map[string]*pb.Order, len(orders))
 	for _, order := range orders {
 		byToken[order.GetToken()] = order
 	}
 	for token, a := range p.attempts {
 		order := byToken[token]
-		if order == nil && a.standing.Get().Phase == outlook.Phase && outlook.Stop() == nil {
+		if order == nil && a.standing.Get().Phase == outlook.Phase && outlook.Stop() == nil && !isolated {
 			continue
 		}
 		a.standing.Update(func(s *Standing) {
@@ -154,6 +153,10 @@ func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
 				s.obey(order)
 			}
 			s.follow(outlook, a.registration.Claim)
+			// An attempt without a grant does no work, so it may wait the isolation out.
+			if isolated && s.Grant != nil {
+				s.stopFor(ErrIsolated)
+			}
 		})
 	}
 	p.report.Ring()
@@ -169,84 +172,5 @@ func (o *Outlook) advance(phase *pb.Phase) {
 func (p *Process) lose(err error) {
 	if p.life.Err() == nil {
 		p.learn(func(o *Outlook) { o.Lost = cmp.Or(o.Lost, err) })
-	}
-}
-
-// followLeader keeps a link to whoever leads, and watches for a cancel, which needs no leader.
-func (p *Process) followLeader() error {
-	bell := notify.NewBell()
-	defer p.job.WatchLeader(bell.Ring)()
-	defer p.job.WatchCancel(bell.Ring)()
-	var epoch int64
-	unlink := func() {}
-	defer func() { unlink() }()
-	for {
-		leader, err := p.job.Leader(p.life)
-		if err != nil && !errors.Is(err, store.ErrDamaged) {
-			return err
-		}
-		if leader.GetEpoch() != epoch {
-			unlink()
-			if epoch = leader.GetEpoch(); leader != nil {
-				unlink = p.link(leader)
-			}
-		}
-		cancel, err := p.job.Cancelled(p.life)
-		if err != nil {
-			return err
-		}
-		if cancel != nil {
-			p.learn(func(o *Outlook) { o.Cancel = cancel })
-		}
-		if err := bell.Wait(p.life); err != nil {
-			return err
-		}
-	}
-}
-
-// followPhase reads the phase from ZooKeeper, but only while there is no link: a watch fired at
-// thousands of workers costs far more than a push.
-func (p *Process) followPhase() error {
-	bell := notify.NewBell()
-	defer p.job.WatchPhase(bell.Ring)()
-	for {
-		if _, err := p.outlook.Wait(p.life, func(o Outlook) bool { return !o.linked }); err != nil {
-			return err
-		}
-		phase, err := p.job.Phase(p.life)
-		if err != nil {
-			return err
-		}
-		p.learn(func(o *Outlook) { o.advance(phase) })
-		if err := bell.Wait(p.life); err != nil {
-			return err
-		}
-	}
-}
-
-func (p *Process) guardIsolation() {
-	for {
-		session := p.store.Keeper.Latest()
-		connected, changed := session.Connected()
-		limit := p.cfg.IsolationTimeout
-		if connected {
-			// A healthy session hears a ping's reply only every third of its timeout.
-			limit = max(limit, session.Timeout()/2)
-		}
-		wait := limit - session.Silence()
-		if wait <= 0 {
-			p.mu.Lock()
-			for _, a := range p.attempts {
-				a.stop(ErrIsolated)
-			}
-			p.mu.Unlock()
-			wait = limit
-		}
-		select {
-		case <-time.After(wait):
-		case <-changed:
-		case <-p.life.Done():
-			return
-		}
 	}
 }

@@ -2,8 +2,10 @@ package wrapper
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -27,6 +29,8 @@ type execution struct {
 	attempt *member.Attempt
 	command *proctree.Command
 	output  *output
+	// errorFile is where PyTorch records an uncaught exception.
+	errorFile string
 }
 
 // execute runs the command until the attempt's end is known. What is left of the command's tree is gone
@@ -46,7 +50,7 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 		}
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
-	x := &execution{slot: s, attempt: attempt}
+	x := &execution{slot: s, attempt: attempt, errorFile: filepath.Join(os.TempDir(), "muster-error-"+rand.Text()+".json")}
 	if err := x.start(placement, localEnv); err != nil {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
@@ -89,7 +93,7 @@ func (x *execution) start(placement *pb.Placement, localEnv []string) (err error
 	}
 	defer x.output.closeCommandEnds()
 	standing, _ := x.attempt.Standing()
-	own := variables(x.process.Def(), standing, placement, x.index, x.cfg.Procs)
+	own := append(variables(x.process.Def(), standing, placement, x.index, x.cfg.Procs), "TORCHELASTIC_ERROR_FILE="+x.errorFile)
 	x.releasePort()
 	x.command, err = x.nursery.Start(x.cfg.Command, environment(os.Environ(), slices.Concat(x.cfg.Env, own, localEnv)), [3]*os.File{stdin, x.output.stdout, x.output.stderr})
 	return err
@@ -184,6 +188,7 @@ func (x *execution) cleanUp() {
 	}
 	x.kill()
 	x.output.drain(x.hurrying)
+	_ = os.Remove(x.errorFile) // most commands write none
 }
 
 func isClosed(c <-chan struct{}) bool {

@@ -1,0 +1,119 @@
+// Package rig holds what tests and benchmarks share: real servers, real processes and a faulty network.
+package rig
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// Patience bounds every wait for something that must happen. It is no measure of speed.
+const Patience = 60 * time.Second
+
+var shared struct {
+	sync.Mutex
+	cleanups []func()
+}
+
+// Main runs a package's tests and then stops what they shared.
+func Main(m *testing.M) {
+	code := m.Run()
+	for _, cleanup := range shared.cleanups {
+		cleanup()
+	}
+	os.Exit(code)
+}
+
+func atExit(cleanup func()) {
+	shared.Lock()
+	defer shared.Unlock()
+	shared.cleanups = append(shared.cleanups, cleanup)
+}
+
+// Lack skips a test that needs something absent, or fails it in CI.
+func Lack(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("%s is required in CI", what)
+	}
+	t.Skipf("left out: %s is not installed", what)
+}
+
+// Program finds the first of names on PATH.
+func Program(t testing.TB, names ...string) string {
+	t.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	Lack(t, names[0])
+	return ""
+}
+
+// Context ends with the test, or when its patience has run out twice over.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually polls a condition that nothing announces.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// Must returns a value, or panics with its error. It is for steps that are not under test.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// OK fails the test on an error.
+func OK(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// FreeAddress returns a loopback address that stays free while its server restarts. The port is below the
+// kernel's own range, and a listener next to it tells other test processes that it is taken.
+func FreeAddress() string {
+	for {
+		port := 10000 + 2*rand.IntN(10000)
+		marker, err := new(net.ListenConfig).Listen(context.Background(), "tcp", fmt.Sprintf("127.0.0.1:%d", port+1))
+		if err != nil {
+			continue
+		}
+		atExit(func() { _ = marker.Close() })
+		address := fmt.Sprintf("127.0.0.1:%d", port)
+		if trial, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address); err == nil && trial.Close() == nil {
+			return address
+		}
+	}
+}
+
+// Quiet returns a logger that discards everything.
+func Quiet() *logrus.Logger {
+	log := logrus.New()
+	log.SetOutput(io.Discard)
+	log.SetLevel(logrus.PanicLevel)
+	return log
+}

@@ -1,0 +1,102 @@
+package test
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/rig"
+)
+
+func TestBadInputIsNamedAndDamagesNothing(t *testing.T) {
+	c := onEmbedded(t)
+	master, _ := c.running(2, "--on-failure=restart-all")
+	before := c.status()
+	for line, says := range map[string]string{
+		"master --job a/b -n 1":                     `contains '/'`,
+		"status --job ..":                           "start it with a letter",
+		"master --job other -n 0":                   `"0" is not a whole number from 1`,
+		"master --job other -n 100001":              "limit of 100000",
+		"master --job other":                        "--workers N",
+		"master -n 3":                               "workers 2, not 3",
+		"master --on-failure fail --max-restarts 0": "on-failure restart-all, not fail; max-restarts 3, not 0",
+		"master --on-failure explode":               "restart-worker",
+		"master --job other -n 1 --join-timeout 30": "30 has no unit; write it like 30s",
+		"master --job other -n 1 --listen 7070":     "bad --listen",
+		"master --job other -n 1 --tls-cert a.pem":  "give both",
+		"master --job other -n 1 --token abc":       "at least 16",
+		"master --job other -n 1 --zk-auth secret":  "user:password",
+		"master --job other -n 1 --zk-root /a//b":   "bad zk-root",
+		"master --job other -n 1 --zk a:b":          "not a port",
+		"worker":                                    "no command to run",
+		"worker --id -1 true":                       "whole number from 0",
+		"worker --procs 2000 true":                  "from 1 to 1024",
+		"events --type worker_fail":                 "did you mean worker_failed",
+		"events --after yesterday":                  "bad position",
+		"status demo":                               "name a job with --job",
+		"status --jsn":                              "unknown flag",
+		"stats":                                     "status",
+		"config shw":                                "unknown command",
+		"zk --listen 0.0.0.0:2181":                  "this machine only",
+		"master --job other -n 1 --listen " + strings.TrimPrefix(urlOf(c, master), "http://"): "address already in use",
+	} {
+		c.muster(strings.Fields(line)...).Expect(2, says)
+	}
+	for _, verb := range []string{"status", "events", "cancel", "rm", "url"} {
+		c.muster(verb, "--job", "other").Expect(5, "no job other")
+	}
+	equal(c, len(rig.Must(c.client.Jobs(c.ctx))), 1)
+	equal(c, c.status().Summary, before.Summary)
+}
+
+func TestAnUnreachableZooKeeper(t *testing.T) {
+	c := onEmbedded(t)
+	address := rig.FreeAddress()
+	c.env = append(c.env, "MUSTER_ZK="+address, "MUSTER_SESSION_TIMEOUT=500ms")
+	for _, verb := range [][]string{{"master", "-n", "1"}, {"worker", "true"}, {"status"}, {"events", "--follow"}, {"wait"}, {"jobs"}, {"run", "-n", "1", "true"}} {
+		c.muster(verb...).Expect(3, address, "connection refused", "maxClientCnxns")
+	}
+}
+
+func TestTheShapeOfJSON(t *testing.T) {
+	c := onEmbedded(t)
+	master := c.master("-n", "2", "--log-format=json")
+	c.worker(0)
+	c.await("worker_joined")
+	status := decode[map[string]any](c, c.muster("status", "--json").Expect(0).Out.String())
+	for key, want := range map[string]any{"job": "demo", "state": "forming", "size": 2.0, "seq": 3.0, "epoch": 1.0, "generation": 1.0, "restarts": 0.0, "missing": []any{1.0}} {
+		equal(c, status[key], want)
+	}
+	equal(c, slices.Contains(slices.Collect(maps.Keys(status)), "first_failure"), true)
+	equal(c, "http://"+status["leader"].(map[string]any)["address"].(string), urlOf(c, master))
+	workers := status["workers"].([]any)
+	for key, want := range map[string]any{"worker": 0.0, "rank": 0.0, "role": "default", "state": "running", "attempt": 1.0} {
+		equal(c, workers[0].(map[string]any)[key], want)
+	}
+	equal(c, workers[1].(map[string]any)["state"], "missing")
+	contains(c, c.muster("events", "--json", "--type", "Worker-Joined").Expect(0).Out.String(), `"worker":0,"attempt":1`)
+	equal(c, c.muster("events", "--after", "now").Expect(0).Out.String(), "")
+
+	master.Err.Await(c, "worker_joined.*\n")
+	for line := range strings.Lines(master.Err.String()) {
+		equal(c, decode[map[string]any](c, line)["level"], "info")
+	}
+}
+
+func TestControlCharactersDoNotReachATerminal(t *testing.T) {
+	c := onEmbedded(t)
+	master := c.master("-n", "2")
+	c.shell(`printf '\033]0;owned\007 \302\233 \177 \342\200\256' >&2; exit 1`, "--no-wait")
+	c.await("worker_failed")
+	c.muster("cancel", "--reason", "a\x1b[2Jb").Expect(0)
+	master.Expect(1)
+	for _, p := range []*rig.Process{master, c.muster("status"), c.muster("status", "--json"), c.muster("events"), c.muster("events", "--json"), c.muster("wait"), c.muster("jobs", "--json")} {
+		p.Exit()
+		said := p.Out.String() + p.Err.String()
+		if strings.ContainsAny(said, "\x1b\a\u009b\x7f\u202e") || !strings.Contains(said, "[2Jb") {
+			t.Errorf("%q printed %q", p.Args[1:], said)
+		}
+	}
+	contains(c, decodeLines(c, c.muster("events", "--json", "--type=worker_failed").Expect(0).Out.String())[0].StderrTail, "\x1b]0;owned\a \u009b \x7f \u202e")
+}
