@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/sirupsen/logrus"
 
@@ -116,21 +118,47 @@ func (c *Client) Await(ctx context.Context, id string) (*Job, error) {
 		return nil, err
 	}
 	bell := notify.NewBell()
-	defer c.conn.Watch(c.jobPath(id), bell.Ring)()
+	watched := []string{c.jobPath(id)}
+	for last := watched[0]; last != "/"; last = path.Dir(last) {
+		watched = append(watched, path.Dir(last))
+	}
+	for _, watch := range watched {
+		defer c.conn.Watch(watch, bell.Ring)()
+	}
 	for first := true; ; first = false {
 		j, err := c.Open(ctx, id)
 		if !errors.Is(err, job.ErrNotFound) {
 			return j, err
 		}
 		if first {
-			// A wrong password would otherwise look like a job that never comes.
-			if _, err := c.IDs(ctx); err != nil {
-				return nil, err
-			}
 			c.Log.Infof("waiting for job %s to be created", id)
+		}
+		if err := c.watchNearestParent(ctx, watched, bell); err != nil {
+			return nil, err
 		}
 		if err := bell.Wait(ctx); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// watchNearestParent keeps a wrong password from looking like a job that never comes. ZooKeeper does not
+// tell a watcher of a znode that it may not read, but does tell it of a change to a parent that it may.
+func (c *Client) watchNearestParent(ctx context.Context, lineage []string, bell notify.Bell) error {
+	for i := 1; i < len(lineage); i++ {
+		nodes, err := c.conn.List(ctx, lineage[i])
+		if err != nil {
+			return err
+		}
+		if slices.Contains(nodes[0].Children, path.Base(lineage[i-1])) {
+			bell.Ring() // it has just appeared
+		}
+		if !nodes[0].Missing() {
+			if !strings.HasPrefix(lineage[i], c.path) {
+				return nil // the parents of the root need not be readable
+			}
+			return nodes[0].Err
+		}
+	}
+	return nil
 }

@@ -57,6 +57,8 @@ const (
 type Event struct {
 	Kind EventKind
 	Path string
+	// ACL is the znode's. Only those who may read it are told.
+	ACL []ACL
 }
 
 // Outcome is what a transaction did.
@@ -113,7 +115,7 @@ func (x *txn) apply(op Op) (path string, code Code) {
 	case SetData:
 		return op.Path, x.update(op, PermWrite, func(node *Node) *int32 {
 			node.Data, node.Stat.Mzxid, node.Stat.Mtime = op.Data, x.Zxid, x.millis
-			x.Events = append(x.Events, Event{DataChanged, op.Path})
+			x.Events = append(x.Events, Event{DataChanged, op.Path, node.ACL})
 			return &node.Stat.Version
 		})
 	case SetACL:
@@ -176,7 +178,7 @@ func (x *txn) create(op Op) (string, Code) {
 	parent.Stat.Pzxid = x.Zxid
 	x.write(op.Path, node)
 	x.write(parentPath, parent)
-	x.Events = append(x.Events, Event{Created, op.Path}, Event{ChildrenChanged, parentPath})
+	x.Events = append(x.Events, Event{Created, op.Path, acl}, Event{ChildrenChanged, parentPath, parent.ACL})
 	return op.Path, OK
 }
 
@@ -201,13 +203,14 @@ func (x *txn) delete(op Op) Code {
 }
 
 func (x *txn) unlink(path string) {
+	acl := x.nodes[path].ACL
 	x.remember(path)
 	x.remove(path)
 	parentPath, _ := split(path)
 	parent := x.nodes[parentPath]
 	parent.Stat.Pzxid = x.Zxid
 	x.write(parentPath, parent)
-	x.Events = append(x.Events, Event{Deleted, path}, Event{ChildrenChanged, parentPath})
+	x.Events = append(x.Events, Event{Deleted, path, acl}, Event{ChildrenChanged, parentPath, parent.ACL})
 }
 
 // update applies a change that returns the version it is counted in.

@@ -46,6 +46,9 @@ func (s *Server) take(w watch) map[*conn]struct{} {
 }
 
 func (s *Server) notify(c *conn, event ztree.Event) {
+	if event.ACL != nil && !c.caller.May(event.ACL, ztree.PermRead) {
+		return
+	}
 	c.enqueue(s.tree.Zxid, encoder{}.int32(notificationXid).int64(-1).int32(0).int32(int32(event.Kind)).int32(stateConnected).string(event.Path))
 }
 

@@ -1,0 +1,31 @@
+version: "2"
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, gosec, misspell, nilerr, nolintlint, revive, unconvert, unparam]
+  settings:
+    errcheck:
+      exclude-functions: [(io.Closer).Close, (net.Conn).Close, (*os.File).Close, (*github.com/gorilla/websocket.Conn).Close, fmt.Fprint, fmt.Fprintln]
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+        - G115 # the wire formats fix the widths of integers
+        - G204 # running the user's command is the product
+        - G304 # so is reading the files that the user names
+        - G703
+        - G404 # jitter and buckets need no secure randomness
+    misspell:
+      locale: ""
+  exclusions:
+    generated: strict
+    rules:
+      # Tests ignore the errors of clean-ups and of the faults that they cause, and use throwaway secrets.
+      - { path: _test\.go, linters: [errcheck, gosec, bodyclose] }
+      - { path: _test\.go, text: context-as-argument }
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/muster/muster]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

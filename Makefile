@@ -1,0 +1,83 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+LDFLAGS := -s -w -X main.release=$(VERSION)
+# The race detector needs a C compiler.
+RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && echo -race)
+SEEDS ?= 100000
+FAULTS ?= 1000
+SOAK ?= 30m
+FUZZTIME ?= 30s
+BENCH ?= .
+
+# Tools are built at fixed versions into .tools, and stay out of go.mod.
+GOLANGCI := .tools/golangci-lint@v2.15.0/golangci-lint
+BUF := .tools/buf@v1.75.0/buf
+NFPM := .tools/nfpm@v2.48.0/nfpm
+PAGE := dashboard/page
+
+.PHONY: build test lint generate page check-generated bench sim mutants chaos soak fuzz dist clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
+
+test:
+	@scripts/test.sh $(RACE)
+
+lint: $(GOLANGCI) $(BUF) $(PAGE)/node_modules
+	go vet ./...
+	GOOS=darwin go build ./...
+	$(GOLANGCI) run
+	cd proto && ../$(BUF) lint
+	cd $(PAGE) && npm run --silent check
+
+generate: $(BUF) page
+	cd proto && ../$(BUF) generate
+	go mod tidy
+
+page: $(PAGE)/node_modules
+	cd $(PAGE) && npm run --silent build
+
+check-generated: generate
+	git diff --exit-code --stat -- go.mod go.sum internal/pb dashboard/static
+
+bench:
+	go test ./bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h
+
+sim:
+	go test ./jobmaster/internal/sim -run TestSeeds -v -timeout 4h -seeds $(SEEDS)
+
+mutants:
+	go test ./test/mutants -v -count 1 -timeout 30m -mutants
+
+chaos:
+	go test ./test/chaos -run 'TestChaos|TestAcrossHosts' -v -count 1 -timeout 4h -faults $(FAULTS)
+
+soak:
+	go test ./test/chaos -run TestSoak -v -count 1 -timeout 0 -soak $(SOAK)
+
+fuzz:
+	@for package in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname | sort -u); do \
+		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
+			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit 1; \
+		done; \
+	done
+
+dist: $(NFPM)
+	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' NFPM='$(CURDIR)/$(NFPM)' scripts/dist.sh
+
+clean:
+	rm -rf bin dist
+
+install = GOBIN='$(CURDIR)/$(@D)' go install $(1)@$(lastword $(subst @, ,$(@D)))
+
+$(GOLANGCI):
+	$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+
+$(BUF):
+	$(call install,github.com/bufbuild/buf/cmd/buf)
+
+$(NFPM):
+	$(call install,github.com/goreleaser/nfpm/v2/cmd/nfpm)
+
+$(PAGE)/node_modules: $(PAGE)/package-lock.json
+	cd $(PAGE) && npm ci --silent
+	touch $@

@@ -1,0 +1,182 @@
+// Package bench measures Muster beside a baseline in the same run. docs/performance.md has the figures.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// stage is real ZooKeeper with its default tick and a synced log.
+type stage struct {
+	*testing.B
+	zk     zkstate.Config
+	client *zkstate.Client
+}
+
+func newStage(b *testing.B) *stage {
+	server := rig.ZooKeeperConfig(b, b.TempDir(), "server.ZooKeeperServerMain", []string{"-Xmx2g"}, "tickTime=2000\nclientPortListenBacklog=4096\n")
+	server.Launch(b)
+	server.AwaitReady(b)
+	s := &stage{B: b, zk: zkstate.Config{Servers: server.Addr, Log: rig.Quiet()}}
+	s.client = rig.Must(zkstate.Dial(b.Context(), s.zk))
+	b.Cleanup(s.client.Close)
+	return s
+}
+
+func (s *stage) muster(id string, args ...string) *rig.Process {
+	return rig.Start(s, []string{"MUSTER_ZK=" + s.zk.Servers, "MUSTER_JOB=" + id, "MUSTER_LISTEN=127.0.0.1:0"}, append([]string{rig.Build(s, "cmd/muster")}, args...)...)
+}
+
+// subscriber notes when each event of a job reaches it.
+type subscriber struct {
+	b        *testing.B
+	arrivals notify.Value[[]arrival]
+}
+
+type arrival struct {
+	job.Event
+	at time.Time
+}
+
+func (s *stage) newJob() (string, *subscriber) {
+	id, sub := "bench-"+store.RandomHex(4), &subscriber{b: s.B}
+	go func() {
+		for event, err := range s.client.Events(s.Context(), id, job.Query{Follow: true}) {
+			if now := time.Now(); err == nil {
+				sub.arrivals.Update(func(all *[]arrival) { *all = append(*all, arrival{event, now}) })
+			}
+		}
+	}()
+	return id, sub
+}
+
+// nth waits for the nth event of a type, counted from 1.
+func (sub *subscriber) nth(n int, kind job.EventType) (found arrival) {
+	ctx, cancel := context.WithTimeout(sub.b.Context(), 5*rig.Patience)
+	defer cancel()
+	_, err := sub.arrivals.Wait(ctx, func(all []arrival) bool {
+		seen := 0
+		return slices.ContainsFunc(all, func(a arrival) bool {
+			if a.Type == kind {
+				seen, found = seen+1, a
+			}
+			return seen == n
+		})
+	})
+	rig.OK(sub.b, err)
+	return found
+}
+
+type samples []time.Duration
+
+func (s samples) at(quantile float64) time.Duration {
+	return slices.Sorted(slices.Values(s))[int(quantile*float64(len(s)-1)+0.5)]
+}
+
+func (s samples) String() string {
+	round := func(quantile float64) time.Duration { return s.at(quantile).Round(10 * time.Microsecond) }
+	return fmt.Sprintf("median %s (%s to %s, n=%d)", round(0.5), round(0), round(1), len(s))
+}
+
+// compare reports how many times faster Muster is at the median.
+func compare(b *testing.B, muster, baseline samples, target float64) {
+	ratio := float64(baseline.at(0.5)) / float64(muster.at(0.5))
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ratio, "times-faster")
+	b.Logf("muster %v; baseline %v; %.0f times faster, target %.0f: %s", muster, baseline, ratio, target, verdict(ratio >= target))
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
+}
+
+// settle lets a process come to rest before it is killed, and spreads the kills over the phases of the
+// client's pings and the server's ticks.
+func settle(i, of int, span time.Duration) { time.Sleep(200*time.Millisecond + span*time.Duration(i)/time.Duration(of)) }
+
+func (s *stage) killWrappers(n int, span time.Duration, cause job.Cause, masterArgs ...string) (took samples) {
+	for i := range n {
+		id, sub := s.newJob()
+		master := s.muster(id, append([]string{"master", "-n", "1"}, masterArgs...)...)
+		wrapper := s.muster(id, "worker", "--", "sleep", "600")
+		sub.nth(1, job.AllJoined)
+		settle(i, n, span)
+		killed := time.Now()
+		wrapper.Kill()
+		failure := sub.nth(1, job.WorkerFailed)
+		if failure.Cause != cause {
+			s.Fatalf("cause %s", failure.Cause)
+		}
+		took = append(took, failure.at.Sub(killed))
+		master.Kill()
+	}
+	return took
+}
+
+func BenchmarkKilledWrapperToEvent(b *testing.B) {
+	s := newStage(b)
+	baseline := s.killWrappers(5, 3*time.Second, job.CauseSessionExpired, "--fast-detection=false")
+	compare(b, s.killWrappers(100, 0, job.CauseProcessGone), baseline, 200)
+}
+
+func (s *stage) killLeaders(n int, span time.Duration, args ...string) (took samples) {
+	id, sub := s.newJob()
+	args = append([]string{"master", "-n", "100"}, args...)
+	leader := s.muster(id, args...)
+	for range 10 {
+		defer s.muster(id, "worker", "--procs", "10", "--", "sleep", "3600").Kill()
+	}
+	sub.nth(1, job.AllJoined)
+	for i := range n {
+		standby := s.muster(id, args...)
+		standby.Err.Await(s, "standing by")
+		settle(i, n, span)
+		killed := time.Now()
+		leader.Kill()
+		took = append(took, sub.nth(i+2, job.MasterElected).at.Sub(killed))
+		leader = standby
+	}
+	leader.Kill()
+	return took
+}
+
+func BenchmarkKilledLeaderToElection(b *testing.B) {
+	s := newStage(b)
+	baseline := s.killLeaders(5, 3*time.Second, "--fast-detection=false")
+	compare(b, s.killLeaders(30, 0), baseline, 20)
+}
+
+func BenchmarkRunStartsEightCommands(b *testing.B) {
+	start := func(n int, argv ...string) (took samples) {
+		for range n + 1 {
+			began := time.Now()
+			launcher := rig.Start(b, nil, append(argv, "/bin/echo", "started")...)
+			launcher.Out.Await(b, `(?s)`+strings.Repeat("started.*", 8))
+			took = append(took, time.Since(began))
+			launcher.Expect(0)
+		}
+		return took[1:] // the first warms the page cache
+	}
+	muster := start(30, rig.Build(b, "cmd/muster"), "run", "-n", "8", "--")
+	torchrun, err := exec.LookPath("torchrun")
+	if err != nil {
+		b.Skipf("muster %v; torchrun is not on PATH, so there is no baseline", muster)
+	}
+	compare(b, muster, start(5, torchrun, "--standalone", "--nproc-per-node", "8", "--no-python"), 20)
+}
