@@ -56,7 +56,10 @@ func (c *Core) form() {
 	first := c.workers[slices.IndexFunc(c.workers, func(w *pb.Worker) bool { return state.SeatOf(c.spec, c.phase, w) != state.Out })]
 	c.phase.State = string(job.Running)
 	c.phase.Formed = &pb.Formed{Generation: c.phase.GetGeneration(), MasterHost: first.GetClaim().GetAddress(), MasterPort: first.GetClaim().GetPort()}
-	c.head.Incident, c.stableSince, c.stopBy, c.lossNotices = nil, c.batch.now, time.Time{}, 0
+	if !c.restartAt().IsZero() { // a leave does not make a job unstable
+		c.stableSince = c.batch.now
+	}
+	c.head.Incident, c.stopBy, c.lossNotices = nil, time.Time{}, 0
 	c.emit(job.AllJoined, &pb.Event{Size: int64(c.seats[state.Ready] + c.seats[state.Done])})
 	c.orderPlacements(c.phase.GetGeneration())
 }

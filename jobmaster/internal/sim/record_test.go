@@ -1,0 +1,88 @@
+package sim
+
+import (
+	"path"
+	"reflect"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/promise"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+)
+
+// attempt is the truth about one registration.
+type attempt struct {
+	promise.Life
+	token   string
+	session *session
+	granted bool
+}
+
+func unmarshal[M proto.Message](op zksession.Op, m M) M {
+	if err := proto.Unmarshal(op.Data, m); err != nil {
+		panic(err)
+	}
+	return m
+}
+
+func (w *world) public(e *pb.Event) job.Event { return state.Event(w.def.GetId(), w.def.GetUid(), e) }
+
+// record reads the history off the transactions that ZooKeeper accepts, and trusts no actor's own account.
+func (w *world) record(ops []zksession.Op, writerEpoch int64) {
+	for _, op := range ops {
+		if op.Kind != zksession.Create && op.Kind != zksession.Set {
+			continue
+		}
+		switch name := path.Base(op.Path); {
+		case name == "epoch":
+			w.newestEpoch = unmarshal(op, &pb.Epoch{}).GetNumber()
+		case name == "head" && op.Kind == zksession.Set:
+			w.history.Writes = append(w.history.Writes, promise.Write{Epoch: writerEpoch, NewestEpoch: w.newestEpoch})
+			w.head = unmarshal(op, &pb.Head{})
+		case name == "grant":
+			if grant, a := unmarshal(op, &pb.Grant{}), w.attempts[path.Base(path.Dir(op.Path))]; grant.GetRefusal() == "" {
+				a.granted, a.Worker, a.Attempt = true, int(grant.GetWorker()), int(grant.GetAttempt())
+			} else {
+				w.count("refused claims")
+			}
+		case strings.Contains(op.Path, "/attempts/") && op.Kind == zksession.Set:
+			a := w.attempts[name]
+			if a.Stored, a.Ended = job.WorkerState(unmarshal(op, &pb.Record{}).GetResult().GetState()), true; a.Stored == job.StateFailed {
+				a.FailedBeforeEpoch = w.newestEpoch + 1
+			}
+		case strings.Contains(op.Path, "/log/"):
+			for _, stored := range unmarshal(op, &pb.EventPage{}).GetEvents() {
+				// A page is rewritten as it fills. An event that changes in that is a second one of its number.
+				if event, log := w.public(stored), w.history.Log; event.Seq > int64(len(log)) || !reflect.DeepEqual(event, log[event.Seq-1]) {
+					w.trace("stored %d %v", event.Seq, event)
+					w.history.Log = append(log, event)
+				}
+			}
+		}
+	}
+}
+
+func (w *world) hear(l *promise.Listener, e *pb.Event) {
+	l.Events, l.StoredSeq = append(l.Events, w.public(e)), append(l.StoredSeq, w.head.GetSeq())
+}
+
+// stateAt is what a snapshot after event seq must show.
+func (w *world) stateAt(seq int64) []job.Worker {
+	workers := make([]job.Worker, w.history.Size)
+	for i := range workers {
+		workers[i].State = job.StateMissing
+	}
+	for _, e := range w.history.Log[:seq] {
+		if e.Worker != nil && e.Type != job.RootCause {
+			workers[*e.Worker] = job.Worker{Attempt: e.Attempt, State: job.WorkerState(strings.TrimPrefix(string(e.Type), "worker_"))}
+			if e.Type == job.WorkerJoined || e.Type == job.WorkerRestarted {
+				workers[*e.Worker].State = job.StateRunning
+			}
+		}
+	}
+	return workers
+}

@@ -1,0 +1,145 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/job"
+)
+
+var (
+	seeds   = flag.Uint64("seeds", 400, "how many seeds to run")
+	oneSeed = flag.Uint64("seed", 0, "replay this seed alone, with a trace")
+)
+
+func simulate(seed uint64, trace func(string, ...any)) (w *world, err error) {
+	w = newWorld(seed, anySpec)
+	if trace != nil {
+		w.trace = trace
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	w.storm()
+	w.calm()
+	return w, w.verdict()
+}
+
+func TestSeeds(t *testing.T) {
+	if *oneSeed != 0 {
+		_, err := simulate(*oneSeed, t.Logf)
+		rig.OK(t, err)
+		return
+	}
+	const maxFailures = 10
+	var next, failures atomic.Uint64
+	var mu sync.Mutex
+	var all sync.WaitGroup
+	counts := map[string]int{}
+	for range runtime.GOMAXPROCS(0) {
+		all.Go(func() {
+			for seed := next.Add(1); seed <= *seeds && failures.Load() < maxFailures; seed = next.Add(1) {
+				w, err := simulate(seed, nil)
+				if err != nil {
+					failures.Add(1)
+					t.Errorf("replay with -run TestSeeds -v -seed %d\n%v", seed, err)
+				}
+				mu.Lock()
+				for what, n := range w.counts {
+					counts[what] += n
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	all.Wait()
+	t.Logf("%d seeds: %v", *seeds, counts)
+	for _, what := range []string{
+		"master crashes", "master freezes", "deposed masters", "expiries of live masters", "worker crashes", "expiries of live workers", "wrong verdicts",
+		"lost replies", "lost requests", "late commits", "lost watches", "duplicate claims", "refused claims", "trimmed readers",
+		"jobs completed", "jobs failed", "jobs cancelled",
+	} {
+		if counts[what] == 0 && !t.Failed() {
+			t.Errorf("the seeds had no %s", what)
+		}
+	}
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := uint64(1); seed <= 30; seed++ {
+		first, _ := simulate(seed, nil)
+		if second, _ := simulate(seed, nil); !reflect.DeepEqual(first.history, second.history) || first.reads != second.reads {
+			t.Fatalf("seed %d took two courses", seed)
+		}
+	}
+}
+
+func crowd(size int, metadata string) *world {
+	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: size} })
+	for range size {
+		p := w.addProcess(-1)
+		p.claim.Metadata, p.claim.NoWait, p.claim.Wrapped, p.linked, p.probed = map[string]string{"a": metadata}, false, true, true, true
+		p.register()
+	}
+	w.addMaster()
+	return w
+}
+
+// rest lets the latest master work until it has nothing to do.
+func (w *world) rest() {
+	m := w.masters[len(w.masters)-1]
+	for m.step(); m.term != nil && (m.woken || len(m.conn.pending) > 0 || m.term.Due().Equal(w.now)); {
+		m.step()
+	}
+}
+
+func TestTheLargestRecordsFitIntoTransactions(t *testing.T) {
+	const size = 600
+	w := crowd(size, strings.Repeat("x", job.MaxMetadataBytes-20))
+	w.rest()
+	for _, p := range w.processes {
+		w.attempts[p.registration.Token].Harmed = true
+		p.kill()
+	}
+	w.wakeMasters()
+	w.rest()
+	if got, want := len(w.history.Log), 2+size+1+size+1; got != want || len(w.violations) > 0 {
+		t.Fatalf("%d events, want %d; %v", got, want, w.violations)
+	}
+}
+
+func TestCostsDoNotGrowWithTheJob(t *testing.T) {
+	const size = 5000
+	w := crowd(size, "")
+	w.rest()
+	writes := len(w.history.Writes)
+	w.now = w.now.AddDate(0, 0, 1)
+	w.wakeMasters()
+	if w.rest(); len(w.history.Writes) != writes || w.head.GetPhase().GetState() != string(job.Running) {
+		t.Fatalf("an idle job wrote to ZooKeeper, or does not run: %v", w.head)
+	}
+
+	w.processes[size/2].end(job.StateCompleted, false)
+	w.reads = 0
+	if w.rest(); w.reads > 10 || len(w.history.Writes) != writes+1 {
+		t.Fatalf("one completion cost %d reads and %d commits", w.reads, len(w.history.Writes)-writes)
+	}
+
+	w.masters[0].exit()
+	w.addMaster()
+	w.reads = 0
+	if w.rest(); w.reads > size/10 || w.head.GetEpoch() != 2 {
+		t.Fatalf("a takeover cost %d reads", w.reads)
+	}
+}
