@@ -108,7 +108,9 @@ func verdict(met bool) string {
 
 // settle lets a process come to rest before it is killed, and spreads the kills over the phases of the
 // client's pings and the server's ticks.
-func settle(i, of int, span time.Duration) { time.Sleep(200*time.Millisecond + span*time.Duration(i)/time.Duration(of)) }
+func settle(i, of int, span time.Duration) {
+	time.Sleep(200*time.Millisecond + span*time.Duration(i)/time.Duration(of))
+}
 
 func (s *stage) killWrappers(n int, span time.Duration, cause job.Cause, masterArgs ...string) (took samples) {
 	for i := range n {

@@ -38,7 +38,8 @@ var ErrRefused = errors.New("link refused")
 type Conn struct {
 	ws *websocket.Conn
 	// patience is how long the other side may be silent, or leave a frame unread.
-	patience time.Duration
+	patience  time.Duration
+	readLimit int64
 }
 
 // Send writes one frame.
@@ -59,6 +60,9 @@ func (c *Conn) Receive(m proto.Message) error {
 		return err
 	}
 	_, frame, err := c.ws.ReadMessage()
+	if errors.Is(err, websocket.ErrReadLimit) {
+		return fmt.Errorf("a frame is past the limit of %d bytes", c.readLimit)
+	}
 	if err != nil {
 		return err
 	}
@@ -83,12 +87,12 @@ func (c *Conn) heard(string) error { return c.ws.SetReadDeadline(time.Now().Add(
 
 func newConn(ws *websocket.Conn) *Conn {
 	ws.SetReadLimit(maxHandshakeBytes)
-	return &Conn{ws: ws, patience: handshakeTimeout}
+	return &Conn{ws: ws, patience: handshakeTimeout, readLimit: maxHandshakeBytes}
 }
 
 // established switches from the limits of the handshake to those of an open link.
 func (c *Conn) established(patience time.Duration, readLimit int64) {
-	c.patience = min(max(patience, minPatience), maxPatience)
+	c.patience, c.readLimit = min(max(patience, minPatience), maxPatience), readLimit
 	c.ws.SetReadLimit(readLimit)
 	pong := c.ws.PingHandler()
 	c.ws.SetPongHandler(c.heard)

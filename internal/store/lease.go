@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +68,7 @@ func (l *Lease) Load(ctx context.Context) (stored state.Stored, err error) {
 	seq := stored.Head.GetSeq()
 	for event, err := range l.job.Range(ctx, seq-seq%state.EventsPerPage, seq) {
 		if err != nil {
-			return stored, err
+			return stored, cmp.Or(l.Held(ctx), err) // a successor may have trimmed the page
 		}
 		l.tail = append(l.tail, event)
 	}

@@ -76,6 +76,33 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+func TestADeposedMasterWhoseLogIsTrimmedStandsBy(t *testing.T) {
+	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: 100, EventRetention: 8} })
+	w.addMaster()
+	w.rest()
+	old := w.masters[0]
+	old.conn.reconnect()
+	// It stands still in its load, after the head and before the log, while a successor does the job.
+	requests := 0
+	old.conn.before = func() {
+		if requests++; requests == 5 {
+			old.conn.epoch, old.gone = 1, true
+			w.addMaster()
+			for w.masters[1].term == nil {
+				w.masters[1].step()
+			}
+			old.gone = false
+			for range 100 {
+				w.addProcess(-1).register()
+			}
+			w.rest()
+		}
+	}
+	if old.step(); len(w.violations) > 0 || w.counts["deposed masters"] != 1 {
+		t.Fatal(w.violations, w.counts)
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := uint64(1); seed <= 30; seed++ {
 		first, _ := simulate(seed, nil)

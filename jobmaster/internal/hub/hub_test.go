@@ -1,0 +1,93 @@
+package hub
+
+import (
+	"context"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/jobmaster/internal/core"
+	"github.com/muster/muster/jobmaster/internal/term"
+)
+
+func serve(t *testing.T, awaitDeath AwaitDeath) (*Hub, notify.Bell, func(process string, after int64) *link.Conn) {
+	def, bell := &pb.Job{Secret: []byte("s")}, notify.NewBell()
+	h := New(def, awaitDeath, bell.Ring)
+	server := httptest.NewServer(h)
+	t.Cleanup(func() { h.Close(); server.Close() })
+	return h, bell, func(process string, after int64) *link.Conn {
+		conn := rig.Must(link.Dial(t.Context(), def, &pb.Leader{Address: server.Listener.Addr().String()}, &pb.Process{Token: process, SessionTimeoutNanos: int64(time.Hour)}, after, nil))
+		t.Cleanup(conn.Close)
+		return conn
+	}
+}
+
+func receive(t *testing.T, conn *link.Conn) *pb.Update {
+	update := &pb.Update{}
+	rig.OK(t, conn.Receive(update))
+	return update
+}
+
+func TestAStalledLinkDelaysNobodyAndLinksResume(t *testing.T) {
+	h, _, dial := serve(t, nil)
+	stalled, eager := dial("stalled", 0), dial("eager", 0)
+	// Far more than the stalled link's socket can hold.
+	const last = 8000
+	for seq := int64(1); seq <= last; seq++ {
+		h.Tell(term.News{Phase: &pb.Phase{Revision: seq, NoticeSeq: seq}, NoticesAfter: seq - 1, Events: []*pb.Event{{Seq: seq, Notice: true, StderrTail: strings.Repeat("x", 4000)}}})
+		if update := receive(t, eager); len(update.GetNotices()) != 1 || update.GetNotices()[0].GetSeq() != seq {
+			t.Fatalf("at %d: %v", seq, update.GetPhase())
+		}
+	}
+	var position int64
+	gaps := 0
+	for position < last {
+		update := receive(t, stalled)
+		if update.GetNoticesAfter() != position {
+			gaps++
+		}
+		if position = update.GetPhase().GetNoticeSeq(); int64(len(update.GetNotices())) != position-update.GetNoticesAfter() {
+			t.Fatal("an update hides a gap")
+		}
+	}
+	if gaps == 0 {
+		t.Fatal("everything was kept for the stalled link")
+	}
+	if update := receive(t, dial("eager", last-3)); update.GetNoticesAfter() != last-3 || len(update.GetNotices()) != 3 {
+		t.Fatalf("resumed after %d", update.GetNoticesAfter())
+	}
+}
+
+func TestADeathNeedsBothSignsAndAProcessSpeaksOnlyForItself(t *testing.T) {
+	refused := make(chan bool)
+	h, bell, dial := serve(t, func(ctx context.Context, _ *pb.Process) bool { return <-refused })
+	h.Tell(term.News{
+		Phase: &pb.Phase{Revision: 1}, Orders: []core.Order{{Process: "p", Order: &pb.Order{Token: "a"}}},
+		Joined: []*pb.Worker{{Token: "a"}},
+	})
+	conn, stranger := dial("p", 0), dial("q", 0)
+	if len(receive(t, conn).GetOrders()) != 1 || len(receive(t, stranger).GetOrders()) != 0 {
+		t.Fatal("an order went astray")
+	}
+	refused <- true
+	h.probes.Wait()
+	rig.OK(t, stranger.Send(&pb.Report{Statuses: []*pb.Status{{Token: "a", RollCall: 1}}}))
+	rig.OK(t, bell.Wait(rig.Context(t)))
+	if reports := h.Reports(false); len(reports) != 0 {
+		t.Fatal(reports)
+	}
+	conn.Close()
+	rig.OK(t, bell.Wait(rig.Context(t)))
+	if reports := h.Reports(false); len(reports) != 1 || !reports[0].Gone {
+		t.Fatal(reports)
+	}
+	h.Tell(term.News{Phase: &pb.Phase{Revision: 1}, Over: []string{"a"}})
+	if reports := h.Reports(true); len(reports) != 0 {
+		t.Fatal(reports)
+	}
+}

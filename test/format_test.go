@@ -1,0 +1,146 @@
+package test
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/zkstate"
+)
+
+var writeFixture = flag.Bool("write-fixture", false, "record the fixture of the current stored format, which must not exist yet")
+
+type dumpedNode struct {
+	Path string
+	Data []byte
+}
+
+// The fixture is a job whose every process was killed in mid-incident, with work that no master has seen.
+func TestWriteFixture(t *testing.T) {
+	if !*writeFixture {
+		t.Skip("needs -write-fixture")
+	}
+	dir := fmt.Sprint("testdata/format", state.Format)
+	rig.OK(t, os.Mkdir(dir, 0o755))
+	server := rig.NewServer(t, rig.Embedded)
+	c := newClusterWith(t, zkstate.Config{Servers: server.Addr, Root: "/muster"})
+	c.env = append(c.env, "MUSTER_SESSION_TIMEOUT=2s", "MUSTER_METADATA=rack=r1")
+	master, _ := c.running(3, "--max-restarts=9", "--max-worker-restarts=8")
+	c.fail(1, 1)
+	c.up(1, 2)
+	master.Kill()
+	c.complete(0, 1)
+	c.wrappers[0].Expect(0)
+	c.fail(2, 1)
+	c.awaitRecords(4)
+	c.wrappers[1].Kill()
+	c.wrappers[2].Kill()
+
+	session, _ := c.raw()
+	var dump []dumpedNode
+	for _, path := range c.walk(session, "/muster") {
+		if node := rig.Must(session.Get(c.ctx, path))[0]; node.Owner == 0 {
+			dump = append(dump, dumpedNode{path, node.Data})
+		}
+	}
+	status := c.status()
+	status.Leader = nil
+	for name, value := range map[string]any{"znodes.json": dump, "status.json": status, "events.json": c.history()} {
+		rig.OK(t, os.WriteFile(filepath.Join(dir, name), rig.Must(json.MarshalIndent(value, "", " ")), 0o644))
+	}
+	server.Kill()
+	file := rig.Must(os.Create(dir + "/muster.db.gz"))
+	defer file.Close()
+	packer := gzip.NewWriter(file)
+	rig.Must(packer.Write(rig.Must(os.ReadFile(server.DataDir + "/muster.db"))))
+	rig.OK(t, packer.Close())
+}
+
+// covers reports whether got has everything that want has. Later versions may add fields.
+func covers(got, want any) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		object, _ := got.(map[string]any)
+		for key := range want {
+			if want[key] != nil && !covers(object[key], want[key]) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		list, _ := got.([]any)
+		for i := range want {
+			if len(list) != len(want) || !covers(list[i], want[i]) {
+				return false
+			}
+		}
+		return true
+	}
+	return reflect.DeepEqual(got, want)
+}
+
+func (c *cluster) resumeFixture(dir string) {
+	for name, got := range map[string]any{"status.json": c.status(), "events.json": c.history()} {
+		if !covers(decode[any](c, string(rig.Must(json.Marshal(got)))), decode[any](c, string(rig.Must(os.ReadFile(filepath.Join(dir, name)))))) {
+			c.Fatalf("%s now reads as %+v", name, got)
+		}
+	}
+	master := c.master("-n", "3", "--max-restarts=9", "--max-worker-restarts=8")
+	c.await("worker_completed 0/1")
+	equal(c, c.await("worker_failed 2/1 exit").StderrTail, "boom\n")
+	c.await("worker_failed 1/2")
+	c.shell("true", "--procs=2", "--id=1").Expect(0)
+	master.Expect(0)
+	c.history()
+}
+
+func TestEveryStoredFormatOpensWhole(t *testing.T) {
+	t.Parallel()
+	for format := 1; format <= state.Format; format++ {
+		dir := fmt.Sprint("testdata/format", format)
+		t.Run(dir+"/znodes", func(t *testing.T) {
+			onBoth(t, func(c *cluster) {
+				session := rig.Session(c, rig.SessionConfig(c.zk.Servers, rig.Patience))
+				for _, node := range decode[[]dumpedNode](c, string(rig.Must(os.ReadFile(dir+"/znodes.json")))) {
+					rig.OK(c, session.Multi(c.ctx, zksession.Op{Kind: zksession.Create, Path: c.zk.Root + strings.TrimPrefix(node.Path, "/muster"), Data: node.Data}))
+				}
+				c.resumeFixture(dir)
+			})
+		})
+		t.Run(dir+"/folder", func(t *testing.T) {
+			t.Parallel()
+			folder, address, packed := t.TempDir(), rig.FreeAddress(), rig.Must(os.Open(dir+"/muster.db.gz"))
+			defer packed.Close()
+			rig.OK(t, os.WriteFile(folder+"/muster.db", rig.Must(io.ReadAll(rig.Must(gzip.NewReader(packed)))), 0o600))
+			rig.Start(t, nil, rig.Build(t, "cmd/muster"), "zk", "--listen", address, "--data-dir", folder).Err.Await(t, "listening")
+			newClusterWith(t, zkstate.Config{Servers: address, Root: "/muster"}).resumeFixture(dir)
+		})
+	}
+}
+
+func TestAWorkerInPythonNeedsOnlyTheProtocol(t *testing.T) {
+	onBoth(t, func(c *cluster) {
+		if exec.Command("/usr/bin/python3", "-c", "import kazoo, google.protobuf").Run() != nil {
+			rig.Lack(c, "kazoo with protobuf")
+		}
+		generated := c.TempDir()
+		rig.Start(c, nil, rig.Program(c, "protoc"), "-I", "../proto", "--python_out", generated, "../proto/muster/v1/store.proto").Expect(0)
+		python := rig.Start(c, []string{"PYTHONPATH=" + generated}, "/usr/bin/python3", "../examples/python/worker.py", c.zk.Servers, c.zk.Root, "demo")
+		master := c.master("-n", "2")
+		c.shell("true", "--id=1")
+		equal(c, python.Expect(0).Out.String(), "rank 0 of 2, attempt 1\n")
+		master.Expect(0)
+		equal(c, c.status().Workers[0].Metadata["language"], "python")
+	})
+}

@@ -1,0 +1,87 @@
+// Package mutants shows that each promise's checker can fail: it plants the bug that the checker exists
+// for in the product's source, by a build overlay, and expects that checker to name it.
+package mutants
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/promise"
+	"github.com/muster/muster/internal/rig"
+)
+
+var enabled = flag.Bool("mutants", false, "build and run the mutants")
+
+const (
+	simulation = "./jobmaster/internal/sim -run TestSeeds -seeds 3000"
+	processes  = "./test/chaos -run TestChaos -faults 40 -only killCommand"
+)
+
+// mutant replaces each text at an even place of edits by the one that follows it.
+type mutant struct {
+	checker, bug, file, run string
+	edits                   []string
+}
+
+var mutants = []mutant{
+	{"StoredBeforeTold", "publish before commit", "jobmaster/internal/term/term.go", simulation,
+		[]string{"	if out.Commit != nil {\n", "	if out.Commit != nil {\n		t.audience.Tell(News{Events: out.Commit.Events})\n"}},
+	{"OneHistory", "resume silently at the nearest event", "internal/store/log.go", simulation,
+		[]string{"seq == after+int64(len(events))+1 &&", "seq > after &&"}},
+	{"OneLeader", "no epoch check", "internal/store/lease.go", simulation,
+		[]string{"Version: l.version}", "Version: zksession.AnyVersion}"}},
+	{"NothingIsMissed", "skip ended records on load", "jobmaster/internal/core/core.go", simulation,
+		[]string{"		c.endings[attempt.Token] = endingOf(attempt)\n", "		if !c.fresh {\n			c.endings[attempt.Token] = endingOf(attempt)\n		}\n"}},
+	{"OneEnding", "a verdict leaves the liveness node", "internal/store/lease.go", simulation,
+		[]string{"range c.Fenced {", "range c.Fenced[:0] {"}},
+	{"NoFalseAlarm", "list liveness nodes before records", "internal/store/cache.go", simulation,
+		[]string{"	records, err := c.list(ctx, recordsDir, withRecords)\n", "	alive, _ := c.list(ctx, aliveDir, numbers)\n	records, err := c.list(ctx, recordsDir, withRecords)\n",
+			"	alive, err := c.list(ctx, aliveDir, numbers)\n", "	if len(alive) != len(numbers) {\n		return nil\n	}\n"}},
+	{"TrueAllJoined", "a failed worker still counts", "internal/state/seat.go", simulation,
+		[]string{"		if ignoring {\n			return Out\n		}\n", "		return Done\n"}},
+	{"NoOrphans", "the guardian adopts nobody", "internal/proctree/os_linux.go", processes,
+		[]string{"PR_SET_CHILD_SUBREAPER, 1,", "PR_SET_CHILD_SUBREAPER, 0,"}},
+}
+
+func TestEachCheckerCatchesItsBug(t *testing.T) {
+	for _, checker := range promise.Checkers() {
+		if !slices.ContainsFunc(mutants, func(m mutant) bool { return m.checker == checker.Name }) {
+			t.Errorf("%s has no mutant", checker.Name)
+		}
+	}
+	root := rig.Must(filepath.Abs("../.."))
+	for _, m := range mutants {
+		t.Run(m.checker+"/"+m.bug, func(t *testing.T) {
+			source := string(rig.Must(os.ReadFile(filepath.Join(root, m.file))))
+			for edit := range slices.Chunk(m.edits, 2) {
+				if strings.Count(source, edit[0]) != 1 {
+					t.Fatalf("%s no longer has exactly one %q; update the mutant", m.file, edit[0])
+				}
+			}
+			if !*enabled {
+				return
+			}
+			source = strings.NewReplacer(m.edits...).Replace(source)
+			mutated, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
+			rig.OK(t, os.WriteFile(mutated, []byte(source), 0o600))
+			rig.OK(t, os.WriteFile(overlay, rig.Must(json.Marshal(map[string]any{"Replace": map[string]string{filepath.Join(root, m.file): mutated}})), 0o600))
+
+			// As a variable, the overlay also reaches the binaries that the test builds.
+			command := exec.CommandContext(t.Context(), "go", append([]string{"test", "-count=1", "-vet=off"}, strings.Fields(m.run)...)...)
+			command.Dir, command.Env = root, append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay)
+			output, _ := command.CombinedOutput()
+			_, finding, caught := strings.Cut(string(output), m.checker+" violated: ")
+			if !caught {
+				t.Fatalf("the mutant survived its checker:\n%.3000s", output)
+			}
+			finding, _, _ = strings.Cut(finding, "\n")
+			t.Log(finding)
+		})
+	}
+}
