@@ -25,7 +25,8 @@ func request(t testing.TB, method, url string, headers ...string) (*http.Respons
 	}
 	response := rig.Must(http.DefaultTransport.RoundTrip(r))
 	defer response.Body.Close()
-	return response, string(rig.Must(io.ReadAll(response.Body)))
+	body, _ := io.ReadAll(response.Body) // a server that refuses an oversized request resets the connection
+	return response, string(body)
 }
 
 func get(t testing.TB, url string, status int, headers ...string) string {
