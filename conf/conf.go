@@ -46,9 +46,9 @@ type Settings struct {
 	HookRetries               int
 	HookTimeout               time.Duration
 
-	JSON, Force         bool
+	JSON, Force, Watch  bool
 	Timeout             time.Duration
-	Reason              string
+	Reason, Text        string
 	LogLevel, LogFormat string
 
 	// Origins says where each value came from.

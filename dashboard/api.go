@@ -10,14 +10,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/explain"
 	"github.com/muster/muster/internal/query"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
 )
 
 const (
-	readTimeout  = 10 * time.Second
-	readyTimeout = 2 * time.Second
+	readTimeout   = 10 * time.Second
+	exportTimeout = time.Minute
+	readyTimeout  = 2 * time.Second
 	// maxReads bounds the memory of snapshots being built. Further requests wait their turn.
 	maxReads      = 16
 	eventsPerPage = 1000
@@ -27,6 +29,7 @@ type api struct {
 	source       Source
 	only         string
 	reads, feeds chan struct{}
+	rooms        *rooms
 }
 
 // read runs one bounded read of the source.
@@ -73,6 +76,10 @@ func (a *api) status(ctx context.Context, r *http.Request) (any, error) {
 	return a.source.Snapshot(ctx, r.PathValue("id"))
 }
 
+func (a *api) why(ctx context.Context, r *http.Request) (any, error) {
+	return explain.Job(ctx, a.source, r.PathValue("id"))
+}
+
 func (a *api) cancel(ctx context.Context, r *http.Request) (any, error) {
 	if err := a.source.Cancel(ctx, r.PathValue("id"), "cancelled over HTTP"); err != nil {
 		return nil, err
@@ -104,6 +111,28 @@ func (a *api) eventPage(ctx context.Context, r *http.Request) (any, error) {
 		page.Events = append(page.Events, event)
 	}
 	return page, nil
+}
+
+// export streams all events as JSON Lines. A failure halfway aborts the response, so that no client takes
+// a part for the whole.
+func (a *api) export(w http.ResponseWriter, r *http.Request) {
+	var q job.Query
+	if err := a.read(r, func(ctx context.Context) (err error) { q, err = a.pinnedQuery(ctx, r); return err }); err != nil {
+		fail(w, r, err)
+		return
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	w.Header().Set("Content-Disposition", `attachment; filename="`+r.PathValue("id")+`-events.jsonl"`)
+	ctx, cancel := context.WithTimeout(r.Context(), exportTimeout)
+	defer cancel()
+	for event, err := range a.source.Events(ctx, r.PathValue("id"), q) {
+		if err == nil {
+			_, err = w.Write(append(encode(event), '\n'))
+		}
+		if err != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
 }
 
 // ready needs no token, so it says nothing about any job.
@@ -143,14 +172,15 @@ func refuse(w http.ResponseWriter, r *http.Request, status int, message string) 
 // An error in writing a response means that the client has gone.
 
 func writeJSON(w http.ResponseWriter, status int, body any) {
-	document, err := json.Marshal(body)
-	if err != nil {
-		plain(w, http.StatusInternalServerError, err.Error())
-		return
-	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = io.WriteString(w, text.JSON(string(document))+"\n")
+	_, _ = w.Write(append(encode(body), '\n'))
+}
+
+// encode cannot fail: everything that is served is plain data.
+func encode(value any) []byte {
+	document, _ := json.Marshal(value)
+	return []byte(text.JSON(string(document)))
 }
 
 func plain(w http.ResponseWriter, status int, message string) {

@@ -21,6 +21,8 @@ type Source interface {
 	Summary(ctx context.Context, id string) (job.Summary, error)
 	Snapshot(ctx context.Context, id string) (job.Snapshot, error)
 	Events(ctx context.Context, id string, q job.Query) iter.Seq2[job.Event, error]
+	Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, error]
+	Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error]
 	Cancel(ctx context.Context, id, reason string) error
 }
 
@@ -36,18 +38,33 @@ type Options struct {
 
 // Handler serves the dashboard.
 func Handler(source Source, options Options) http.Handler {
-	a := &api{source: source, only: options.Job, reads: make(chan struct{}, maxReads), feeds: make(chan struct{}, maxFeeds)}
+	a := &api{source: source, only: options.Job, reads: make(chan struct{}, maxReads), feeds: make(chan struct{}, maxFeeds), rooms: &rooms{source: source}}
 	g := newGuard(options)
 	page, _ := fs.Sub(static, "static") // the name is a constant
 
 	mux := http.NewServeMux()
+	for pattern, handler := range a.routes(g) {
+		mux.Handle(pattern, handler)
+	}
 	mux.Handle("GET /", g.reading(http.FileServerFS(page)))
-	mux.Handle("GET /api/v1/jobs", g.reading(a.json(a.jobs)))
-	mux.Handle("GET /api/v1/jobs/{id}", g.reading(a.json(a.status)))
-	mux.Handle("GET /api/v1/jobs/{id}/events", g.reading(http.HandlerFunc(a.events)))
-	mux.Handle("POST /api/v1/jobs/{id}/cancel", g.acting(a.json(a.cancel)))
-	mux.Handle("GET /metrics", g.reading(http.HandlerFunc(a.metrics)))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { plain(w, http.StatusOK, "ok") })
-	mux.HandleFunc("GET /readyz", a.ready)
 	return withSafetyHeaders(mux)
+}
+
+// routes are those of static/openapi.yaml, which a test holds them to.
+func (a *api) routes(g guard) map[string]http.Handler {
+	return map[string]http.Handler{
+		"GET /api/v1/access":                         g.reading(http.HandlerFunc(g.access)),
+		"GET /api/v1/jobs":                           g.reading(a.json(a.jobs)),
+		"GET /api/v1/jobs/{id}":                      g.reading(a.json(a.status)),
+		"GET /api/v1/jobs/{id}/why":                  g.reading(a.json(a.why)),
+		"GET /api/v1/jobs/{id}/events":               g.reading(a.upgradable(a.json(a.eventPage), a.eventFeed)),
+		"GET /api/v1/jobs/{id}/events.jsonl":         g.reading(http.HandlerFunc(a.export)),
+		"GET /api/v1/jobs/{id}/live":                 g.reading(a.upgradable(a.json(onlyWebSocket), a.live)),
+		"GET /api/v1/jobs/{id}/workers/{worker}":     g.reading(a.json(a.worker)),
+		"GET /api/v1/jobs/{id}/workers/{worker}/log": g.reading(a.upgradable(a.log, a.activityFeed)),
+		"POST /api/v1/jobs/{id}/cancel":              g.acting(a.json(a.cancel)),
+		"GET /metrics":                               g.reading(http.HandlerFunc(a.metrics)),
+		"GET /healthz":                               http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { plain(w, http.StatusOK, "ok") }),
+		"GET /readyz":                                http.HandlerFunc(a.ready),
+	}
 }

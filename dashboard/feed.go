@@ -2,13 +2,13 @@ package dashboard
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
 )
@@ -20,33 +20,88 @@ const (
 	maxCloseBytes = 120
 )
 
-func (a *api) events(w http.ResponseWriter, r *http.Request) {
-	if !websocket.IsWebSocketUpgrade(r) {
-		a.json(a.eventPage)(w, r)
-		return
+// viewer is the client of a WebSocket, which only listens.
+type viewer struct{ ws *websocket.Conn }
+
+func (v viewer) send(message *websocket.PreparedMessage) error {
+	if err := v.ws.SetWriteDeadline(time.Now().Add(feedPatience)); err != nil {
+		return err
 	}
-	select {
-	case a.feeds <- struct{}{}:
-		defer func() { <-a.feeds }()
-	default:
-		refuse(w, r, http.StatusServiceUnavailable, fmt.Sprintf("the limit of %d open event feeds is reached", maxFeeds))
-		return
-	}
-	var q job.Query
-	if err := a.read(r, func(ctx context.Context) (err error) { q, err = a.pinnedQuery(ctx, r); return err }); err != nil {
-		fail(w, r, err)
-		return
-	}
-	ws, err := (&websocket.Upgrader{HandshakeTimeout: readTimeout}).Upgrade(w, r, nil)
-	if err != nil {
-		return // Upgrade has answered
-	}
-	defer ws.Close()
-	a.feed(r.Context(), ws, r.PathValue("id"), q)
+	return v.ws.WritePreparedMessage(message)
 }
 
-// pinnedQuery fixes the job and the position before the upgrade. So a bad one gets an HTTP status, and
-// "now" means no later than the moment at which the client sees the socket open.
+func prepare(value any) *websocket.PreparedMessage {
+	message, _ := websocket.NewPreparedMessage(websocket.TextMessage, encode(value)) // it only writes to memory
+	return message
+}
+
+// feed checks a request while an HTTP status can still refuse it, and returns what serves the socket.
+type feed func(context.Context, *http.Request) (serve func(context.Context, viewer) error, err error)
+
+// upgradable serves a route as a feed if the client asks for a WebSocket. The socket closes normally when
+// the feed has no more, and otherwise with the reason.
+func (a *api) upgradable(ordinary http.HandlerFunc, open feed) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !websocket.IsWebSocketUpgrade(r) {
+			ordinary(w, r)
+			return
+		}
+		select {
+		case a.feeds <- struct{}{}:
+			defer func() { <-a.feeds }()
+		default:
+			refuse(w, r, http.StatusServiceUnavailable, fmt.Sprintf("the limit of %d open feeds is reached", maxFeeds))
+			return
+		}
+		var serve func(context.Context, viewer) error
+		if err := a.read(r, func(ctx context.Context) (err error) { serve, err = open(ctx, r); return err }); err != nil {
+			fail(w, r, err)
+			return
+		}
+		ws, err := (&websocket.Upgrader{HandshakeTimeout: readTimeout}).Upgrade(w, r, nil)
+		if err != nil {
+			return // Upgrade has answered
+		}
+		defer ws.Close()
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		ws.SetReadLimit(maxCloseBytes * 4)
+		go func() {
+			defer cancel()
+			for err := error(nil); err == nil; {
+				_, _, err = ws.ReadMessage()
+			}
+		}()
+		code, reason := websocket.CloseNormalClosure, ""
+		if err := serve(ctx, viewer{ws}); err != nil {
+			code, reason = websocket.CloseTryAgainLater, text.Head(err.Error(), maxCloseBytes)
+		}
+		_ = ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(time.Second))
+	}
+}
+
+func onlyWebSocket(context.Context, *http.Request) (any, error) {
+	return nil, fault.New(job.ErrInvalid, "this route is a WebSocket")
+}
+
+func (a *api) eventFeed(ctx context.Context, r *http.Request) (func(context.Context, viewer) error, error) {
+	q, err := a.pinnedQuery(ctx, r)
+	q.Follow = true
+	return func(ctx context.Context, v viewer) error {
+		for event, err := range a.source.Events(ctx, r.PathValue("id"), q) {
+			if err == nil {
+				err = v.send(prepare(event))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}, err
+}
+
+// pinnedQuery fixes the job and the position before the response starts. So a bad one gets an HTTP status,
+// and "now" means no later than the moment at which the client sees the socket open.
 func (a *api) pinnedQuery(ctx context.Context, r *http.Request) (job.Query, error) {
 	q, err := queryOf(r)
 	if err != nil {
@@ -66,36 +121,5 @@ func (a *api) pinnedQuery(ctx context.Context, r *http.Request) (job.Query, erro
 	if q.UID == "" {
 		q.UID = summary.UID
 	}
-	q.Follow = true
 	return q, err
-}
-
-// feed sends one event per text message, and closes normally when the job has ended.
-func (a *api) feed(ctx context.Context, ws *websocket.Conn, id string, q job.Query) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	ws.SetReadLimit(maxCloseBytes * 4)
-	go func() {
-		defer cancel()
-		for {
-			if _, _, err := ws.ReadMessage(); err != nil {
-				return
-			}
-		}
-	}()
-	code, reason := websocket.CloseNormalClosure, "the job has ended"
-	for event, err := range a.source.Events(ctx, id, q) {
-		var message []byte
-		if err == nil {
-			message, err = json.Marshal(event)
-		}
-		if err != nil {
-			code, reason = websocket.CloseTryAgainLater, text.Head(err.Error(), maxCloseBytes)
-			break
-		}
-		if ws.SetWriteDeadline(time.Now().Add(feedPatience)) != nil || ws.WriteMessage(websocket.TextMessage, []byte(text.JSON(string(message)))) != nil {
-			return
-		}
-	}
-	_ = ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(time.Second))
 }

@@ -49,6 +49,11 @@ func (g guard) check(next http.Handler, freeOnLoopback bool) http.Handler {
 	})
 }
 
+// access tells the page what it may do. It echoes a valid token, which the page takes along to a standby.
+func (g guard) access(w http.ResponseWriter, r *http.Request) {
+	writeJSON(w, http.StatusOK, map[string]string{"token": g.presented(r), "job": g.Job})
+}
+
 func (g guard) presented(r *http.Request) string {
 	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
 		return token
@@ -101,7 +106,8 @@ func crossOrigin(r *http.Request) bool {
 func withSafetyHeaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'")
+		// The page may knock at other addresses, to find a standby when its own master has gone.
+		header.Set("Content-Security-Policy", "default-src 'self'; connect-src 'self' http: https:; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")

@@ -7,6 +7,7 @@ const (
 	MaxMetadataBytes = 4 << 10 // all keys and values of one worker
 	MaxMessageBytes  = 1 << 10
 	MaxStderrBytes   = 2 << 10
+	MaxLogBytes      = 1 << 20 // kept for one worker; less if a wrapper has more than 64
 	MinRetention     = 100
 	MaxRetention     = 10_000_000
 )

@@ -50,6 +50,10 @@ type Summary struct {
 	Message string `json:"message,omitempty"`
 	// Leader is nil when no master leads.
 	Leader *Leader `json:"leader"`
+	// Standbys holds the addresses of the other masters.
+	Standbys []string `json:"standbys,omitempty"`
+	// BrokenBy is the failure that the job has not yet recovered from, as far as its cause is known.
+	BrokenBy *Event `json:"broken_by,omitempty"`
 	// FirstFailure is the failure that first broke the job. Until its root_cause event it is the best
 	// guess so far.
 	FirstFailure *Event `json:"first_failure"`
@@ -87,6 +91,34 @@ type Worker struct {
 	// Address is where peers can reach the worker: what it advertised, or else its host's IP address.
 	Address  string            `json:"address,omitempty"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// Stopping means that the worker still runs, but is on its way out.
+	Stopping bool `json:"stopping,omitempty"`
 	// Cause is set while the worker is failed.
 	Cause Cause `json:"cause,omitempty"`
+}
+
+// Activity is what a worker's process tells of itself on demand. None of it is stored.
+type Activity struct {
+	// Log is the next stretch of the command's output, stdout and stderr together. Skipped counts the
+	// bytes before it that are no longer kept. A stretch may end within a character, so JSON has it in base64.
+	Log     []byte `json:"log,omitempty"`
+	Skipped int64  `json:"skipped,omitempty"`
+	// Usage is nil when nothing runs, or it was not measured this time.
+	Usage *Usage `json:"usage,omitempty"`
+	// Progress is nil until the attempt has reported some.
+	Progress *Progress `json:"progress,omitempty"`
+}
+
+// Usage is what a worker's command and its descendants use.
+type Usage struct {
+	// Cores is the CPU time per second since the last measurement, or else since the start.
+	Cores       float64 `json:"cores"`
+	MemoryBytes int64   `json:"memory_bytes"`
+}
+
+// Progress is how far an attempt has come. A Total of 0 is unknown.
+type Progress struct {
+	Step  int64  `json:"step"`
+	Total int64  `json:"total,omitempty"`
+	Text  string `json:"text,omitempty"`
 }

@@ -19,7 +19,7 @@ import (
 
 // run stands by and leads, session after session, until the job ends.
 func (m *Master) run(ctx context.Context) (job.Summary, error) {
-	self := &pb.Leader{Process: proto.CloneOf(m.endpoint.Process), Address: m.server.address, CertificateHash: m.server.certificateHash}
+	self := &pb.Leader{Process: proto.CloneOf(m.endpoint.Process), Address: m.server.Address, CertificateHash: m.server.CertificateHash}
 	trustProbes := !m.cfg.DisableFastDetection
 	for {
 		if !trustProbes {
@@ -55,6 +55,9 @@ func (m *Master) run(ctx context.Context) (job.Summary, error) {
 
 // standBy returns a lease, or nil once the job has ended.
 func (m *Master) standBy(ctx context.Context, j *store.Job, self *pb.Leader, trustProbes bool) (*store.Lease, error) {
+	if err := j.Enlist(ctx, self); err != nil {
+		return nil, err
+	}
 	bell := notify.NewBell()
 	defer j.WatchLeader(bell.Ring)()
 	defer j.WatchPhase(bell.Ring)()

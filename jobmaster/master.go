@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/httpserve"
 	"github.com/muster/muster/internal/notify"
-	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
@@ -79,13 +79,15 @@ func Start(ctx context.Context, cfg Config) (*Master, error) {
 // open takes the port before it touches the job, so that a bad address leaves nothing behind.
 func (m *Master) open(ctx context.Context) (err error) {
 	session := m.store.Keeper.Latest()
-	if m.server, err = listen(ctx, m.cfg, session.LocalIP()); err != nil {
+	listener, err := httpserve.Listen(ctx, m.cfg.Listen, m.cfg.Advertise, m.cfg.TLS, session.LocalIP())
+	if err != nil {
 		return err
 	}
+	m.server = &server{Listener: listener}
 	if m.job, err = m.openJob(ctx); err != nil {
 		return err
 	}
-	m.endpoint, err = probe.Listen(m.job.Def.GetSecret(), store.RandomHex(8), session.Timeout(), m.server.host(), session.LocalIP().String())
+	m.endpoint, err = probe.Listen(m.job.Def.GetSecret(), store.RandomHex(8), session.Timeout(), nil, m.server.Host(), session.LocalIP().String())
 	if err != nil {
 		return err
 	}
@@ -123,9 +125,7 @@ func (m *Master) close() {
 }
 
 // URL is the address of the dashboard. Beyond loopback it must be opened with ?token= and Token.
-func (m *Master) URL() string {
-	return state.URL(&pb.Leader{Address: m.server.address, CertificateHash: m.server.certificateHash})
-}
+func (m *Master) URL() string { return m.server.URL() }
 
 // Token guards the dashboard and the API.
 func (m *Master) Token() string { return m.server.token }

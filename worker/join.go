@@ -164,6 +164,7 @@ func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
 		process.Close()
 		return nil, err
 	}
+	process.Desk().ShowSelf()
 	return &Worker{attempt: attempts[0], finish: func(ctx context.Context, result *pb.Result) error {
 		defer process.Close()
 		_, err := attempts[0].End(ctx, result, nil)

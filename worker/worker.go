@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
 )
 
@@ -132,6 +133,12 @@ func (w *Worker) Events(ctx context.Context) iter.Seq2[job.Event, error] {
 			}
 		}
 	}
+}
+
+// Progress shows how far the attempt has come, in the worker's panel on the dashboard. A total of 0 is
+// unknown. It never blocks, and only the latest report counts.
+func (w *Worker) Progress(step, total int64, note string) {
+	w.attempt.Progress(&pb.Progress{Step: step, Total: total, Text: text.Head(note, job.MaxMessageBytes)})
 }
 
 // Complete ends the attempt as a success. Like Fail and Leave it waits out an outage until ctx ends,

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -108,6 +109,34 @@ func (c *Client) Snapshot(ctx context.Context, id string) (job.Snapshot, error) 
 	return state.Snapshot(j.Def.GetSpec(), stored, summary), err
 }
 
+// Watch yields a snapshot, and another whenever the job has changed since the last was handled, until it
+// ends. It reads only what has changed, so a worker in a snapshot may be ahead of its Seq.
+func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, error] {
+	return func(yield func(job.Snapshot, error) bool) {
+		j, err := c.open(ctx, id)
+		if err != nil {
+			yield(job.Snapshot{}, err)
+			return
+		}
+		mirror := store.NewMirror(j)
+		defer mirror.Close()
+		for {
+			var summary job.Summary
+			stored, err := mirror.Next(ctx)
+			if err == nil {
+				summary, err = summaryAt(ctx, j, stored.Head)
+			}
+			if err != nil {
+				yield(job.Snapshot{}, err)
+				return
+			}
+			if !yield(state.Snapshot(j.Def.GetSpec(), stored, summary), nil) || summary.State.Final() {
+				return
+			}
+		}
+	}
+}
+
 func summaryOf(ctx context.Context, j *store.Job) (job.Summary, error) {
 	head, err := j.Head(ctx)
 	if err != nil {
@@ -122,6 +151,9 @@ func summaryAt(ctx context.Context, j *store.Job, head *pb.Head) (job.Summary, e
 		return job.Summary{}, err
 	}
 	summary := state.Summary(j.Def, head, leader)
+	if summary.Standbys, err = j.Standbys(ctx, leader); err != nil {
+		return job.Summary{}, err
+	}
 	if state.Winding(head.GetPhase()) {
 		return summary, nil
 	}

@@ -30,7 +30,7 @@ ZooKeeper, on port 7070 or else a free one.`,
 		if err != nil {
 			return unlessInterrupted(err)
 		}
-		a.announce(master)
+		a.announceMaster(master)
 		summary, err := master.Wait()
 		if errors.Is(err, errInterrupted) {
 			a.log.Infof("stepped down; job %s goes on", a.settings.Job)
@@ -58,21 +58,25 @@ func (a *app) masterConfig() jobmaster.Config {
 	}
 }
 
-// announce prints the dashboard's URL at any log level. The token is shown only to a person: it must
-// not end up in a log.
-func (a *app) announce(master *jobmaster.Master) {
+// announce prints a dashboard's URL at any log level. The token is shown only to a person: it must not end
+// up in a log.
+func (a *app) announce(title, address, token, whereIsToken string) {
 	log := newLogger(a.settings)
 	log.SetLevel(logrus.InfoLevel)
 	log.SetOutput(a.log.Out)
-	entry := log.WithField("url", master.URL())
+	entry := log.WithField("url", address)
 	switch {
-	case onLoopback(master.URL()):
-		entry.Infof("job %s, dashboard: %s", a.settings.Job, master.URL())
 	case term.IsTerminal(int(os.Stderr.Fd())):
-		entry.Infof("job %s, dashboard: %s", a.settings.Job, withToken(master.URL(), master.Token()))
+		entry.Infof("%s, dashboard: %s", title, withToken(address, token))
+	case onLoopback(address):
+		entry.Infof("%s, dashboard: %s", title, address)
 	default:
-		entry.Infof("job %s, dashboard: %s (it needs a token: muster url --job %[1]s)", a.settings.Job, master.URL())
+		entry.Infof("%s, dashboard: %s (it needs a token: %s)", title, address, whereIsToken)
 	}
+}
+
+func (a *app) announceMaster(master *jobmaster.Master) {
+	a.announce("job "+a.settings.Job, master.URL(), master.Token(), "muster url --job "+a.settings.Job)
 }
 
 func onLoopback(address string) bool {

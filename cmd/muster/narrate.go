@@ -69,16 +69,16 @@ func (r *run) showStatus(ctx context.Context, changed notify.Bell) {
 		case <-ctx.Done():
 			return
 		}
-		r.console.SetStatus(statusLine(snapshot, time.Since(started)))
+		r.console.SetStatus(fmt.Sprintf("%s %s · %s", snapshot.State, time.Since(started).Truncate(time.Second), statusCounts(snapshot)))
 	}
 }
 
-func statusLine(s job.Snapshot, elapsed time.Duration) string {
+func statusCounts(s job.Snapshot) string {
 	counts := map[job.WorkerState]int{}
 	for _, w := range s.Workers {
 		counts[w.State]++
 	}
-	parts := []string{fmt.Sprintf("%s %s", s.State, elapsed.Truncate(time.Second))}
+	var parts []string
 	for _, state := range []job.WorkerState{job.StateRunning, job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft, job.StateMissing} {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))

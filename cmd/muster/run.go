@@ -176,7 +176,7 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 	if err != nil {
 		return err
 	}
-	r.announce(master)
+	r.announceMaster(master)
 
 	size := cmp.Or(before.Size, r.settings.Spec.Workers)
 	var parts sync.WaitGroup
@@ -210,8 +210,6 @@ func (r *run) workersConfig(command []string, size int) wrapper.Config {
 	cfg.Output = func(worker int) (io.Writer, io.Writer) {
 		return r.console.Streams(fmt.Sprintf("[%*d] ", digits, worker))
 	}
-	// Python holds its output back when it writes to a pipe.
-	cfg.Env = append(cfg.Env, "PYTHONUNBUFFERED="+cmp.Or(os.Getenv("PYTHONUNBUFFERED"), "1"))
 	return cfg
 }
 

@@ -10,13 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/explain"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
 )
 
 func (a *app) statusVerb() *cobra.Command {
-	return a.verb(&cobra.Command{Use: "status --job ID", Short: "Show a job and its workers"}, jobFlags+"json", func([]string) error {
+	return a.verb(&cobra.Command{Use: "status --job ID", Short: "Show a job and its workers"}, jobFlags+"json watch", func([]string) error {
+		if a.settings.Watch {
+			return unlessInterrupted(a.withJob(a.watchStatus))
+		}
 		return a.briefly(func(ctx context.Context, client *zkstate.Client) error {
 			snapshot, err := client.Snapshot(ctx, a.settings.Job)
 			if err != nil {
@@ -25,23 +29,25 @@ func (a *app) statusVerb() *cobra.Command {
 			if a.settings.JSON {
 				return printJSON(snapshot)
 			}
-			return printStatus(os.Stdout, snapshot)
+			return printStatus(os.Stdout, snapshot, snapshot.Workers)
 		})
 	})
 }
 
-func printStatus(out io.Writer, s job.Snapshot) error {
+func printStatus(out io.Writer, s job.Snapshot, workers []job.Worker) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s\ngeneration %d, %d of %d restarts, epoch %d, leader %s\n", verdict(s.Summary), s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s.Summary))
-	if s.State == job.Forming && len(s.Missing) > 0 {
-		fmt.Fprintf(&b, "waiting for %s\n", text.Workers(s.Missing))
-	}
+	fmt.Fprintf(&b, "job %s %s: generation %d, %d of %d restarts, epoch %d, leader %s\n%s\n",
+		s.Job, s.State, s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s.Summary), text.Line(explain.Sentence(s)))
 	b.WriteString(failureReport(s.Summary) + "\n")
 	if _, err := io.WriteString(out, b.String()); err != nil {
 		return err
 	}
+	return printWorkers(out, workers)
+}
+
+func printWorkers(out io.Writer, workers []job.Worker) error {
 	rows := [][]any{{"WORKER", "STATE", "ATTEMPT", "HOST", "PID", "CAUSE"}}
-	for _, w := range s.Workers {
+	for _, w := range workers {
 		if w.State == job.StateMissing {
 			rows = append(rows, []any{w.Worker, w.State, "-", "-", "-", ""})
 		} else {

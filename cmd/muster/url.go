@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/httpserve"
 	"github.com/muster/muster/internal/proof"
-	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
 )
@@ -41,7 +41,7 @@ func (a *app) urlVerb() *cobra.Command {
 		if leader == nil {
 			return fmt.Errorf("no master leads job %s; start one with: muster master --job %[1]s", a.settings.Job)
 		}
-		address, token := state.URL(leader), cmp.Or(a.settings.Token, proof.HTTPToken(j.Def.GetSecret()))
+		address, token := httpserve.URL(leader.GetAddress(), leader.GetCertificateHash()), cmp.Or(a.settings.Token, proof.HTTPToken(j.Def.GetSecret()))
 		if a.settings.JSON {
 			return printJSON(map[string]string{"url": address, "token": token})
 		}

@@ -20,7 +20,8 @@ func (a *app) workerVerb() *cobra.Command {
 		Use:   "worker --job ID [--id N] [--procs K] -- CMD…",
 		Short: "Join a job and run a command as its worker",
 		Long: `Joins the job, starts the command when all workers have joined, and restarts it as the job's policy
-says. The command gets MUSTER_WORKER, MUSTER_ATTEMPT and torchrun's variables, such as RANK.
+says. Without --id it takes the lowest vacant number.
+The command gets MUSTER_WORKER, MUSTER_ATTEMPT and torchrun's variables, such as RANK.
 
 SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
 grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
@@ -45,6 +46,8 @@ func (a *app) wrapperConfig(command []string) wrapper.Config {
 		// With these, muster status and the like work inside the command.
 		Env: []string{"MUSTER_ZK=" + cmp.Or(s.ZooKeeper.Servers, store.DefaultServers), "MUSTER_ZK_ROOT=" + s.ZooKeeper.Root},
 	}
+	// Python holds its output back when it writes to a pipe.
+	cfg.Env = append(cfg.Env, "PYTHONUNBUFFERED="+cmp.Or(os.Getenv("PYTHONUNBUFFERED"), "1"))
 	if s.TLS != nil {
 		cfg.Member.Certificates = s.TLS.Certificates
 	}

@@ -24,7 +24,7 @@ const (
 )
 
 // Start serves until stop is called. WebSockets that outlast drainTime then see their contexts end.
-func Start(listener net.Listener, handler http.Handler, links int) (stop func()) {
+func (l *Listener) Start(handler http.Handler, links int) (stop func()) {
 	life, end := context.WithCancel(context.Background())
 	var active notify.Value[int]
 	server := &http.Server{
@@ -41,7 +41,7 @@ func Start(listener net.Listener, handler http.Handler, links int) (stop func())
 	go func() {
 		defer close(done)
 		// A link that reconnects may briefly have two connections.
-		_ = server.Serve(netutil.LimitListener(listener, 2*links+spareConnections)) // it ends only by stop
+		_ = server.Serve(netutil.LimitListener(l, 2*links+spareConnections)) // it ends only by stop
 	}()
 	return func() {
 		draining, cancel := context.WithTimeout(life, drainTime)

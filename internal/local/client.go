@@ -5,6 +5,8 @@ import (
 	"context"
 	"iter"
 	"net"
+	"sync"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -22,14 +24,16 @@ type Client struct {
 	first       *pb.Standing
 	standing    notify.Value[member.Standing]
 	stop        context.CancelFunc
-	done        chan struct{}
+	running     sync.WaitGroup
+	progress    notify.Value[*pb.Progress]
 }
 
 // Dial attaches to the attempt that a key names.
 func Dial(ctx context.Context, socket, key string) (*Client, error) {
 	life, stop := context.WithCancel(context.Background())
-	c := &Client{socket: socket, key: key, stop: stop, done: make(chan struct{})}
-	go c.follow(life)
+	c := &Client{socket: socket, key: key, stop: stop}
+	c.running.Go(func() { c.follow(life) })
+	c.running.Go(func() { c.relayProgress(life) })
 	standing, err := c.standing.Wait(ctx, func(s member.Standing) bool { return s.Grant != nil || s.Stop != nil })
 	if err == nil && standing.Grant == nil {
 		err = standing.Stop
@@ -42,7 +46,6 @@ func Dial(ctx context.Context, socket, key string) (*Client, error) {
 }
 
 func (c *Client) follow(ctx context.Context) {
-	defer close(c.done)
 	for reply, err := range c.call(ctx, &pb.Call{Request: &pb.Call_Follow{Follow: true}}) {
 		if err != nil {
 			c.standing.Update(func(s *member.Standing) { s.Stop = err })
@@ -59,7 +62,7 @@ func (c *Client) follow(ctx context.Context) {
 // Close detaches. The attempt goes on.
 func (c *Client) Close() {
 	c.stop()
-	<-c.done
+	c.running.Wait()
 }
 
 // Job implements Attempt.
@@ -94,7 +97,31 @@ func (c *Client) Notices(ctx context.Context) iter.Seq2[*pb.Event, error] {
 
 // Fail makes the wrapper fail the attempt.
 func (c *Client) Fail(ctx context.Context, message string) error {
-	for _, err := range c.call(ctx, &pb.Call{Request: &pb.Call_Fail{Fail: text.Head(message, job.MaxMessageBytes)}}) {
+	return c.tell(ctx, &pb.Call{Request: &pb.Call_Fail{Fail: text.Head(message, job.MaxMessageBytes)}})
+}
+
+// Progress implements Attempt.
+func (c *Client) Progress(progress *pb.Progress) { c.progress.Set(progress) }
+
+// relayProgress sends only the latest report, so that a tight loop costs its program nothing.
+func (c *Client) relayProgress(ctx context.Context) {
+	var sent *pb.Progress
+	for {
+		latest, err := c.progress.Wait(ctx, func(p *pb.Progress) bool { return p != sent })
+		if sent = latest; err != nil || SendProgress(ctx, c.socket, c.key, latest) != nil || notify.Pause(ctx, 100*time.Millisecond) != nil {
+			return
+		}
+	}
+}
+
+// SendProgress reports to a wrapper without attaching to it.
+func SendProgress(ctx context.Context, socket, key string, progress *pb.Progress) error {
+	return (&Client{socket: socket, key: key}).tell(ctx, &pb.Call{Request: &pb.Call_Progress{Progress: progress}})
+}
+
+// tell makes a call that has no replies.
+func (c *Client) tell(ctx context.Context, call *pb.Call) error {
+	for _, err := range c.call(ctx, call) {
 		return err
 	}
 	return nil

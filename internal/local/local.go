@@ -26,6 +26,8 @@ type Attempt interface {
 	Standing() (member.Standing, <-chan struct{})
 	Roster(ctx context.Context, generation int64) ([]*pb.Worker, error)
 	Notices(ctx context.Context) iter.Seq2[*pb.Event, error]
+	// Progress never blocks.
+	Progress(*pb.Progress)
 }
 
 func errorKinds() map[string]error {

@@ -138,6 +138,9 @@ func (s *share) answer(ctx context.Context, call *pb.Call, reply func(*pb.Reply)
 			}
 		}
 		return nil
+	case *pb.Call_Progress:
+		s.Progress(request.Progress)
+		return nil
 	case *pb.Call_Fail:
 		s.fail(request.Fail)
 		return nil

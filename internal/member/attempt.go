@@ -106,6 +106,11 @@ func (a *Attempt) Started(pid int) {
 	a.process.report.Ring()
 }
 
+// Progress shows how far a granted attempt has come. It never blocks.
+func (a *Attempt) Progress(progress *pb.Progress) {
+	a.process.desk.Of(a.standing.Get().Grant.GetWorker()).SetProgress(progress)
+}
+
 // MarkLeaving announces a leave that will take some time.
 func (a *Attempt) MarkLeaving(ctx context.Context) error {
 	return a.process.job.MarkLeaving(ctx, a.Token())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/muster/muster/internal/activity"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
@@ -38,6 +39,7 @@ type Process struct {
 	store    *store.Client
 	job      *store.Job
 	endpoint *probe.Endpoint
+	desk     *activity.Desk
 	// One bucket for all attempts lets the master see an end and its successor in one listing.
 	bucket int
 
@@ -96,7 +98,9 @@ func (p *Process) open(ctx context.Context) (err error) {
 		p.Log().Warnf("the isolation timeout of %s is not below the session timeout of %s, so a successor may start before this worker stops", p.cfg.IsolationTimeout, session.Timeout())
 	}
 	p.cfg.Address = cmp.Or(p.cfg.Address, session.LocalIP().String())
-	p.endpoint, err = probe.Listen(p.job.Def.GetSecret(), store.RandomHex(8), session.Timeout(), HostOf(p.cfg.Address), session.LocalIP().String())
+	token := store.RandomHex(8)
+	p.desk = activity.NewDesk(p.job.Def.GetSecret(), token)
+	p.endpoint, err = probe.Listen(p.job.Def.GetSecret(), token, session.Timeout(), p.desk.Serve, HostOf(p.cfg.Address), session.LocalIP().String())
 	return err
 }
 
@@ -113,6 +117,7 @@ func (p *Process) Close() {
 	p.end()
 	p.running.Wait()
 	p.store.Close()
+	p.desk.Close()
 	p.endpoint.Close()
 }
 
@@ -121,6 +126,9 @@ func (p *Process) Def() *pb.Job { return p.job.Def }
 
 // Self describes this process.
 func (p *Process) Self() *pb.Process { return p.endpoint.Process }
+
+// Desk is where the process's workers show their activity.
+func (p *Process) Desk() *activity.Desk { return p.desk }
 
 // Log is the process's logger.
 func (p *Process) Log() logrus.FieldLogger { return p.store.Log }

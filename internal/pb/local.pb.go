@@ -34,6 +34,7 @@ type Call struct {
 	//	*Call_Roster
 	//	*Call_Notices
 	//	*Call_Fail
+	//	*Call_Progress
 	Request       isCall_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -119,6 +120,15 @@ func (x *Call) GetFail() string {
 	return ""
 }
 
+func (x *Call) GetProgress() *Progress {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Progress); ok {
+			return x.Progress
+		}
+	}
+	return nil
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -143,6 +153,10 @@ type Call_Fail struct {
 	Fail string `protobuf:"bytes,5,opt,name=fail,proto3,oneof"`
 }
 
+type Call_Progress struct {
+	Progress *Progress `protobuf:"bytes,6,opt,name=progress,proto3,oneof"`
+}
+
 func (*Call_Follow) isCall_Request() {}
 
 func (*Call_Roster) isCall_Request() {}
@@ -150,6 +164,8 @@ func (*Call_Roster) isCall_Request() {}
 func (*Call_Notices) isCall_Request() {}
 
 func (*Call_Fail) isCall_Request() {}
+
+func (*Call_Progress) isCall_Request() {}
 
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -371,13 +387,14 @@ var File_muster_v1_local_proto protoreflect.FileDescriptor
 
 const file_muster_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x15muster/v1/store.proto\"\x89\x01\n" +
+	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\"\xbc\x01\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\x06follow\x18\x02 \x01(\bH\x00R\x06follow\x12\x18\n" +
 	"\x06roster\x18\x03 \x01(\x03H\x00R\x06roster\x12\x1a\n" +
 	"\anotices\x18\x04 \x01(\bH\x00R\anotices\x12\x14\n" +
-	"\x04fail\x18\x05 \x01(\tH\x00R\x04failB\t\n" +
+	"\x04fail\x18\x05 \x01(\tH\x00R\x04fail\x121\n" +
+	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressH\x00R\bprogressB\t\n" +
 	"\arequest\"\xd1\x01\n" +
 	"\x05Reply\x12/\n" +
 	"\bstanding\x18\x01 \x01(\v2\x13.muster.v1.StandingR\bstanding\x12/\n" +
@@ -414,24 +431,26 @@ var file_muster_v1_local_proto_goTypes = []any{
 	(*Reply)(nil),      // 1: muster.v1.Reply
 	(*Standing)(nil),   // 2: muster.v1.Standing
 	(*Trouble)(nil),    // 3: muster.v1.Trouble
-	(*WorkerPage)(nil), // 4: muster.v1.WorkerPage
-	(*Event)(nil),      // 5: muster.v1.Event
-	(*Phase)(nil),      // 6: muster.v1.Phase
-	(*Grant)(nil),      // 7: muster.v1.Grant
+	(*Progress)(nil),   // 4: muster.v1.Progress
+	(*WorkerPage)(nil), // 5: muster.v1.WorkerPage
+	(*Event)(nil),      // 6: muster.v1.Event
+	(*Phase)(nil),      // 7: muster.v1.Phase
+	(*Grant)(nil),      // 8: muster.v1.Grant
 }
 var file_muster_v1_local_proto_depIdxs = []int32{
-	2, // 0: muster.v1.Reply.standing:type_name -> muster.v1.Standing
-	4, // 1: muster.v1.Reply.members:type_name -> muster.v1.WorkerPage
-	5, // 2: muster.v1.Reply.notice:type_name -> muster.v1.Event
-	3, // 3: muster.v1.Reply.error:type_name -> muster.v1.Trouble
-	6, // 4: muster.v1.Standing.phase:type_name -> muster.v1.Phase
-	7, // 5: muster.v1.Standing.grant:type_name -> muster.v1.Grant
-	3, // 6: muster.v1.Standing.stop:type_name -> muster.v1.Trouble
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 0: muster.v1.Call.progress:type_name -> muster.v1.Progress
+	2, // 1: muster.v1.Reply.standing:type_name -> muster.v1.Standing
+	5, // 2: muster.v1.Reply.members:type_name -> muster.v1.WorkerPage
+	6, // 3: muster.v1.Reply.notice:type_name -> muster.v1.Event
+	3, // 4: muster.v1.Reply.error:type_name -> muster.v1.Trouble
+	7, // 5: muster.v1.Standing.phase:type_name -> muster.v1.Phase
+	8, // 6: muster.v1.Standing.grant:type_name -> muster.v1.Grant
+	3, // 7: muster.v1.Standing.stop:type_name -> muster.v1.Trouble
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_local_proto_init() }
@@ -439,12 +458,14 @@ func file_muster_v1_local_proto_init() {
 	if File_muster_v1_local_proto != nil {
 		return
 	}
+	file_muster_v1_activity_proto_init()
 	file_muster_v1_store_proto_init()
 	file_muster_v1_local_proto_msgTypes[0].OneofWrappers = []any{
 		(*Call_Follow)(nil),
 		(*Call_Roster)(nil),
 		(*Call_Notices)(nil),
 		(*Call_Fail)(nil),
+		(*Call_Progress)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

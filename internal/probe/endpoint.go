@@ -6,6 +6,7 @@
 package probe
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -25,10 +26,13 @@ import (
 const (
 	// magic starts both a challenge and its answer.
 	magic = "MUSTERP1"
+	// GuestMagic starts a connection that is no probe, and is handed to the endpoint's Guest.
+	GuestMagic = "MUSTERA1"
 
 	watcherProof = "probe: watcher"
 	processProof = "probe: process"
 
+	maxGuests        = 64
 	maxWatchers      = 256
 	challengeTimeout = 2 * time.Second
 	maxHostBytes     = 255
@@ -39,12 +43,17 @@ type Endpoint struct {
 	// Process describes this process to its watchers.
 	Process *pb.Process
 	secret  []byte
+	guest   Guest
+	guests  chan struct{}
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// Listen opens the port on the first of hosts that is an address of this machine.
-func Listen(secret []byte, token string, sessionTimeout time.Duration, hosts ...string) (*Endpoint, error) {
+// Guest serves another protocol on the probe port, until ctx ends. It must lift the connection's deadline.
+type Guest func(ctx context.Context, conn net.Conn)
+
+// Listen opens the port on the first of hosts that is an address of this machine. Guest may be nil.
+func Listen(secret []byte, token string, sessionTimeout time.Duration, guest Guest, hosts ...string) (*Endpoint, error) {
 	var listener net.Listener
 	err := errors.New("no address to answer probes on")
 	for _, host := range hosts {
@@ -57,7 +66,7 @@ func Listen(secret []byte, token string, sessionTimeout time.Duration, hosts ...
 	}
 	host, _ := os.Hostname() // a nameless host still works
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Endpoint{secret: secret, stop: stop, Process: &pb.Process{
+	e := &Endpoint{secret: secret, guest: guest, guests: make(chan struct{}, maxGuests), stop: stop, Process: &pb.Process{
 		Token: token, Host: text.Head(host, maxHostBytes), Pid: int64(os.Getpid()), ProbeAddress: listener.Addr().String(),
 		Machine: machine(), SessionTimeoutNanos: int64(sessionTimeout),
 	}}
@@ -101,7 +110,15 @@ func (e *Endpoint) answer(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	_ = conn.SetDeadline(time.Now().Add(challengeTimeout)) // a failure shows in the read
-	challenge, err := receive(conn, proof.NonceBytes+proof.Bytes)
+	opening := make([]byte, len(magic))
+	if _, err := io.ReadFull(conn, opening); err != nil {
+		return
+	}
+	if string(opening) == GuestMagic && e.guest != nil {
+		e.host(ctx, conn)
+		return
+	}
+	challenge, err := receive(io.MultiReader(bytes.NewReader(opening), conn), proof.NonceBytes+proof.Bytes)
 	if err != nil {
 		return
 	}
@@ -114,7 +131,17 @@ func (e *Endpoint) answer(ctx context.Context, conn net.Conn) {
 	}
 }
 
-func receive(conn net.Conn, size int) ([]byte, error) {
+// host keeps guests from taking the room of watchers.
+func (e *Endpoint) host(ctx context.Context, conn net.Conn) {
+	select {
+	case e.guests <- struct{}{}:
+		defer func() { <-e.guests }()
+		e.guest(ctx, conn)
+	default:
+	}
+}
+
+func receive(conn io.Reader, size int) ([]byte, error) {
 	message := make([]byte, len(magic)+size)
 	if _, err := io.ReadFull(conn, message); err != nil {
 		return nil, err

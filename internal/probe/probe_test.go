@@ -15,7 +15,7 @@ import (
 )
 
 func endpoint(t *testing.T, secret, token string) *Endpoint {
-	e := rig.Must(Listen([]byte(secret), token, time.Second, "", "0.0.0.0", "127.0.0.1"))
+	e := rig.Must(Listen([]byte(secret), token, time.Second, nil, "", "0.0.0.0", "127.0.0.1"))
 	t.Cleanup(e.Close)
 	return e
 }

@@ -43,6 +43,11 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		Created: time.UnixMicro(def.GetCreatedUnixMicros()).UTC(), OldestSeq: head.GetOldestSeq(), Message: phase.GetMessage(),
 		FirstFailure: optional(head.GetFirstFailure()), RootCause: optional(head.GetRootCause()),
 	}
+	if incident := head.GetIncident(); incident != nil {
+		if summary.BrokenBy = optional(incident.GetSuspect()); head.GetRootCause().GetSeq() > incident.GetAfterSeq() {
+			summary.BrokenBy = summary.RootCause
+		}
+	}
 	if leader != nil {
 		summary.Leader = &job.Leader{Address: leader.GetAddress(), Host: leader.GetProcess().GetHost(), PID: int(leader.GetProcess().GetPid())}
 	}
@@ -54,8 +59,9 @@ func Snapshot(spec *pb.Spec, stored Stored, summary job.Summary) job.Snapshot {
 	snapshot := job.Snapshot{Summary: summary, Missing: []int{}, Workers: make([]job.Worker, len(stored.Workers))}
 	for number, w := range stored.Workers {
 		snapshot.Workers[number] = Worker(number, w)
-		waitedFor := summary.State == job.Forming && SeatOf(spec, stored.Head.GetPhase(), w) == Vacant
-		if waitedFor || w == nil {
+		seat := SeatOf(spec, stored.Head.GetPhase(), w)
+		snapshot.Workers[number].Stopping = seat == Stopping || seat == Ready && summary.State == job.Stopping
+		if summary.State == job.Forming && seat == Vacant || w == nil {
 			snapshot.Missing = append(snapshot.Missing, number)
 		}
 	}
@@ -82,12 +88,4 @@ func PID(w *pb.Worker) int64 { return cmp.Or(w.GetCommandPid(), w.GetClaim().Get
 // Describe phrases a failure in one line.
 func Describe(e *pb.Event) string {
 	return fmt.Sprintf("worker %d on %s: %s", e.GetWorker(), e.GetHost(), e.GetMessage())
-}
-
-// URL is the address of a master's dashboard.
-func URL(master *pb.Leader) string {
-	if len(master.GetCertificateHash()) > 0 {
-		return "https://" + master.GetAddress() + "/"
-	}
-	return "http://" + master.GetAddress() + "/"
 }

@@ -3,6 +3,9 @@ package store
 import (
 	"context"
 	"errors"
+	"net/url"
+	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -63,4 +66,30 @@ func (j *Job) Campaign(ctx context.Context, self *pb.Leader, deadEpoch int64) (*
 func lostRace(err error) bool {
 	return errors.Is(err, zksession.ErrUnknownOutcome) || errors.Is(err, zksession.ErrBadVersion) ||
 		errors.Is(err, zksession.ErrNodeExists) || errors.Is(err, zksession.ErrNoNode)
+}
+
+// Enlist makes a master known, leader or not, for as long as its session lasts. Only dashboards use that.
+func (j *Job) Enlist(ctx context.Context, self *pb.Leader) error {
+	name := self.GetProcess().GetToken() + "@" + url.PathEscape(self.GetAddress())
+	for _, op := range []zksession.Op{create(j.dir+mastersDir, nil), createEphemeral(j.dir+mastersDir+"/"+name, nil)} {
+		if err := persist(ctx, j.conn, require(j.headPath()), op); errors.Is(err, zksession.ErrNoNode) {
+			return j.removed()
+		} else if err != nil && !errors.Is(err, zksession.ErrNodeExists) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Standbys returns the sorted addresses of the enlisted masters, except the leader's.
+func (j *Job) Standbys(ctx context.Context, leader *pb.Leader) (addresses []string, err error) {
+	names, err := children(ctx, j.conn, j.dir+mastersDir)
+	for _, name := range names {
+		_, escaped, _ := strings.Cut(name, "@")
+		if address, _ := url.PathUnescape(escaped); address != "" && address != leader.GetAddress() {
+			addresses = append(addresses, address)
+		}
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses), err
 }

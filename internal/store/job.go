@@ -110,31 +110,48 @@ func (j *Job) WatchLeader(changed func()) (stop func()) { return j.conn.Watch(j.
 // WatchCancel is WatchPhase for Cancelled.
 func (j *Job) WatchCancel(changed func()) (stop func()) { return j.conn.Watch(j.cancelPath(), changed) }
 
+// WatchWorker is WatchPhase for Worker.
+func (j *Job) WatchWorker(number int64, changed func()) (stop func()) {
+	return j.conn.Watch(j.workerPagePath(int(number/state.WorkersPerPage)), changed)
+}
+
 // Workers reads all pages. They may be of different moments unless no master is writing.
 func (j *Job) Workers(ctx context.Context) ([]*pb.Worker, error) {
 	workers := make([]*pb.Worker, j.Def.GetSpec().GetWorkers())
-	paths := make([]string, (len(workers)+state.WorkersPerPage-1)/state.WorkersPerPage)
-	for index := range paths {
-		paths[index] = j.workerPagePath(index)
+	return workers, j.readPages(ctx, j.allPages(), workers)
+}
+
+func (j *Job) allPages() []int {
+	indexes := make([]int, (j.Def.GetSpec().GetWorkers()+state.WorkersPerPage-1)/state.WorkersPerPage)
+	for index := range indexes {
+		indexes[index] = index
+	}
+	return indexes
+}
+
+func (j *Job) readPages(ctx context.Context, indexes []int, workers []*pb.Worker) error {
+	paths := make([]string, len(indexes))
+	for i, index := range indexes {
+		paths[i] = j.workerPagePath(index)
 	}
 	nodes, err := j.conn.Get(ctx, paths...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for index, node := range nodes {
+	for i, node := range nodes {
 		page := &pb.WorkerPage{}
-		if err := decode(paths[index], node, page); err != nil {
-			return nil, err
+		if err := decode(paths[i], node, page); err != nil {
+			return err
 		}
 		for _, w := range page.GetWorkers() {
 			number := w.GetGrant().GetWorker()
-			if number < 0 || number >= int64(len(workers)) || number/state.WorkersPerPage != int64(index) {
-				return nil, damaged(paths[index], fmt.Errorf("worker %d does not belong in it", number))
+			if number < 0 || number >= int64(len(workers)) || number/state.WorkersPerPage != int64(indexes[i]) {
+				return damaged(paths[i], fmt.Errorf("worker %d does not belong in it", number))
 			}
 			workers[number] = w
 		}
 	}
-	return workers, nil
+	return nil
 }
 
 // Worker reads one worker. It returns nil if that one never joined.

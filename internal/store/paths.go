@@ -12,6 +12,7 @@ const (
 	workersDir = "/workers"
 	logDir     = "/log"
 	controlDir = "/control"
+	mastersDir = "/masters"
 
 	grantName = "/grant"
 	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving" or "TOKEN.ROLLCALL".

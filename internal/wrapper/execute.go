@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/activity"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/proctree"
@@ -21,12 +22,15 @@ const (
 	lastWords = time.Second
 	// killWait bounds the wait for processes that SIGKILL does not end, such as those stuck in a driver.
 	killWait = 30 * time.Second
+	// maxLogsBytes bounds the logs of all workers of a wrapper together.
+	maxLogsBytes = 64 << 20
 )
 
 // execution is one run of the command.
 type execution struct {
 	*slot
 	attempt *member.Attempt
+	shown   *activity.Worker
 	command *proctree.Command
 	output  *output
 	// errorFile is where PyTorch records an uncaught exception.
@@ -50,12 +54,13 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 		}
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
-	x := &execution{slot: s, attempt: attempt, errorFile: filepath.Join(os.TempDir(), "muster-error-"+rand.Text()+".json")}
+	x := &execution{slot: s, attempt: attempt, shown: s.process.Desk().Of(s.grant.GetWorker()), errorFile: filepath.Join(os.TempDir(), "muster-error-"+rand.Text()+".json")}
 	if err := x.start(placement, localEnv); err != nil {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
 	s.commands.Store(x.command, nil)
 	attempt.Started(x.command.PID)
+	x.shown.SetPID(x.command.PID)
 	end = x.await(reports)
 	if end.result.GetState() == string(job.StateFailed) {
 		end.result.StderrTail = x.output.stderrTail(x.command.Exited)
@@ -64,6 +69,7 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 		defer revoke()
 		defer s.commands.Delete(x.command)
 		x.cleanUp()
+		x.shown.SetPID(0)
 	}
 }
 
@@ -88,7 +94,9 @@ func (x *execution) start(placement *pb.Placement, localEnv []string) (err error
 		}
 		defer stdin.Close()
 	}
-	if x.output, err = openOutput(x.cfg.Output(int(x.grant.GetWorker()))); err != nil {
+	stdout, stderr := x.cfg.Output(int(x.grant.GetWorker()))
+	x.shown.Begin(x.grant.GetAttempt(), min(job.MaxLogBytes, maxLogsBytes/x.cfg.Procs))
+	if x.output, err = openOutput(stdout, stderr, x.shown.Log); err != nil {
 		return err
 	}
 	defer x.output.closeCommandEnds()

@@ -28,16 +28,13 @@ type output struct {
 	tail []byte
 }
 
-func openOutput(stdout, stderr io.Writer) (o *output, err error) {
+func openOutput(stdout, stderr io.Writer, log func([]byte)) (o *output, err error) {
 	o = &output{}
-	if o.stderr, err = o.pipeTo(stderr, o.remember); err != nil {
+	if o.stderr, err = o.pipeTo(stderr, func(chunk []byte) { o.remember(chunk); log(chunk) }); err != nil {
 		return nil, err
 	}
-	// A file goes to the command as it is, so that a terminal stays one and nothing is copied.
-	if o.stdout, _ = stdout.(*os.File); o.stdout == nil {
-		if o.stdout, err = o.pipeTo(stdout, func([]byte) {}); err != nil {
-			o.closeCommandEnds()
-		}
+	if o.stdout, err = o.pipeTo(stdout, log); err != nil {
+		o.closeCommandEnds()
 	}
 	return o, err
 }
@@ -52,7 +49,7 @@ func (o *output) pipeTo(destination io.Writer, observe func([]byte)) (*os.File, 
 	go func() {
 		defer close(copied)
 		defer reader.Close()
-		buffer := make([]byte, 64<<10)
+		buffer := make([]byte, 16<<10)
 		for {
 			n, err := reader.Read(buffer)
 			if err != nil {

@@ -45,8 +45,7 @@ type Config struct {
 	Grace time.Duration
 	// Stdin goes to the command if there is only one.
 	Stdin *os.File
-	// Output says where one attempt's output goes. A file is handed to the command as its standard
-	// output; a writer with a Flush method is flushed when the output ends.
+	// Output says where one attempt's output goes. A writer with a Flush method is flushed at its end.
 	Output func(worker int) (stdout, stderr io.Writer)
 	// Signals are passed on to the commands. The first SIGTERM or SIGINT makes the workers leave, and the
 	// second, or a SIGKILL, cuts their grace short.

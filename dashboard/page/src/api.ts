@@ -1,5 +1,8 @@
 // The JSON of the HTTP API, as far as the page reads it.
 
+export const workerStates = ["running", "completed", "failed", "stopped", "left", "missing"] as const;
+export type WorkerState = (typeof workerStates)[number];
+
 export interface JobEvent {
   seq: number;
   time: string;
@@ -16,43 +19,102 @@ export interface JobEvent {
   size?: number;
 }
 
-export interface Worker {
-  worker: number;
-  state: string;
-  attempt: number;
-  host: string;
-  pid: number;
-  cause?: string;
-}
-
-export interface Status {
+export interface Summary {
   job: string;
   job_uid: string;
   state: string;
   size: number;
   seq: number;
-  oldest_seq: number;
   epoch: number;
   generation: number;
   restarts: number;
   max_restarts: number;
+  on_failure: string;
+  created: string;
   message?: string;
   leader: { address: string } | null;
-  missing: number[];
+  standbys?: string[];
+  broken_by?: JobEvent;
   first_failure: JobEvent | null;
   root_cause: JobEvent | null;
-  workers: Worker[];
 }
 
-export async function get<T>(path: string): Promise<T> {
-  const response = await fetch(`api/v1/${path}`, { signal: AbortSignal.timeout(15_000) });
+export interface Worker {
+  worker: number;
+  state: WorkerState;
+  attempt: number;
+  host: string;
+  pid: number;
+  cause?: string;
+  role: string;
+}
+
+export interface WorkerDetail extends Worker {
+  address?: string;
+  metadata?: Record<string, string>;
+  events: JobEvent[];
+}
+
+export interface Activity {
+  /** Base64. */
+  log?: string;
+  skipped?: number;
+  usage?: { cores: number; memory_bytes: number };
+  progress?: { step: number; total?: number; text?: string };
+}
+
+export type Row = [
+  worker: number,
+  state: WorkerState,
+  attempt: number,
+  host: string,
+  pid: number,
+  cause: string,
+  role: string,
+];
+
+export interface Frame {
+  kind: "snapshot" | "history" | "delta";
+  n: number;
+  away?: boolean;
+  summary?: Summary;
+  sentence?: string;
+  rows?: Row[];
+  events?: JobEvent[];
+}
+
+/** What this viewer may do: its token if it has one, and the job if the server shows only one. */
+export interface Access {
+  token: string;
+  job: string;
+}
+
+export class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export async function call<T>(path: string, init: RequestInit = {}): Promise<T> {
+  const response = await fetch(`api/v1/${path}`, { signal: AbortSignal.timeout(15_000), ...init });
   const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
+  if (!response.ok) throw new Refusal(response.status, body.error);
   return body;
 }
 
-export function openFeed(status: Status, after: number): WebSocket {
-  const url = new URL(`api/v1/jobs/${status.job}/events?after=${status.job_uid}:${after}`, location.href);
+export function jobPath(id: string): string {
+  return `jobs/${encodeURIComponent(id)}`;
+}
+
+export function openSocket(path: string): WebSocket {
+  const url = new URL(`api/v1/${path}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   return new WebSocket(url);
+}
+
+export function hasEnded(summary: Summary): boolean {
+  return ["completed", "failed", "cancelled"].includes(summary.state);
 }

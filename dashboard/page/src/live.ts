@@ -1,87 +1,157 @@
-import { get, type JobEvent, openFeed, type Status } from "./api";
+import { useEffect, useState } from "preact/hooks";
+import {
+  type Access,
+  call,
+  type Frame,
+  hasEnded,
+  type JobEvent,
+  jobPath,
+  openSocket,
+  Refusal,
+  type Summary,
+  type Worker,
+} from "./api";
 
-const eventsShown = 200;
-const refreshDelay = 150;
+const maxEvents = 20_000;
 const retryDelay = 1000;
-const finalStates: Record<string, string> = {
-  job_completed: "completed",
-  job_failed: "failed",
-  job_cancelled: "cancelled",
-};
+/** The server sends a frame at least every four seconds. */
+const silenceLimit = 9000;
 
-export interface View {
-  status?: Status;
-  /** Newest first. */
+export interface Job {
+  summary: Summary;
+  sentence: string;
+  workers: Worker[];
+  /** The newest, oldest first. */
   events: JobEvent[];
-  /** Why the data may be stale. */
-  trouble?: string;
+  away: boolean;
 }
 
-/** Follows one job across restarts of its master, and shows every change. */
-export class Live {
-  private view: View = { events: [] };
-  private refreshing = false;
+export interface Live {
+  job?: Job;
+  /** Set while the feed is down: when the last frame came. */
+  staleSince?: number;
+  /** Why the server will not show the job. */
+  refusal?: Refusal;
+}
 
-  constructor(private readonly show: (view: View) => void) {}
-
-  async connect(): Promise<void> {
-    try {
-      const { jobs } = await get<{ jobs: Status[] }>("jobs");
-      const id = new URLSearchParams(location.search).get("job") ?? jobs[0]?.job;
-      if (id === undefined) throw new Error("there is no job");
-      this.follow(await get<Status>(`jobs/${encodeURIComponent(id)}`));
-    } catch (error) {
-      this.retry(error instanceof TypeError ? "the master does not answer" : (error as Error).message);
+function apply(job: Job | undefined, frame: Frame): Job | undefined {
+  if (frame.kind === "snapshot" && frame.summary)
+    job = { summary: frame.summary, sentence: "", workers: [], events: [], away: false };
+  if (!job) return undefined;
+  const next = { ...job, summary: frame.summary ?? job.summary, sentence: frame.sentence ?? job.sentence };
+  if (frame.kind !== "history") next.away = frame.away ?? false;
+  if (frame.events) next.events = job.events.concat(frame.events).slice(-maxEvents);
+  if (frame.rows) {
+    next.workers = job.workers.slice();
+    for (const [worker, state, attempt, host, pid, cause, role] of frame.rows) {
+      next.workers[worker] = { worker, state, attempt, host, pid, cause, role };
     }
   }
+  return next;
+}
 
-  private follow(status: Status): void {
-    const oldest = Math.max(status.seq - eventsShown, status.oldest_seq - 1);
-    const known = this.view.status?.job_uid === status.job_uid ? this.view.events : [];
-    const events = (known[0]?.seq ?? -1) >= oldest ? known : [];
-    this.update({ status, events, trouble: undefined });
-    const feed = openFeed(status, events[0]?.seq ?? oldest);
-    feed.onmessage = (message) => this.receive(JSON.parse(message.data));
-    feed.onclose = () => this.retry("the connection to the master is lost");
+/** Follows one job through restarts of the server, and over to a standby if the server was its master. */
+class Feed {
+  private live: Live = {};
+  private socket?: WebSocket;
+  private timer = 0;
+  private painting = 0;
+  private n = 0;
+  private heard = Date.now();
+  private closed = false;
+
+  constructor(
+    private readonly id: string,
+    private readonly access: Access,
+    private readonly show: (live: Live) => void,
+  ) {
+    this.connect();
   }
 
-  private receive(event: JobEvent): void {
-    this.view.events = [event, ...this.view.events.slice(0, eventsShown - 1)];
-    const { status } = this.view;
-    if (status && event.seq > status.seq) {
-      // The master exits with the job, so the last changes cannot wait for a refresh.
-      const worker = status.workers[event.worker ?? -1];
-      const ended = /^worker_(completed|failed|stopped|left)$/.exec(event.type)?.[1];
-      if (worker && ended) Object.assign(worker, { state: ended, cause: event.cause });
-      if (event.type === "root_cause") status.root_cause = event;
-      const state = finalStates[event.type];
-      if (state) Object.assign(status, { state, message: event.message, seq: event.seq });
+  close(): void {
+    this.closed = true;
+    this.disconnect();
+    clearTimeout(this.painting);
+  }
+
+  private connect(): void {
+    this.socket = openSocket(`${jobPath(this.id)}/live`);
+    this.socket.onmessage = (message) => this.receive(JSON.parse(message.data));
+    this.socket.onclose = () => this.recover();
+    this.timer = setTimeout(() => this.recover(), silenceLimit);
+  }
+
+  private disconnect(): void {
+    clearTimeout(this.timer);
+    if (!this.socket) return;
+    this.socket.onmessage = this.socket.onclose = null;
+    this.socket.close();
+  }
+
+  private receive(frame: Frame): void {
+    if (frame.kind === "delta" && frame.n !== this.n + 1) {
+      this.recover();
+      return;
     }
-    this.refreshSoon();
+    if (frame.kind !== "history") this.n = frame.n;
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.recover(), silenceLimit);
+    this.heard = Date.now();
+    this.live = { job: apply(this.live.job, frame) };
+    // A snapshot is shown at once. The frames behind it often come in a burst, which is drawn once.
+    if (frame.kind === "snapshot") this.show(this.live);
+    else this.painting ||= setTimeout(() => this.paint(), 50);
   }
 
-  private refreshSoon(): void {
-    if (this.refreshing) return;
-    this.refreshing = true;
-    setTimeout(async () => {
-      this.update({});
-      const status = await get<Status>(`jobs/${this.view.status?.job}`).catch(() => undefined);
-      this.refreshing = false;
-      // A failed refresh is not retried here: the feed closes too, and connecting reads afresh.
-      if (!status || status.job_uid !== this.view.status?.job_uid) return;
-      if (status.seq >= this.view.status.seq) this.update({ status });
-      if (status.seq < (this.view.events[0]?.seq ?? 0)) this.refreshSoon();
-    }, refreshDelay);
+  private paint(): void {
+    this.painting = 0;
+    this.show(this.live);
   }
 
-  private retry(trouble: string): void {
-    const over = Object.values(finalStates).includes(this.view.status?.state ?? "");
-    this.update({ trouble: over ? undefined : trouble });
-    if (!over) setTimeout(() => this.connect(), retryDelay);
+  private async recover(): Promise<void> {
+    this.disconnect();
+    const { job } = this.live;
+    if (job && hasEnded(job.summary)) return;
+    this.live = { ...this.live, staleSince: this.heard };
+    this.show(this.live);
+    // A refused socket says nothing, so ask in a way that does.
+    const failure = await call(`${jobPath(this.id)}/events?after=now`, { signal: AbortSignal.timeout(3000) }).then(
+      () => undefined,
+      (error) => error,
+    );
+    if (this.closed) return;
+    if (failure instanceof Refusal && failure.status < 500) {
+      this.live = { refusal: failure };
+      this.show(this.live);
+    } else if (failure && job && this.access.job) {
+      await this.moveToAnotherMaster(job.summary);
+    }
+    if (!this.closed) this.timer = setTimeout(() => this.connect(), retryDelay);
   }
 
-  private update(change: Partial<View>): void {
-    this.view = { ...this.view, ...change };
-    this.show(this.view);
+  private async moveToAnotherMaster(summary: Summary): Promise<void> {
+    const others = [summary.leader?.address, ...(summary.standbys ?? [])].filter(
+      (address) => address && address !== location.host,
+    );
+    const knock = async (address?: string) => {
+      const target = new URL(`${location.protocol}//${address}/${location.search}`);
+      await fetch(new URL("healthz", target), { mode: "no-cors", signal: AbortSignal.timeout(2000) });
+      return target;
+    };
+    const target = await Promise.any(others.map(knock)).catch(() => undefined);
+    // An address that answers may be this same server under another name, which is then back.
+    const back = await fetch("healthz", { signal: AbortSignal.timeout(1000) }).catch(() => undefined);
+    if (!target || back?.ok || this.closed) return;
+    if (this.access.token) target.searchParams.set("token", this.access.token);
+    location.replace(target);
   }
+}
+
+export function useLive(id: string, access: Access): Live {
+  const [live, setLive] = useState<Live>({});
+  useEffect(() => {
+    const feed = new Feed(id, access, setLive);
+    return () => feed.close();
+  }, [id, access]);
+  return live;
 }

@@ -1,11 +1,24 @@
 import { render } from "preact";
-import { Live } from "./live";
-import { Page } from "./views";
+import { type Access, call, Refusal } from "./api";
+import { useParams } from "./hooks";
+import { JobPage } from "./job";
+import { JobList } from "./jobs";
+import { Plain } from "./plain";
 import "./style.css";
+
+function App({ access }: { access: Access }) {
+  const [params, setParams] = useParams();
+  const id = params.get("job") || access.job;
+  return id ? <JobPage id={id} access={access} params={params} setParams={setParams} /> : <JobList />;
+}
 
 const root = document.body.appendChild(document.createElement("div"));
 
-new Live((view) => {
-  if (view.status) document.title = `${view.status.job}: ${view.status.state} · Muster`;
-  render(<Page {...view} />, root);
-}).connect();
+function start(): void {
+  call<Access>("access").then(
+    (access) => render(<App access={access} />, root),
+    (error) => (error instanceof Refusal ? render(<Plain refusal={error} />, root) : setTimeout(start, 1000)),
+  );
+}
+
+start();

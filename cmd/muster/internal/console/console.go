@@ -3,7 +3,6 @@ package console
 
 import (
 	"bytes"
-	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -30,7 +29,7 @@ type Console struct {
 	mu sync.Mutex
 	// progress is the unfinished line, such as a progress bar, that a worker wrote last.
 	status, progress string
-	progressOf       *lines
+	progressOf       *Lines
 	shown            bool
 }
 
@@ -65,8 +64,8 @@ func (c *Console) Write(lines []byte) (int, error) {
 }
 
 // Streams returns writers that put prefix before each line. Their Flush ends a last line that is unfinished.
-func (c *Console) Streams(prefix string) (stdout, stderr io.Writer) {
-	return &lines{console: c, to: c.stdout, prefix: prefix}, &lines{console: c, to: c.stderr, prefix: prefix}
+func (c *Console) Streams(prefix string) (stdout, stderr *Lines) {
+	return &Lines{console: c, to: c.stdout, prefix: prefix}, &Lines{console: c, to: c.stderr, prefix: prefix}
 }
 
 // print ignores errors: a closed output must not stop the job.
@@ -83,13 +82,13 @@ func (c *Console) print(to stream, lines []byte) {
 		if err != nil || columns == 0 {
 			columns = 80
 		}
-		_, _ = c.stderr.WriteString("\x1b[1m" + fit(c.status+c.progress, columns-1) + resetColour)
+		_, _ = c.stderr.WriteString("\x1b[1m" + Fit(c.status+c.progress, columns-1) + resetColour)
 		c.shown = true
 	}
 }
 
-// fit cuts a line so that it does not wrap, since only one row is erased.
-func fit(line string, columns int) string {
+// Fit cuts a line so that it does not wrap.
+func Fit(line string, columns int) string {
 	for i, r := range line {
 		columns--
 		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
@@ -132,15 +131,15 @@ func visible(line string) string {
 	return line[strings.LastIndexByte(line, '\r')+1:]
 }
 
-// lines is one stream of one attempt.
-type lines struct {
+// Lines is one stream of one attempt.
+type Lines struct {
 	console *Console
 	to      stream
 	prefix  string
 	partial []byte
 }
 
-func (l *lines) Write(chunk []byte) (int, error) {
+func (l *Lines) Write(chunk []byte) (int, error) {
 	var out []byte
 	for piece := range bytes.Lines(chunk) {
 		l.partial = append(l.partial, piece...)
@@ -157,13 +156,13 @@ func (l *lines) Write(chunk []byte) (int, error) {
 }
 
 // Flush ends an unfinished line.
-func (l *lines) Flush() {
+func (l *Lines) Flush() {
 	if len(l.partial) > 0 {
 		l.emit(l.finishLine(nil))
 	}
 }
 
-func (l *lines) finishLine(out []byte) []byte {
+func (l *Lines) finishLine(out []byte) []byte {
 	line := bytes.TrimSuffix(l.partial, []byte("\n"))
 	if l.to.terminal {
 		line = []byte(l.console.forTerminal(string(line)))
@@ -172,7 +171,7 @@ func (l *lines) finishLine(out []byte) []byte {
 	return append(append(append(out, l.prefix...), line...), '\n')
 }
 
-func (l *lines) emit(out []byte) {
+func (l *Lines) emit(out []byte) {
 	c := l.console
 	c.mu.Lock()
 	defer c.mu.Unlock()

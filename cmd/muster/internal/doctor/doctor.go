@@ -18,9 +18,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/httpserve"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/zksession"
 	"github.com/muster/muster/job"
@@ -192,7 +192,7 @@ func examineLeader(ctx context.Context, check string, leader *pb.Leader) Finding
 func reach(ctx context.Context, leader *pb.Leader) error {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, state.URL(leader)+"healthz", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, httpserve.URL(leader.GetAddress(), leader.GetCertificateHash())+"healthz", nil)
 	if err != nil {
 		return err
 	}

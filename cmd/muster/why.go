@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/explain"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+// maxGroupsShown keeps the answer on one screen. JSON has them all.
+const maxGroupsShown = 10
+
+func (a *app) whyVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "why --job ID",
+		Short: "Say what a job is doing or waiting for, and what failed first",
+	}, jobFlags+"json", func([]string) error {
+		return a.briefly(func(ctx context.Context, client *zkstate.Client) error {
+			report, err := explain.Job(ctx, client, a.settings.Job)
+			if err != nil {
+				return err
+			}
+			if a.settings.JSON {
+				return printJSON(report)
+			}
+			_, err = fmt.Print(whyText(report))
+			return err
+		})
+	})
+}
+
+func whyText(report explain.Report) string {
+	var b strings.Builder
+	b.WriteString(text.Line(report.Sentence) + "\n")
+	if report.FirstFailure != nil {
+		b.WriteString("\n" + failureReport(job.Summary{FirstFailure: report.FirstFailure, RootCause: report.RootCause}))
+	}
+	groups := report.KnockOns
+	if len(groups) > 0 {
+		b.WriteString("\nknock-on failures:\n")
+	}
+	if extra := len(groups) - maxGroupsShown; extra > 0 {
+		fmt.Fprintf(&b, "  (%s before these; see --json)\n", text.Count(extra, "group"))
+		groups = groups[extra:]
+	}
+	for _, g := range groups {
+		where := text.Count(len(g.Hosts), "host")
+		if len(g.Hosts) <= 3 {
+			where = strings.Join(g.Hosts, ", ")
+		}
+		b.WriteString("  " + text.Line(fmt.Sprintf("generation %d, %s on %s: %s", g.Generation, text.Workers(g.Workers), where, g.Message)) + "\n")
+	}
+	return b.String()
+}

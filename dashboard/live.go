@@ -1,0 +1,208 @@
+package dashboard
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/job"
+)
+
+const (
+	// frameInterval also keeps the dashboard's work clear of the moment in which workers are told of a change.
+	frameInterval     = 250 * time.Millisecond
+	heartbeatInterval = 2 * time.Second
+	// A viewer that is more than maxDeltas behind gets a new snapshot.
+	maxDeltas = 32
+	// The page's history is the last maxChunks chunks of events, and the one that is filling.
+	eventsPerChunk = 1000
+	maxChunks      = 20
+)
+
+// rooms holds a room for each job that has viewers.
+type rooms struct {
+	source Source
+	mu     sync.Mutex
+	byUID  map[string]*room
+}
+
+// room reads one job and encodes each frame once, however many viewers it has.
+type room struct {
+	viewers int // the mutex of rooms guards it
+	close   context.CancelFunc
+	shown   notify.Value[shown]
+}
+
+// shown is never changed in place, so viewers can send from a copy at their own pace.
+type shown struct {
+	n        int64
+	away     bool
+	snapshot job.Snapshot
+	// whole and open encode on first use.
+	whole, open func() *websocket.PreparedMessage
+	chunks      []*websocket.PreparedMessage
+	filling     []job.Event
+	deltas      []*websocket.PreparedMessage
+	// over is set when there will be no more frames, with the error that ended them if there was one.
+	over bool
+	err  error
+}
+
+func (a *api) live(ctx context.Context, r *http.Request) (func(context.Context, viewer) error, error) {
+	summary, err := a.source.Summary(ctx, r.PathValue("id"))
+	return func(ctx context.Context, v viewer) error {
+		room, leave := a.rooms.enter(summary)
+		defer leave()
+		return room.serve(ctx, v)
+	}, err
+}
+
+func (all *rooms) enter(summary job.Summary) (r *room, leave func()) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if r = all.byUID[summary.UID]; r == nil || r.shown.Get().err != nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		r = &room{close: cancel}
+		if all.byUID == nil {
+			all.byUID = map[string]*room{}
+		}
+		all.byUID[summary.UID] = r
+		go func() {
+			err := r.read(ctx, all.source, summary)
+			r.shown.Update(func(s *shown) { s.over, s.err = true, err })
+		}()
+	}
+	r.viewers++
+	return r, func() {
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		if r.viewers--; r.viewers == 0 {
+			r.close()
+			if all.byUID[summary.UID] == r {
+				delete(all.byUID, summary.UID)
+			}
+		}
+	}
+}
+
+func (r *room) serve(ctx context.Context, v viewer) error {
+	for n := int64(0); ; {
+		s, err := r.shown.Wait(ctx, func(s shown) bool { return s.n > n || s.over })
+		if err != nil || s.n == n {
+			if err == nil {
+				err = s.err
+			}
+			return err
+		}
+		if behind := int(s.n - n); n > 0 && behind <= len(s.deltas) {
+			err = sendAll(v, s.deltas[len(s.deltas)-behind:])
+		} else if err = v.send(s.whole()); err == nil {
+			err = sendAll(v, append(slices.Clip(s.chunks), s.open()))
+		}
+		if n = s.n; err != nil {
+			return err
+		}
+	}
+}
+
+func sendAll(v viewer, messages []*websocket.PreparedMessage) error {
+	for _, message := range messages {
+		if err := v.send(message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// read returns nil when the job has ended and all its events are out.
+func (r *room) read(ctx context.Context, source Source, pinned job.Summary) error {
+	ctx, cancel := context.WithCancel(ctx)
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { r.beat(ctx, source, pinned.Job); return nil })
+	both.Go(func() error {
+		defer cancel()
+		position := int64(0)
+		for snapshot, err := range source.Watch(ctx, pinned.Job) {
+			if err != nil {
+				return err
+			}
+			// The snapshot goes out first, so that the first paint does not wait for the history.
+			r.publish(&snapshot, nil, false)
+			if position, err = r.catchUp(ctx, source, snapshot.Summary, position); err != nil {
+				return err
+			}
+			if !snapshot.State.Final() {
+				_ = notify.Pause(ctx, frameInterval) // an end of ctx shows in the next read
+			}
+		}
+		return nil
+	})
+	return both.Wait()
+}
+
+func (r *room) catchUp(ctx context.Context, source Source, to job.Summary, position int64) (int64, error) {
+	if position = max(position, to.OldestSeq-1, to.Seq-maxChunks*eventsPerChunk); position == to.Seq {
+		return position, nil
+	}
+	var batch []job.Event
+	for event, err := range source.Events(ctx, to.Job, job.Query{After: &position, UID: to.UID}) {
+		if err != nil {
+			return position, err
+		}
+		if batch = append(batch, abridged(event)); len(batch) == eventsPerChunk || event.Seq == to.Seq {
+			r.publish(nil, batch, false)
+			batch = nil
+		}
+		if event.Seq == to.Seq {
+			break
+		}
+	}
+	return to.Seq, nil
+}
+
+// beat shows viewers that the feed is alive, and whether ZooKeeper is.
+func (r *room) beat(ctx context.Context, source Source, id string) {
+	for notify.Pause(ctx, heartbeatInterval) == nil {
+		asking, cancel := context.WithTimeout(ctx, heartbeatInterval)
+		_, _ = source.Summary(asking, id) // only its silence is of interest here
+		if ctx.Err() == nil && r.shown.Get().n > 0 {
+			r.publish(nil, nil, asking.Err() != nil)
+		}
+		cancel()
+	}
+}
+
+func (r *room) publish(snapshot *job.Snapshot, events []job.Event, away bool) {
+	r.shown.Update(func(s *shown) {
+		var delta frame
+		if snapshot != nil {
+			if s.n > 0 {
+				delta = changes(s.snapshot, *snapshot)
+			}
+			s.snapshot = *snapshot
+		}
+		s.n, s.away = s.n+1, away
+		delta.Kind, delta.N, delta.Away, delta.Events = "delta", s.n, away, events
+		s.deltas = appendBounded(s.deltas, prepare(delta), maxDeltas)
+		if s.filling = append(s.filling, events...); len(s.filling) >= eventsPerChunk {
+			s.chunks, s.filling = appendBounded(s.chunks, prepare(frame{Kind: "history", Events: s.filling}), maxChunks), nil
+		}
+		n, latest, filling := s.n, s.snapshot, s.filling
+		s.open = sync.OnceValue(func() *websocket.PreparedMessage { return prepare(frame{Kind: "history", Events: filling}) })
+		s.whole = sync.OnceValue(func() *websocket.PreparedMessage {
+			whole := changes(job.Snapshot{}, latest)
+			whole.Kind, whole.N, whole.Away = "snapshot", n, away
+			return prepare(whole)
+		})
+	})
+}
+
+func appendBounded[T any](items []T, item T, limit int) []T {
+	return append(slices.Clone(items[max(len(items)+1-limit, 0):]), item)
+}

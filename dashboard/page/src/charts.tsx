@@ -1,0 +1,85 @@
+import { useEffect, useMemo, useRef } from "preact/hooks";
+import uPlot from "uplot";
+import "uplot/dist/uPlot.min.css";
+import { clock } from "./format";
+import { series } from "./history";
+import { usePalette, useWidth } from "./hooks";
+import type { Job } from "./live";
+
+interface Line {
+  label: string;
+  colour: string;
+  dash?: number[];
+  bars?: boolean;
+}
+
+const stateLines: Line[] = [
+  { label: "running", colour: "accent" },
+  { label: "completed", colour: "completed", dash: [2, 3] },
+  { label: "down", colour: "failed", dash: [7, 3] },
+];
+const failureLines: Line[] = [{ label: "failures", colour: "failed", bars: true }];
+const wholeSteps = [1, 2, 5]
+  .flatMap((n) => [1, 10, 100, 1e3, 1e4, 1e5].map((scale) => n * scale))
+  .sort((a, b) => a - b);
+
+export function Charts({ job, until }: { job: Job; until: number }) {
+  const { times, running, completed, down, failures } = useMemo(
+    () => series(job.events, job.workers, until),
+    [job.events, job.workers, until],
+  );
+  return (
+    <div id="charts" class="split even">
+      <Chart title="Workers by state" lines={stateLines} data={[times, running, completed, down]} />
+      <Chart title="Failures over time" lines={failureLines} data={[times, failures]} />
+    </div>
+  );
+}
+
+function Chart({ title, lines, data }: { title: string; lines: Line[]; data: uPlot.AlignedData }) {
+  const box = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot | undefined>(undefined);
+  const width = useWidth(box);
+  const palette = usePalette();
+  useEffect(() => {
+    if (!box.current || width === 0) return;
+    const axis = {
+      stroke: palette("muted"),
+      font: "11px system-ui, sans-serif",
+      ticks: { show: false },
+      grid: { stroke: palette("line"), width: 1 },
+    };
+    const options: uPlot.Options = {
+      width,
+      height: 150,
+      cursor: { drag: { x: false }, y: false },
+      scales: { y: { range: (_, __, max) => [0, Math.max(max, 1) * 1.08] } },
+      axes: [
+        { ...axis, size: 26, space: 90, values: (_, ticks) => ticks.map((seconds) => clock(seconds * 1000)) },
+        { ...axis, size: 50, space: 24, incrs: wholeSteps },
+      ],
+      series: [
+        { label: "at", value: (_, seconds) => (seconds ? clock(seconds * 1000) : "--") },
+        ...lines.map(({ label, colour, dash, bars }) => ({
+          label,
+          dash,
+          width: bars ? 0 : 2,
+          stroke: palette(colour),
+          fill: bars ? palette(colour) : undefined,
+          points: { show: false },
+          paths: bars ? uPlot.paths.bars?.({ size: [0.9], align: 1 }) : uPlot.paths.stepped?.({ align: 1 }),
+        })),
+      ],
+    };
+    const made = new uPlot(options, [[]], box.current);
+    plot.current = made;
+    return () => made.destroy();
+  }, [width, palette, lines]);
+  useEffect(() => plot.current?.setData(data));
+  return (
+    <section>
+      <h2>{title}</h2>
+      <div ref={box} class="chart" />
+    </section>
+  );
+}

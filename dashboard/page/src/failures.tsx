@@ -1,0 +1,38 @@
+import { useMemo } from "preact/hooks";
+import { clock, count } from "./format";
+import { failureGroups } from "./history";
+import type { Job } from "./live";
+
+const groupsShown = 6;
+
+export function Failures({ job, select }: { job: Job; select: (worker?: number) => void }) {
+  const groups = useMemo(() => failureGroups(job.summary, job.events), [job.summary, job.events]);
+  const rest = useMemo(() => Map.groupBy(groups.slice(groupsShown), (group) => group.cause), [groups]);
+  const total = (some: typeof groups) => some.reduce((sum, group) => sum + group.count, 0);
+  return (
+    <section id="failures">
+      <h2>
+        Failures{" "}
+        <span class="muted">{groups.length > 0 && `${total(groups).toLocaleString("en")}, by cause and host`}</span>
+      </h2>
+      {groups.length === 0 && <p class="empty">Nothing has failed.</p>}
+      {groups.slice(0, groupsShown).map(({ cause, host, first, count: n, label }) => (
+        <button key={`${cause} ${host}`} type="button" class="failure" onClick={() => select(first.worker)}>
+          <span class="line">
+            <b>{cause}</b> on {host} {n > 1 && <span class="muted">× {n.toLocaleString("en")}</span>}{" "}
+            {label && <span class="badge failed">{label}</span>}
+          </span>
+          <span class="muted">{clock(first.time)}</span>
+          <span class="line muted">
+            worker {first.worker}: {first.stderr_tail?.trimEnd().split("\n").at(-1) || first.message}
+          </span>
+        </button>
+      ))}
+      {[...rest].map(([cause, some]) => (
+        <p key={cause} class="more muted">
+          and {total(some).toLocaleString("en")} × <b>{cause}</b> on {count(some.length, "more host")}
+        </p>
+      ))}
+    </section>
+  );
+}

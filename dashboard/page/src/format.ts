@@ -1,0 +1,45 @@
+import type { JobEvent } from "./api";
+
+const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const dayAndTime = new Intl.DateTimeFormat([], {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
+
+export function clock(time: string | number): string {
+  const date = new Date(time);
+  return (date.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(date);
+}
+
+export function count(n: number, noun: string): string {
+  return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+export function bytes(n: number): string {
+  return n >= 2 ** 30 ? `${(n / 2 ** 30).toFixed(1)} GiB` : `${(n / 2 ** 20).toFixed(1)} MiB`;
+}
+
+export function describe(event: JobEvent): string {
+  const parts = [
+    event.worker !== undefined && `worker ${event.worker} (attempt ${event.attempt}) on ${event.host}`,
+    event.type === "job_created" && `size ${event.size}`,
+    event.type === "master_elected" && `epoch ${event.epoch}`,
+    event.type === "all_joined" && `generation ${event.generation}, size ${event.size}`,
+    event.message,
+  ];
+  return parts.filter(Boolean).join(": ") + (event.knock_on ? " (knock-on)" : "");
+}
+
+/** Every word must be somewhere in the text. */
+export function matcher(search: string): (text: string) => boolean {
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  return (text) => {
+    const lower = text.toLowerCase();
+    return words.every((word) => lower.includes(word));
+  };
+}
+
+export const naturalOrder = new Intl.Collator([], { numeric: true }).compare;

@@ -1,0 +1,146 @@
+import { useEffect, useState } from "preact/hooks";
+import { type Access, hasEnded } from "./api";
+import { Cancel } from "./cancel";
+import { Charts } from "./charts";
+import { Events } from "./events";
+import { Failures } from "./failures";
+import { clock, count } from "./format";
+import { type SetParams, useNow } from "./hooks";
+import { type Job, type Live, useLive } from "./live";
+import { Panel } from "./panel";
+import { Plain } from "./plain";
+import { Timeline } from "./timeline";
+import { Workers } from "./workers";
+
+interface Props {
+  id: string;
+  access: Access;
+  params: URLSearchParams;
+  setParams: SetParams;
+}
+
+export function JobPage({ id, access, params, setParams }: Props) {
+  const live = useLive(id, access);
+  const { job, refusal } = live;
+  useEffect(() => {
+    document.title = `${id}${job ? `: ${job.summary.state}` : ""} · Muster`;
+  }, [id, job]);
+  useEffect(() => {
+    const onKeyDown = (event: KeyboardEvent) => {
+      if (event.key === "Escape") setParams({ worker: undefined });
+      if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+      event.preventDefault();
+      document.getElementById("search")?.focus();
+    };
+    addEventListener("keydown", onKeyDown);
+    return () => removeEventListener("keydown", onKeyDown);
+  }, [setParams]);
+  if (refusal) return <Plain refusal={refusal} />;
+  if (!job) return <Banner live={live} />;
+
+  const selected = params.has("worker") ? job.workers[Number(params.get("worker"))] : undefined;
+  const select = (worker?: number) => setParams({ worker: worker?.toString() });
+  return (
+    <>
+      <Banner live={live} />
+      <main class={live.staleSince || job.away ? "stale" : ""}>
+        <Heading job={job} access={access} select={select} />
+        <Workers workers={job.workers} params={params} setParams={setParams} selected={selected?.worker} />
+        <History job={job} params={params} setParams={setParams} select={select} />
+      </main>
+      {selected && (
+        <Panel key={selected.worker} job={id} worker={selected} online={!live.staleSince} close={() => select()} />
+      )}
+    </>
+  );
+}
+
+function Banner({ live: { job, staleSince } }: { live: Live }) {
+  if (!staleSince && (!job || hasEnded(job.summary) || (!job.away && job.summary.leader))) return null;
+  return (
+    <p class="banner" role="alert">
+      {staleSince ? (
+        `Not live: nothing from the server since ${clock(staleSince)}. Trying again…`
+      ) : job?.away ? (
+        "ZooKeeper is away, so this may be out of date. Workers keep running."
+      ) : (
+        <>
+          No master leads this job, so it is shown as the last one left it. Start one with{" "}
+          <code>muster master --job {job?.summary.job}</code>
+        </>
+      )}
+    </p>
+  );
+}
+
+function Heading({ job, access, select }: { job: Job; access: Access; select: (worker?: number) => void }) {
+  const { summary } = job;
+  const cause = summary.state === "completed" ? undefined : summary.broken_by;
+  const unmanned = summary.state === "forming" && job.workers.some((w) => w.state === "missing" || w.state === "left");
+  const mood = cause || summary.state === "failed" ? "failed" : summary.state;
+  return (
+    <header>
+      <div class="toolbar">
+        {access.job ? (
+          <span class="brand">Muster</span>
+        ) : (
+          <a class="brand" href=".">
+            Muster
+          </a>
+        )}
+        <h1>{summary.job}</h1>
+        <span id="state" class={`badge ${summary.state}`}>
+          {summary.state}
+        </span>
+        <span id="facts" class="muted">
+          {count(summary.size, "worker")} · generation {summary.generation} · {summary.restarts} of{" "}
+          {count(summary.max_restarts, "restart")} · {summary.on_failure} · epoch {summary.epoch}
+          {summary.leader && !hasEnded(summary) && ` · leader ${summary.leader.address}`}
+          {summary.standbys && !hasEnded(summary) && ` · ${count(summary.standbys.length, "standby")}`}
+        </span>
+        {!hasEnded(summary) && summary.state !== "stopping" && <Cancel job={summary.job} access={access} />}
+      </div>
+      <div class={`verdict mood-${mood}`}>
+        <p id="sentence" aria-live="polite">
+          {job.sentence}
+        </p>
+        {cause?.stderr_tail && <pre>{cause.stderr_tail.trimEnd().split("\n").slice(-4).join("\n")}</pre>}
+        {cause && (
+          <button type="button" class="link" onClick={() => select(cause.worker)}>
+            Open worker {cause.worker}
+          </button>
+        )}
+        {unmanned && (
+          <p id="next" class="muted">
+            Start a worker with <code>muster worker --job {summary.job} -- CMD</code>
+          </p>
+        )}
+      </div>
+    </header>
+  );
+}
+
+function History({
+  job,
+  params,
+  setParams,
+  select,
+}: { job: Job; select: (worker?: number) => void } & Pick<Props, "params" | "setParams">) {
+  const now = useNow(2000);
+  // The workers are painted first; all this is below them.
+  const [ready, setReady] = useState(false);
+  useEffect(() => setReady(true), []);
+  if (!ready) return null;
+  const newest = Date.parse(job.events.at(-1)?.time ?? job.summary.created);
+  const until = hasEnded(job.summary) ? newest : Math.max(now, newest);
+  return (
+    <>
+      <div class="split even">
+        <Failures job={job} select={select} />
+        <Timeline job={job} until={until} select={select} />
+      </div>
+      <Charts job={job} until={until} />
+      <Events job={job} params={params} setParams={setParams} />
+    </>
+  );
+}

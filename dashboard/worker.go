@@ -1,0 +1,86 @@
+package dashboard
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+)
+
+// maxWorkerEvents is how much of one worker's history is given.
+const maxWorkerEvents = 200
+
+func (a *api) workerNumber(ctx context.Context, r *http.Request) (int, error) {
+	summary, err := a.source.Summary(ctx, r.PathValue("id"))
+	if err != nil {
+		return 0, err
+	}
+	number, err := strconv.Atoi(r.PathValue("worker"))
+	if err != nil || number < 0 || number >= summary.Size {
+		return 0, fault.New(job.ErrNotFound, "job %s has no worker %q; its numbers go from 0 to %d", summary.Job, r.PathValue("worker"), summary.Size-1)
+	}
+	return number, nil
+}
+
+func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
+	number, err := a.workerNumber(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := a.source.Snapshot(ctx, r.PathValue("id"))
+	if err != nil || number >= snapshot.Size {
+		return nil, err
+	}
+	events := []job.Event{}
+	for event, err := range a.source.Events(ctx, snapshot.Job, job.Query{UID: snapshot.UID}) {
+		if err != nil {
+			return nil, err
+		}
+		if event.Worker != nil && *event.Worker == number {
+			events = append(events[max(len(events)+1-maxWorkerEvents, 0):], event)
+		}
+	}
+	return struct {
+		job.Worker
+		Events []job.Event `json:"events"`
+	}{snapshot.Workers[number], events}, nil
+}
+
+func (a *api) log(w http.ResponseWriter, r *http.Request) {
+	var log []byte
+	err := a.read(r, func(ctx context.Context) error {
+		number, err := a.workerNumber(ctx, r)
+		if err != nil {
+			return err
+		}
+		for activity, err := range a.source.Activity(ctx, r.PathValue("id"), number, false) {
+			if log = append(log, activity.Log...); err != nil || len(log) > 2*job.MaxLogBytes {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		fail(w, r, err)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = w.Write(log) //nolint:gosec // plain text, and browsers are told not to sniff
+}
+
+func (a *api) activityFeed(ctx context.Context, r *http.Request) (func(context.Context, viewer) error, error) {
+	number, err := a.workerNumber(ctx, r)
+	return func(ctx context.Context, v viewer) error {
+		for activity, err := range a.source.Activity(ctx, r.PathValue("id"), number, true) {
+			if err == nil {
+				err = v.send(prepare(activity))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}, err
+}

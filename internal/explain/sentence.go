@@ -1,0 +1,150 @@
+// Package explain says what a job is doing or waiting for, and who is responsible.
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+// Sentence is the one line on top of the dashboard. It may hold a worker's own text.
+func Sentence(s job.Snapshot) string {
+	sentence := doing(s)
+	if s.Leader == nil && !s.State.Final() {
+		sentence += "; no master leads the job, so nothing can start, restart or be recorded"
+	}
+	return sentence + "."
+}
+
+func doing(s job.Snapshot) string {
+	stopping := filter(s.Workers, func(w job.Worker) bool { return w.Stopping })
+	switch s.State {
+	case job.Running:
+		return running(s)
+	case job.Forming:
+		return forming(s, stopping)
+	case job.Stopping:
+		if len(stopping) == 0 {
+			return "Stopping: " + s.Message + after(s.BrokenBy)
+		}
+		return fmt.Sprintf("Waiting for %s to stop: %s%s", name(stopping), s.Message, after(s.BrokenBy))
+	case job.Completed:
+		if s.Message != "" {
+			return "Completed: " + s.Message
+		}
+		return "Completed" + restarts(s)
+	case job.Cancelled:
+		return "Cancelled: " + s.Message
+	}
+	return "Failed: " + s.Message
+}
+
+func running(s job.Snapshot) string {
+	busy := filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateRunning })
+	lost := filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateFailed || w.State == job.StateLeft })
+	completed := s.Size - len(busy) - len(lost)
+	sentence := "Running with " + text.Count(len(busy), "worker")
+	switch {
+	case completed > 0:
+		sentence = fmt.Sprintf("Waiting for %s to complete, as %d of %d have", name(busy), completed, s.Size)
+	case len(lost) == 0 && s.Size > 1:
+		sentence = "Running with all " + text.Count(s.Size, "worker")
+	}
+	if len(lost) > 0 {
+		return sentence + ", without " + name(lost)
+	}
+	if s.Restarts > 0 && s.RootCause != nil {
+		return sentence + restarts(s) + ", the last because " + failure(s.RootCause)
+	}
+	return sentence
+}
+
+func forming(s job.Snapshot, stopping []job.Worker) string {
+	var absent, lost []job.Worker
+	for _, number := range s.Missing {
+		if w := s.Workers[number]; w.Attempt == 0 {
+			absent = append(absent, w)
+		} else {
+			lost = append(lost, w)
+		}
+	}
+	var awaited []string
+	for _, wait := range []struct {
+		workers []job.Worker
+		verb    string
+	}{{absent, "join"}, {lost, "come back"}, {stopping, "stop"}} {
+		if len(wait.workers) > 0 {
+			awaited = append(awaited, name(wait.workers)+" to "+wait.verb)
+		}
+	}
+	switch {
+	case len(awaited) == 0 && s.BrokenBy == nil:
+		return "Forming"
+	case len(awaited) == 0:
+		return "Checking that every other worker is alive" + after(s.BrokenBy)
+	case s.BrokenBy == nil && slices.ContainsFunc(lost, func(w job.Worker) bool { return w.State == job.StateLeft }):
+		return "Waiting for " + strings.Join(awaited, " and for ") + ", after a leave"
+	}
+	return "Waiting for " + strings.Join(awaited, " and for ") + after(s.BrokenBy)
+}
+
+func after(cause *job.Event) string {
+	if cause == nil {
+		return ""
+	}
+	return ", after " + failure(cause)
+}
+
+func failure(e *job.Event) string {
+	if e.Worker == nil {
+		return e.Message
+	}
+	who := fmt.Sprintf("worker %d on %s ", *e.Worker, e.Host)
+	switch e.Cause {
+	case job.CauseExit:
+		return who + e.Message
+	case job.CauseSignal:
+		return who + "was killed by " + e.Signal
+	case job.CauseProcessGone:
+		return who + "lost its process"
+	case job.CauseSessionExpired:
+		return who + "went silent"
+	}
+	return who + "failed: " + text.Head(e.Message, 200)
+}
+
+func restarts(s job.Snapshot) string {
+	if s.Restarts == 0 {
+		return ""
+	}
+	return " after " + text.Count(s.Restarts, "restart")
+}
+
+// name gives the host too if all share one, and only a count and some examples of a scattered crowd.
+func name(workers []job.Worker) string {
+	const maxNamed = 6
+	var numbers []int
+	for _, w := range workers {
+		numbers = append(numbers, w.Worker)
+	}
+	phrase := text.Workers(numbers)
+	if strings.Count(phrase, ",") >= maxNamed {
+		phrase = fmt.Sprintf("%d workers (%d, %d, %d, …)", len(numbers), numbers[0], numbers[1], numbers[2])
+	}
+	if len(workers) > 0 && workers[0].Host != "" && !slices.ContainsFunc(workers, func(w job.Worker) bool { return w.Host != workers[0].Host }) {
+		phrase += " on " + workers[0].Host
+	}
+	return phrase
+}
+
+func filter(workers []job.Worker, keep func(job.Worker) bool) (kept []job.Worker) {
+	for _, w := range workers {
+		if keep(w) {
+			kept = append(kept, w)
+		}
+	}
+	return kept
+}

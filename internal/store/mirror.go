@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+)
+
+// Mirror keeps a reader's copy of a job current, at a cost that grows with the changes and not the job.
+type Mirror struct {
+	job     *Job
+	bell    notify.Bell
+	stops   []func()
+	workers []*pb.Worker
+
+	mu    sync.Mutex
+	dirty map[int]bool
+}
+
+// NewMirror also wakes for changes of the masters and for a cancel, once the caller has read those.
+func NewMirror(j *Job) *Mirror {
+	m := &Mirror{job: j, bell: notify.NewBell(), workers: make([]*pb.Worker, j.Def.GetSpec().GetWorkers()), dirty: map[int]bool{}}
+	for _, index := range j.allPages() {
+		mark := func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.dirty[index] = true
+			m.bell.Ring()
+		}
+		mark()
+		m.stops = append(m.stops, j.conn.Watch(j.workerPagePath(index), mark))
+	}
+	for _, path := range []string{j.headPath(), j.leaderPath(), j.cancelPath(), j.dir + mastersDir} {
+		m.stops = append(m.stops, j.conn.Watch(path, m.bell.Ring))
+	}
+	return m
+}
+
+// Close stops watching.
+func (m *Mirror) Close() {
+	for _, stop := range m.stops {
+		stop()
+	}
+}
+
+// Next waits for a change, except at first. No worker is older than the head. The next call reuses the slice.
+func (m *Mirror) Next(ctx context.Context) (state.Stored, error) {
+	if err := m.bell.Wait(ctx); err != nil {
+		return state.Stored{}, err
+	}
+	head, err := m.job.Head(ctx)
+	if err != nil {
+		return state.Stored{}, err
+	}
+	m.mu.Lock()
+	dirty := slices.Collect(maps.Keys(m.dirty))
+	clear(m.dirty)
+	m.mu.Unlock()
+	return state.Stored{Head: head, Workers: m.workers}, m.job.readPages(ctx, dirty, m.workers)
+}

@@ -1,0 +1,118 @@
+package zkstate
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/muster/muster/internal/activity"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+// Activity asks a worker's process for its log, from the oldest byte that it keeps. It needs no master, but
+// must reach the worker's host. With follow it goes on, with the use of resources about once a second,
+// through restarts and replacements until the worker is done for good.
+func (c *Client) Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error] {
+	return func(yield func(job.Activity, error) bool) {
+		j, err := c.open(ctx, id)
+		if err == nil {
+			err = (&inspection{client: c, job: j, number: int64(worker), follow: follow, yield: yield}).run(ctx)
+		}
+		if err != nil {
+			yield(job.Activity{}, err)
+		}
+	}
+}
+
+type inspection struct {
+	client *Client
+	job    *store.Job
+	number int64
+	follow bool
+	yield  func(job.Activity, error) bool
+
+	// The process that was asked last, and how much of its log has been yielded.
+	process           string
+	offset            int64
+	reached, declined bool
+}
+
+func (i *inspection) run(ctx context.Context) error {
+	def := i.job.Def
+	if size := def.GetSpec().GetWorkers(); i.number < 0 || i.number >= size {
+		return fault.New(job.ErrInvalid, "job %s has no worker %d; its numbers go from 0 to %d", def.GetId(), i.number, size-1)
+	}
+	bell := notify.NewBell()
+	defer i.job.WatchPhase(bell.Ring)()
+	defer i.job.WatchWorker(i.number, bell.Ring)()
+	for warned := false; ; {
+		phase, err := i.job.Phase(ctx)
+		if err != nil {
+			return err
+		}
+		w, err := i.job.Worker(ctx, i.number)
+		if err != nil {
+			return err
+		}
+		err = i.fetch(ctx, w)
+		seat := state.SeatOf(def.GetSpec(), phase, w)
+		done := seat == state.Out || seat == state.Done && job.Policy(def.GetSpec().GetOnFailure()) != job.RestartAll || job.State(phase.GetState()).Final()
+		switch {
+		case i.declined, done && i.reached:
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case !i.follow || done:
+			return err
+		}
+		// Only a process that runs and does not answer is worth asking again without news.
+		var retry <-chan time.Time
+		if running := seat == state.Ready || seat == state.Stopping; running && err != nil {
+			if retry = time.After(time.Second); !i.reached && !warned {
+				i.client.store.Log.Warnf("%v; still trying", err)
+				warned = true
+			}
+		}
+		select {
+		case <-bell:
+		case <-retry:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
+	if w == nil {
+		return fmt.Errorf("worker %d has not joined", i.number)
+	}
+	process := w.GetClaim().GetProcess()
+	if process.GetToken() != i.process {
+		i.process, i.offset = process.GetToken(), 0
+	}
+	request := &pb.ActivityRequest{Worker: i.number, Offset: i.offset, Follow: i.follow}
+	err := activity.Fetch(ctx, i.job.Def.GetSecret(), process, request, func(reply *pb.Activity) bool {
+		shown := job.Activity{Log: reply.GetLog(), Skipped: reply.GetOffset() - i.offset}
+		if usage := reply.GetUsage(); usage != nil {
+			shown.Usage = &job.Usage{Cores: usage.GetCores(), MemoryBytes: usage.GetMemoryBytes()}
+		}
+		if progress := reply.GetProgress(); progress != nil {
+			shown.Progress = &job.Progress{Step: progress.GetStep(), Total: progress.GetTotal(), Text: progress.GetText()}
+		}
+		i.offset, i.reached, i.declined = reply.GetOffset()+int64(len(reply.GetLog())), true, !i.yield(shown, nil)
+		return !i.declined
+	})
+	switch {
+	case err == nil:
+		return nil
+	case job.WorkerState(w.GetState()) == job.StateRunning:
+		return fmt.Errorf("cannot reach worker %d on %s, which keeps its log: %w", i.number, process.GetHost(), err)
+	}
+	return fmt.Errorf("worker %d has ended as %s, and its log went with its process on %s; the events keep the stderr of failures", i.number, w.GetState(), process.GetHost())
+}
