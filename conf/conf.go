@@ -151,7 +151,7 @@ func (s setting) shown(value string) string {
 	if s.secret && value != "" {
 		return "(hidden)"
 	}
-	return strings.ReplaceAll(value, listSeparator, ",")
+	return strings.ReplaceAll(strings.TrimSuffix(value, listSeparator), listSeparator, ",")
 }
 
 // flagValue keeps a flag's text, so that one parser serves every source and gives the same messages.

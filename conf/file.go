@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,11 +64,29 @@ func parseFile(extension string, raw []byte) (map[string]any, error) {
 			err = fmt.Errorf("it is read as YAML unless its name ends in .toml or .json: %w", err)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
 	values := map[string]any{}
-	return values, flatten(tree, "", values)
+	if err == nil {
+		err = flatten(tree, "", values)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w%s", err, pasteHint(content))
+	}
+	return values, nil
+}
+
+// pasteHint names what pasting tends to bring along, and parsers describe badly.
+func pasteHint(content string) string {
+	for i, line := range strings.Split(content, "\n") {
+		switch {
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf(" (line %d is a Markdown fence; remove it)", i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf(" (line %d has a non-breaking space; use a plain one)", i+1)
+		case strings.HasPrefix(line, "\t") && !strings.ContainsAny(content, "{="):
+			return fmt.Sprintf(" (line %d is indented with a tab; YAML needs spaces)", i+1)
+		}
+	}
+	return ""
 }
 
 func decodeTOML(content string) (map[string]any, error) {
@@ -226,7 +245,7 @@ func (s setting) textOf(value any) (string, error) {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			content, err := scalar(value[key])
+			content, err := s.scalar(value[key])
 			if err != nil {
 				return "", err
 			}
@@ -237,23 +256,27 @@ func (s setting) textOf(value any) (string, error) {
 			return "", errors.New("takes one value, not a list")
 		}
 		for _, item := range value {
-			content, err := scalar(item)
+			content, err := s.scalar(item)
 			if err != nil {
 				return "", err
 			}
 			items = append(items, content+listSeparator)
 		}
 	default:
-		return scalar(value)
+		return s.scalar(value)
 	}
 	return strings.Join(items, ""), nil
 }
 
-func scalar(value any) (string, error) {
+func (s setting) scalar(value any) (string, error) {
 	switch value := value.(type) {
 	case string:
 		return strings.TrimSpace(value), nil
 	case float64:
+		// As text, 1.10 would silently become 1.1.
+		if s.kind != number && s.kind != duration && (value != math.Trunc(value) || math.Abs(value) > 1e15) {
+			return "", errors.New("has a number where text is meant; put it in quotes")
+		}
 		return strconv.FormatFloat(value, 'f', -1, 64), nil
 	case nil, bool, int64:
 		return fmt.Sprint(cmp.Or[any](value, "")), nil

@@ -17,6 +17,9 @@ import (
 func (a *api) metrics(w http.ResponseWriter, r *http.Request) {
 	var snapshots []job.Snapshot
 	err := a.read(r, func(ctx context.Context) error {
+		// The answer must come within a scrape's timeout, or nobody would learn that the store is down.
+		ctx, cancel := context.WithTimeout(ctx, readTimeout/2)
+		defer cancel()
 		summaries, err := a.summaries(ctx)
 		if err != nil {
 			return err

@@ -84,7 +84,7 @@ type Event struct {
 	Missing []int `json:"missing,omitempty"`
 }
 
-// Now, as Query.After, skips all events that exist already.
+// Now is the value of Query.After that skips all events that exist already.
 const Now = -1
 
 // Query selects events. The zero Query reads the events that are kept, and stops at the newest.

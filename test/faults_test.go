@@ -3,6 +3,7 @@ package test
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -353,5 +354,22 @@ func TestIsolationTimeout(t *testing.T) {
 		c.up(1, 2)
 		equal(c, rig.Alive(survivor), true)
 		c.expect(before, "worker_failed 1/1 reported", "worker_restarted 1/2", "root_cause 1/1 reported", "all_joined g2")
+	})
+}
+
+func TestTheWaitingClaimsOfADeadWrapperAreNotGranted(t *testing.T) {
+	onBoth(t, func(c *cluster) {
+		c.env = append(c.env, "MUSTER_SESSION_TIMEOUT=5m")
+		master := c.master("-n", "1")
+		wrapper := c.shell(puppet, "--procs=2")
+		wrapper.Err.Await(c, "is full")
+		c.up(0, 1)
+		before := c.status().Seq
+		wrapper.Kill()
+		c.await("root_cause")
+		c.shell(puppet)
+		c.up(0, 2)
+		c.expect(before, "worker_failed 0/1 process_gone", "root_cause 0/1 process_gone", "worker_restarted 0/2", "all_joined g2")
+		equal(c, strings.Contains(master.Err.String(), "firewall"), false)
 	})
 }

@@ -93,13 +93,16 @@ func TestHowRunEndsAnAttempt(t *testing.T) {
 		is(c, worker.Run(ctx, c.config(0), func(ctx context.Context, _ *worker.Worker) error { cancel(); return ctx.Err() }), context.Canceled)
 		c.await("worker_left 0/3")
 
+		rig.OK(c, c.join(c.config(0)).Leave(ctx))
+		c.await("worker_left 0/4")
+
 		big := c.config(0)
 		big.Metadata = map[string]string{"a": strings.Repeat("x", job.MaxMetadataBytes)}
 		_, err := worker.Join(c.ctx, big)
 		is(c, err, worker.ErrRefused)
 		contains(c, err.Error(), "limit is 4096")
 
-		rig.OK(c, worker.Run(c.ctx, c.config(0), func(_ context.Context, w *worker.Worker) error { equal(c, w.Attempt(), 4); return nil }))
+		rig.OK(c, worker.Run(c.ctx, c.config(0), func(_ context.Context, w *worker.Worker) error { equal(c, w.Attempt(), 5); return nil }))
 		master.Expect(0)
 		c.history()
 	})
@@ -199,6 +202,9 @@ func TestAProgramUnderAWrapperSharesItsAttempt(t *testing.T) {
 func TestAReportedFailureReachesTheWrapper(t *testing.T) {
 	if os.Getenv("MUSTER_SOCKET") != "" {
 		worker.Run(t.Context(), worker.Config{}, func(context.Context, *worker.Worker) error { return errors.New("loss is NaN") })
+		if os.Getenv("STUCK") != "" {
+			time.Sleep(time.Hour)
+		}
 		return // and so exits with 0
 	}
 	c := onEmbedded(t)
@@ -222,4 +228,15 @@ func TestAnOldCursorIsRefused(t *testing.T) {
 		equal(c, len(errs), 1)
 		is(c, errs[0], job.ErrNotFound)
 	})
+}
+
+func TestACommandThatReportedAFailureIsKilledEvenIfThatCannotBeStored(t *testing.T) {
+	c := onEmbedded(t)
+	proxy := rig.NewProxy(c, c.zk.Servers)
+	c.master("-n", "1")
+	c.shell(`trap 'STUCK=1 exec `+os.Args[0]+` -test.run ^TestAReportedFailure' USR1; echo "up 0 1 $$"; sleep 600 & wait`, "--zk", proxy.Addr, endless)
+	command := c.up(0, 1)
+	proxy.Cut()
+	c.signal(0, 1, syscall.SIGUSR1)
+	c.gone(command)
 }

@@ -156,6 +156,7 @@ func TestALeaveIsFreeAndSoAreItsKnockOns(t *testing.T) {
 		c.up(0, 2)
 		c.expect(before, "worker_failed 1/1 exit knock-on", "worker_restarted 1/2", "worker_left 0/1", "worker_restarted 0/2", "all_joined g2")
 		equal(c, c.status().Restarts, 0)
+		equal(c, brief(*c.status().FirstFailure), "worker_failed 1/1 exit knock-on")
 	})
 }
 

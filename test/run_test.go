@@ -165,3 +165,50 @@ func TestRunKeepsAStatusLineOnATerminal(t *testing.T) {
 	c.complete(0, 1)
 	contains(c, terminal.Expect(0).Out.String(), "[0] \x1b[31mred\\x1b[2J\x1b[0m\r\n", "[0] 20%\r\n", "\r\x1b[K")
 }
+
+func TestARunThatIsSignalledWithItsCommandsDoesNotComplete(t *testing.T) {
+	c := alone(t)
+	for range 10 {
+		run := c.muster("run", "-n", "1", "sh", "-c", `trap 'exit 0' TERM; echo "up 0 1 $$"; sleep 600 & wait`)
+		c.wrappers = []*rig.Process{run}
+		command := c.up(0, 1)
+		run.Signal(syscall.SIGTERM)
+		syscall.Kill(command, syscall.SIGTERM)
+		run.Expect(1, "cancelled")
+	}
+}
+
+func TestOutputThatCannotBeWrittenIsNotASuccess(t *testing.T) {
+	c := alone(t)
+	shell := func(script string) *rig.Process {
+		return rig.Start(c, c.env, "sh", "-c", script, rig.Build(c, "cmd/muster"))
+	}
+	shell(`"$0" run -n 1 yes | head -n 1`).Expect(0, "cancelled: its output was closed")
+	if _, err := os.Stat("/dev/full"); err == nil {
+		shell(`"$0" run -n 1 echo hi >/dev/full`).Expect(1, "completed", "output was lost", "no space left")
+	}
+}
+
+func TestASlowHookOutlastsTheRunThatItFollows(t *testing.T) {
+	c := alone(t)
+	run := c.run("-n", "1", "--job", "brief")
+	c.up(0, 1)
+	gate := c.TempDir() + "/gate"
+	follower := c.muster("events", "--job", "brief", "--follow", "--exec", "echo waiting >&2; until [ -e "+gate+" ]; do sleep 0.01; done; cat")
+	follower.Err.Await(c, "waiting")
+	c.complete(0, 1)
+	run.Expect(0)
+	rig.OK(c, os.WriteFile(gate, nil, 0o600))
+	equal(c, len(decodeLines(c, follower.Expect(0).Out.String())), 6)
+}
+
+func TestAResumeSaysWhatHasChanged(t *testing.T) {
+	c := alone(t)
+	dir := c.TempDir()
+	killed := c.run("-n", "1", "--data-dir", dir)
+	c.up(0, 1)
+	killed.Kill()
+	c.muster("run", "-n", "2", "--data-dir", dir, "true").Expect(2, "workers 1, not 2", "another --data-dir")
+	c.muster("run", "--data-dir", dir, "true").Expect(0, "was started with another command")
+	c.muster("run", "-n", "1", "--data-dir", dir, "true").Expect(0, "starting a new job")
+}

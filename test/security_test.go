@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-zookeeper/zk"
+
 	"github.com/muster/muster/internal/rig"
 	"github.com/muster/muster/internal/zksession"
 	"github.com/muster/muster/job"
@@ -17,9 +19,9 @@ import (
 const credentials = "ada:hunter2"
 
 func (c *cluster) withCredentials() *cluster {
-	zk := c.zk
-	zk.Auth = credentials
-	return newClusterWith(c.T, zk)
+	cfg := c.zk
+	cfg.Auth = credentials
+	return newClusterWith(c.T, cfg)
 }
 
 // walk returns the paths at and below root.
@@ -84,6 +86,13 @@ func TestAWorldWritableRoot(t *testing.T) {
 
 		c.muster("worker", "--job", "public", "true").Expect(3, "created without credentials")
 		c.muster("master", "--job", "public").Expect(3, "created without credentials")
+
+		// Nobody may write to this one, but its secret is no secret.
+		conn, _, err := zk.Connect([]string{c.zk.Servers}, rig.Patience, zk.WithLogger(rig.Quiet()))
+		rig.OK(c, err)
+		defer conn.Close()
+		rig.Must(conn.SetACL(c.zk.Root+"/jobs/public", zk.WorldACL(zk.PermRead), -1))
+		c.muster("worker", "--job", "public", "true").Expect(3, "created without credentials")
 	})
 }
 

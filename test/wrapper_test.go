@@ -161,3 +161,17 @@ func TestOutputAndInputPassThroughUnchanged(t *testing.T) {
 	equal(c, []string{wrapper.Out.String(), wrapper.Err.String()}, []string{"a\x1b[1m\x00b", "c\rd"})
 	equal(c, c.status().Missing, []int{1})
 }
+
+func TestTheOrphansOfANestedWrapperBelongToItsOwnWorker(t *testing.T) {
+	c := onEmbedded(t)
+	c.master("-n", "2", "--on-failure=ignore")
+	c.env = append(c.env, "BROOD="+brood, "TMPDIR="+rig.Must(os.MkdirTemp("", "m")))
+	defer os.RemoveAll(strings.TrimPrefix(c.env[len(c.env)-1], "TMPDIR="))
+	wrapper := c.shell(`[ $RANK = 0 ] && exec sleep 600; `+rig.Build(c, "cmd/muster")+` run -n 1 -- sh -c "$BROOD" | sed -u 's/^....//'`, "--procs=2")
+	pids := c.brood(wrapper, 0)
+	// With the inner guardian frozen, only the outer one can clean up.
+	rig.OK(c, syscall.Kill(parentOf(c.up(0, 1)), syscall.SIGSTOP))
+	rig.Eventually(c, "the command's PID is known", func() bool { return c.status().Workers[1].PID != wrapper.PID() })
+	rig.OK(c, syscall.Kill(c.status().Workers[1].PID, syscall.SIGKILL))
+	c.gone(pids...)
+}

@@ -58,22 +58,20 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Worker) er
 	defer context.AfterFunc(w.life, func() { cancel(context.Cause(w.life)) })()
 	stack, err := protect(func() error { return work(working, w) })
 
-	storing, stopStoring := outlasting(ctx)
-	defer stopStoring()
 	switch stop := w.stop(); {
 	case stop != nil:
-		_ = w.Leave(storing) // the reason to stop says more than a failure to store it
+		_ = w.Leave(ctx) // the reason to stop says more than a failure to store it
 		return stop
 	case err == nil:
-		return w.Complete(storing)
+		return w.Complete(ctx)
 	case ctx.Err() != nil && stack == "":
-		return cmp.Or(w.Leave(storing), err)
+		return cmp.Or(w.Leave(ctx), err)
 	}
 	failure := &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: err.Error(), StderrTail: text.Head(stack, job.MaxStderrBytes)}
 	if stack != "" {
 		err = fmt.Errorf("%w\n\n%s", err, stack)
 	}
-	if storeErr := w.conclude(storing, failure); storeErr != nil {
+	if storeErr := w.conclude(ctx, failure); storeErr != nil {
 		return fmt.Errorf("%w (and the failure was not stored: %w)", err, storeErr)
 	}
 	return err

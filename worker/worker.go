@@ -141,7 +141,7 @@ func (w *Worker) Progress(step, total int64, note string) {
 	w.attempt.Progress(&pb.Progress{Step: step, Total: total, Text: text.Head(note, job.MaxMessageBytes)})
 }
 
-// Complete ends the attempt as a success. Like Fail and Leave it waits out an outage until ctx ends,
+// Complete ends the attempt as a success. Like Fail and Leave it waits out an outage until 10 s after ctx ends,
 // releases the worker whatever it returns, and returns ErrFenced if the attempt had already ended. Under
 // a wrapper, it is the command's exit that completes the attempt.
 func (w *Worker) Complete(ctx context.Context) error {
@@ -186,7 +186,10 @@ func (w *Worker) conclude(ctx context.Context, result *pb.Result) error {
 	}
 	w.end(ErrFenced)
 	w.watching.Wait()
-	err := w.finish(ctx, result)
+	// An end that is not stored would be published as a death.
+	storing, cancel := outlasting(ctx)
+	defer cancel()
+	err := w.finish(storing, result)
 	if member.Over(stop) && !errors.Is(err, job.ErrNotFound) {
 		return stop
 	}

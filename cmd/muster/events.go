@@ -17,6 +17,8 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
+const maxReadAhead = 10_000
+
 func (a *app) eventsVerb() *cobra.Command {
 	return a.verb(&cobra.Command{
 		Use:   "events --job ID [--follow]",
@@ -46,41 +48,63 @@ func (a *app) events(ctx context.Context, client *zkstate.Client, q job.Query, c
 	if err := a.pinNow(ctx, client, &q, cursor); err != nil {
 		return err
 	}
-	// Without --follow, the wait for each next event is bounded; the time spent handling one is not counted.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(a.patience(), func() {
-		if !q.Follow {
-			cancel(a.stoppedAnswering())
-		}
-	})
-	defer watchdog.Stop()
-
-	// The cursor must pass unwanted events too, or it would fall behind the retention.
-	all := q
-	all.Types = nil
+	// Hooks must outlast a local run that they follow, so only a signal ends them.
+	delivering, stop := untilSignal()
+	defer stop()
 	first := q.After == nil
-	for event, err := range client.Events(ctx, a.settings.Job, all) {
-		if err != nil {
-			return err
-		}
-		watchdog.Stop()
+	events, result := a.readAhead(ctx, client, q)
+	for event := range events {
 		if first && event.Seq > 1 {
 			a.log.Warnf("events before %d are past the job's retention", event.Seq)
 		}
 		first = false
 		wanted := len(q.Types) == 0 || slices.Contains(q.Types, event.Type)
 		if wanted {
-			if err := a.deliver(ctx, event); err != nil {
+			if err := a.deliver(delivering, event); err != nil {
 				return err
 			}
 		}
 		if err := cursor.Advance(event.JobUID, event.Seq, wanted); err != nil {
 			return err
 		}
-		watchdog.Reset(a.patience())
 	}
-	return nil
+	return <-result
+}
+
+// readAhead keeps a slow hook from holding up the reading, and lets go of the store when that is done. It
+// gives events of all types: the cursor must pass unwanted ones too, or it would fall behind the retention.
+func (a *app) readAhead(ctx context.Context, client *zkstate.Client, q job.Query) (<-chan job.Event, <-chan error) {
+	events, result := make(chan job.Event, maxReadAhead), make(chan error, 1)
+	q.Types = nil
+	ctx, cancel := context.WithCancelCause(ctx)
+	// Without --follow, the wait for each next event is bounded.
+	watchdog := time.AfterFunc(a.patience(), func() {
+		if !q.Follow {
+			cancel(a.stoppedAnswering())
+		}
+	})
+	read := func() error {
+		for event, err := range client.Events(ctx, a.settings.Job, q) {
+			if err != nil {
+				return err
+			}
+			watchdog.Stop()
+			select {
+			case events <- event:
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+			watchdog.Reset(a.patience())
+		}
+		return nil
+	}
+	go func() {
+		result <- read()
+		watchdog.Stop()
+		close(events)
+		client.Close()
+	}()
+	return events, result
 }
 
 // pinNow writes down what "now" means, so that a restart before the first event misses nothing.

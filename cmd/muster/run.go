@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -21,7 +20,6 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/internal/member"
-	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/wrapper"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/jobmaster"
@@ -33,7 +31,7 @@ import (
 const farewell = 2 * time.Second
 
 func (a *app) runVerb() *cobra.Command {
-	return a.verb(wrapping(&cobra.Command{
+	command := a.verb(wrapping(&cobra.Command{
 		Use:   "run -n N -- CMD…",
 		Short: "Run a job on this machine: store, master, workers and dashboard",
 		Long: `Runs N copies of the command as one job, and exits with its result. It needs no ZooKeeper: without --zk
@@ -43,6 +41,8 @@ With --data-dir, a run that was killed resumes when it is started again. SIGINT 
 job; a second one kills the commands at once.`,
 		Example: "  muster run -n 4 --on-failure restart-all -- python train.py",
 	}), masterFlags+"data-dir no-wait metadata isolation-timeout", a.run)
+	command.Flags().Lookup("zk").DefValue = ""
+	return command
 }
 
 func (a *app) run(command []string) error {
@@ -139,26 +139,6 @@ func (r *run) startStore(abort context.CancelCauseFunc) (closeStore func(), err 
 	}, nil
 }
 
-// chooseJob makes an ID up, unless one was given or the data folder holds a run that did not end.
-func (r *run) chooseJob(ctx context.Context) error {
-	s := r.settings
-	if s.Job == "" && s.DataDir != "" {
-		jobs, err := r.client.Jobs(ctx)
-		if err != nil {
-			return err
-		}
-		for _, stored := range jobs {
-			if !stored.State.Final() && s.Job != "" {
-				return fault.New(job.ErrInvalid, "%s holds the unfinished jobs %s and %s; choose one with --job", s.DataDir, s.Job, stored.Job)
-			} else if !stored.State.Final() {
-				s.Job = stored.Job
-			}
-		}
-	}
-	s.Job = cmp.Or(s.Job, "run-"+store.RandomHex(3))
-	return nil
-}
-
 func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, command []string) error {
 	started := time.Now()
 	before, err := r.client.Snapshot(ctx, r.settings.Job)
@@ -174,8 +154,9 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 	}
 	master, err := jobmaster.Start(ctx, r.masterConfig())
 	if err != nil {
-		return err
+		return r.adviseOnFolder(err)
 	}
+	r.compareCommand(command)
 	r.announceMaster(master)
 
 	size := cmp.Or(before.Size, r.settings.Spec.Workers)
@@ -186,7 +167,10 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 			abort(err)
 		}
 	})
-	go r.relaySignals(ctx, abort)
+	relaying, stopRelay := context.WithCancel(ctx)
+	defer stopRelay()
+	lostOutput := make(chan error, 1)
+	go func() { lostOutput <- r.relay(relaying, abort) }()
 	summary, err := master.Wait()
 	if err != nil {
 		abort(err)
@@ -194,7 +178,8 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 		return err // as this process exits, the guardian kills the commands
 	}
 	parts.Wait()
-	return r.conclude(summary, time.Since(started))
+	stopRelay()
+	return errors.Join(r.conclude(summary, time.Since(started)), <-lostOutput)
 }
 
 // partOfTheJob reports whether the job's own result already tells what a wrapper's error does.
@@ -211,32 +196,6 @@ func (r *run) workersConfig(command []string, size int) wrapper.Config {
 		return r.console.Streams(fmt.Sprintf("[%*d] ", digits, worker))
 	}
 	return cfg
-}
-
-// relaySignals cancels the job at the first signal to stop, kills the commands at the second, and at the
-// third gives up on recording the end.
-func (r *run) relaySignals(ctx context.Context, abort context.CancelCauseFunc) {
-	stops := 0
-	for sig := range r.signals {
-		if sig == syscall.SIGINT || sig == syscall.SIGTERM || sig == syscall.SIGHUP {
-			stops, sig = stops+1, syscall.SIGKILL
-		}
-		switch {
-		case sig == syscall.SIGKILL && stops == 1:
-			go func() {
-				if err := r.client.Cancel(ctx, r.settings.Job, "muster run was interrupted"); err != nil {
-					abort(err)
-				}
-			}()
-		case sig == syscall.SIGKILL && stops > 2:
-			abort(errInterrupted)
-		default:
-			select {
-			case r.toWrapper <- sig:
-			default: // the wrapper has ended
-			}
-		}
-	}
 }
 
 func (r *run) conclude(summary job.Summary, took time.Duration) error {

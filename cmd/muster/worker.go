@@ -6,8 +6,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/member"
@@ -32,7 +34,8 @@ grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the
 		}
 		cfg := a.wrapperConfig(command)
 		cfg.Procs, cfg.ID, cfg.Grace, cfg.Member.Address = a.settings.Procs, a.settings.ID, a.settings.Spec.Grace, a.settings.Advertise
-		cfg.Output = func(int) (io.Writer, io.Writer) { return os.Stdout, os.Stderr }
+		stdout := &warnOnFailure{Writer: os.Stdout, log: a.log}
+		cfg.Output = func(int) (io.Writer, io.Writer) { return stdout, os.Stderr }
 		cfg.Signals = catchSignals()
 		return wrapper.Run(cfg)
 	})
@@ -64,4 +67,19 @@ func catchSignals() <-chan os.Signal {
 	// A reader of our output that goes away must not take the workers with it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return signals
+}
+
+// warnOnFailure says once that output is being lost. The work goes on, since the rest of the job needs it.
+type warnOnFailure struct {
+	io.Writer
+	log    logrus.FieldLogger
+	warned sync.Once
+}
+
+func (w *warnOnFailure) Write(chunk []byte) (int, error) {
+	n, err := w.Writer.Write(chunk)
+	if err != nil {
+		w.warned.Do(func() { w.log.Warnf("losing the command's output: %v", err) })
+	}
+	return n, err
 }

@@ -14,8 +14,9 @@ import (
 const (
 	// Path is where a master accepts links.
 	Path = "/link"
-	// Version is the protocol that this build speaks, and MinVersion the oldest that it accepts.
-	Version    = 1
+	// Version is the protocol that this build speaks.
+	Version = 1
+	// MinVersion is the oldest that it accepts.
 	MinVersion = 1
 
 	maxHandshakeBytes = 1 << 10

@@ -88,6 +88,8 @@ func (s *Standing) follow(outlook Outlook, claim *pb.Claim) {
 
 func (s *Standing) obey(order *pb.Order) {
 	switch grant := order.GetGrant(); {
+	case grant.GetFenced():
+		s.stopFor(fault.New(ErrFenced, "%s", grant.GetRefusal()))
 	case grant.GetRefusal() != "":
 		s.stopFor(fault.New(ErrRefused, "%s", grant.GetRefusal()))
 	case grant != nil:

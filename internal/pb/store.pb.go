@@ -740,7 +740,9 @@ type Grant struct {
 	Generation   int64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
 	RestartRound int64 `protobuf:"varint,5,opt,name=restart_round,json=restartRound,proto3" json:"restart_round,omitempty"`
 	// The event that announced the attempt.
-	Seq           int64 `protobuf:"varint,6,opt,name=seq,proto3" json:"seq,omitempty"`
+	Seq int64 `protobuf:"varint,6,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The refusal is because the process was taken for dead, and its liveness node is gone. It may claim again.
+	Fenced        bool `protobuf:"varint,7,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -815,6 +817,13 @@ func (x *Grant) GetSeq() int64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *Grant) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
 }
 
 // Phase is what every worker needs to know. Its size does not depend on the job's.
@@ -1724,7 +1733,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\vstderr_tail\x18\x06 \x01(\tR\n" +
 	"stderrTailB\f\n" +
 	"\n" +
-	"_exit_code\"\xaa\x01\n" +
+	"_exit_code\"\xc2\x01\n" +
 	"\x05Grant\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x18\n" +
@@ -1733,7 +1742,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"generation\x18\x04 \x01(\x03R\n" +
 	"generation\x12#\n" +
 	"\rrestart_round\x18\x05 \x01(\x03R\frestartRound\x12\x10\n" +
-	"\x03seq\x18\x06 \x01(\x03R\x03seq\"\x9b\x02\n" +
+	"\x03seq\x18\x06 \x01(\x03R\x03seq\x12\x16\n" +
+	"\x06fenced\x18\a \x01(\bR\x06fenced\"\x9b\x02\n" +
 	"\x05Phase\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +

@@ -21,6 +21,7 @@ const (
 // tree is a command and its descendants.
 type tree struct {
 	id     uint64
+	label  uint64
 	pid    int
 	exited bool
 	// signal is what each orphan gets: 0 for nothing yet.
@@ -29,9 +30,10 @@ type tree struct {
 }
 
 type guardian struct {
-	conn    *net.UnixConn
-	trees   map[uint64]*tree
-	running map[int]*tree
+	conn     *net.UnixConn
+	trees    map[uint64]*tree
+	running  map[int]*tree
+	labelled map[uint64]*tree
 	// orphaned is set once the wrapper is gone.
 	orphaned bool
 }
@@ -55,7 +57,7 @@ func Guard() error {
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, syscall.SIGCHLD)
 
-	g := &guardian{conn: conn, trees: map[uint64]*tree{}, running: map[int]*tree{}}
+	g := &guardian{conn: conn, trees: map[uint64]*tree{}, running: map[int]*tree{}, labelled: map[uint64]*tree{}}
 	orders := make(chan func())
 	go g.listen(orders)
 	var giveUp <-chan time.Time
@@ -102,13 +104,17 @@ func (g *guardian) obey(r request, fds []int) {
 		}
 		return
 	}
-	pid, err := spawn(r, fds)
+	label := uint64(1)
+	for g.labelled[label] != nil {
+		label++
+	}
+	pid, err := spawn(r, label, fds)
 	if err != nil {
 		g.tell(notice{ID: r.ID, StartError: err.Error()})
 		return
 	}
-	t := &tree{id: r.ID, pid: pid, signaled: map[int]bool{}}
-	g.trees[r.ID], g.running[pid] = t, t
+	t := &tree{id: r.ID, label: label, pid: pid, signaled: map[int]bool{}}
+	g.trees[r.ID], g.running[pid], g.labelled[label] = t, t, t
 	g.tell(notice{ID: r.ID, PID: pid})
 }
 
@@ -171,6 +177,7 @@ func (g *guardian) sweep() {
 	for id, t := range g.trees {
 		if t.exited && !occupied[t] {
 			delete(g.trees, id)
+			delete(g.labelled, t.label)
 			g.tell(notice{ID: id, Gone: true})
 			// The last tree answers for orphans whose owner is unknown, so it needs a look of its own.
 			if emptied = len(g.trees) == 1; emptied {
@@ -205,5 +212,5 @@ func (g *guardian) ownerOf(pid int) *tree {
 			return only
 		}
 	}
-	return g.trees[markOf(pid)]
+	return g.labelled[markOf(pid)]
 }

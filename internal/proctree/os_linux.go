@@ -13,8 +13,10 @@ import (
 
 const (
 	tracksOrphans = true
-	// markBase lifts a mark far above any number of locks, should the limit ever be enforced again.
-	markBase = 1 << 30
+	// A mark is the guardian's own mark, or else outermost, followed by a label. So a wrapper inside a
+	// command only adds to the mark, and its commands stay part of the outer one.
+	labelBits = 11
+	outermost = 1 << 10
 )
 
 // selfPath still works after the binary has been replaced or deleted.
@@ -32,21 +34,35 @@ func commandAttributes() *syscall.SysProcAttr {
 // mark labels the processes that are started before undo is called, and all their descendants. The
 // label is the soft limit on file locks: Linux has long ignored it, and unlike the environment, the
 // session or the parent, it survives whatever a daemon does to detach.
-func mark(id uint64) (undo func()) {
+func mark(label uint64) (undo func()) {
 	var before unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_LOCKS, &before) != nil || unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: markBase + id, Max: before.Max}) != nil {
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &before) != nil || unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: prefix(before.Cur)<<labelBits | label, Max: before.Max}) != nil {
 		return func() {}
 	}
 	return func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &before) }
 }
 
-// markOf returns 0 for a process without a mark.
+func prefix(own uint64) uint64 {
+	if own < outermost || own>>(63-labelBits) != 0 {
+		return outermost
+	}
+	return own
+}
+
+// markOf returns the label that this process gave to an ancestor of pid, or 0.
 func markOf(pid int) uint64 {
+	var own unix.Rlimit
 	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits") // unreadable is unmarked
 	_, rest, _ := strings.Cut(string(limits), "Max file locks")
 	soft, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-	if value, err := strconv.ParseUint(soft, 10, 64); err == nil && value > markBase {
-		return value - markBase
+	value, err := strconv.ParseUint(soft, 10, 64)
+	if err != nil || unix.Getrlimit(unix.RLIMIT_LOCKS, &own) != nil {
+		return 0
+	}
+	for ; value > 0; value >>= labelBits {
+		if value>>labelBits == prefix(own.Cur) {
+			return value & (1<<labelBits - 1)
+		}
 	}
 	return 0
 }

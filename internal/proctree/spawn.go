@@ -7,11 +7,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 )
 
 // spawn starts a command in a session of its own, and closes the descriptors.
-func spawn(r request, fds []int) (pid int, err error) {
+func spawn(r request, label uint64, fds []int) (pid int, err error) {
 	files := make([]uintptr, len(fds))
 	for i, fd := range fds {
 		files[i] = uintptr(fd)
@@ -28,7 +29,7 @@ func spawn(r request, fds []int) (pid int, err error) {
 	if err != nil {
 		return 0, explainLookup(r.Argv[0], err)
 	}
-	defer mark(r.ID)()
+	defer mark(label)()
 	if pid, err = syscall.ForkExec(path, r.Argv, &syscall.ProcAttr{Env: r.Env, Files: files, Sys: commandAttributes()}); err != nil {
 		return 0, fmt.Errorf("cannot start %s: %w%s", r.Argv[0], err, scriptHint(path, err))
 	}
@@ -41,6 +42,8 @@ func explainLookup(name string, err error) error {
 		hint = "; make it executable with chmod +x"
 	} else if statErr == nil && errors.Is(err, exec.ErrNotFound) {
 		hint = "; for the file in this folder, write ./" + name
+	} else if strings.ContainsAny(name, " ;|") {
+		hint = "; no shell is involved, so for a command line write: sh -c '…'"
 	}
 	if lookup, ok := errors.AsType[*exec.Error](err); ok {
 		err = lookup.Err

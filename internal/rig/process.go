@@ -119,7 +119,7 @@ func (p *Process) Freeze() {
 	p.Signal(syscall.SIGSTOP)
 	Eventually(p.t, "the process has stopped", func() bool {
 		states, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.PID()))
-		return !slices.ContainsFunc(states, func(stat string) bool { return !strings.Contains("TZ", stateIn(stat)) })
+		return !slices.ContainsFunc(states, func(stat string) bool { return !slices.Contains([]string{"T", "Z", ""}, stateIn(stat)) })
 	})
 }
 

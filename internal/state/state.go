@@ -11,9 +11,10 @@ import (
 const (
 	// Format is the version of everything stored. It grows when an older build would misread the data.
 	Format = 1
-	// WorkersPerPage and EventsPerPage are part of the format.
+	// WorkersPerPage is part of the format.
 	WorkersPerPage = 16
-	EventsPerPage  = 32
+	// EventsPerPage is part of the format.
+	EventsPerPage = 32
 )
 
 // Attempt is what ZooKeeper shows of one attempt.

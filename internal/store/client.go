@@ -88,28 +88,41 @@ func (c *Client) CheckAccess(ctx context.Context) error {
 
 // Exposed reports whether the client has credentials and yet anybody may write to path.
 func (c *Client) Exposed(ctx context.Context, path string) (bool, error) {
-	if !c.private {
-		return false, nil
-	}
-	session, err := c.Keeper.Session(ctx)
-	if err != nil {
-		return false, err
-	}
-	exposed, err := session.Exposed(ctx, path)
-	if errors.Is(err, zksession.ErrNoNode) {
-		return false, nil
-	}
-	return exposed, err
+	access, err := c.access(ctx, path)
+	return access.WorldWritable, err
 }
 
-// Trust refuses a job that is open to all when the client has credentials: anybody could have made
-// it, can read its secret and can give its workers orders.
-func (c *Client) Trust(ctx context.Context, j *Job) error {
-	exposed, err := c.Exposed(ctx, c.jobPath(j.Def.GetId()))
-	if err == nil && exposed {
-		return fault.New(job.ErrDenied, "job %s was created without credentials, so anyone can control it; use it without credentials, or remove it and create it again with them", j.Def.GetId())
+// access finds nothing wrong with a missing znode, or if the client has no credentials to protect.
+func (c *Client) access(ctx context.Context, path string) (zksession.Access, error) {
+	for c.private {
+		session, err := c.Keeper.Session(ctx)
+		if err != nil {
+			return zksession.Access{}, err
+		}
+		access, err := session.Access(ctx, path)
+		if errors.Is(err, zksession.ErrNoNode) {
+			break
+		}
+		if !errors.Is(err, zksession.ErrExpired) {
+			return access, err
+		}
 	}
-	return err
+	return zksession.Access{Private: true}, nil
+}
+
+// Trust refuses a job that is not private to the client's credentials, if it has any: anybody could have
+// made such a job, know its secret and give its workers orders.
+func (c *Client) Trust(ctx context.Context, j *Job) error {
+	for _, path := range []string{c.jobPath(j.Def.GetId()), j.dir} {
+		access, err := c.access(ctx, path)
+		if err != nil {
+			return err
+		}
+		if !access.Private {
+			return fault.New(job.ErrDenied, "job %s was created without credentials, or its ACL has been widened, so others can control it; use it without credentials, or remove it and create it again with them", j.Def.GetId())
+		}
+	}
+	return nil
 }
 
 // Await opens a job, waiting until it exists.

@@ -25,7 +25,7 @@ type Job struct {
 func (j *Job) On(conn zksession.Conn) *Job { return &Job{Def: j.Def, conn: conn, dir: j.dir} }
 
 func (j *Job) removed() error {
-	return fault.New(job.ErrNotFound, "job %s has been removed", j.Def.GetId())
+	return fault.New(job.ErrNotFound, "job %s has been removed, or ZooKeeper has lost its data", j.Def.GetId())
 }
 
 // readVital reads a znode that exists for as long as the job does.

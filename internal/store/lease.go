@@ -156,5 +156,10 @@ func (l *Lease) Sweep(ctx context.Context, tokens []string) error {
 	for i, token := range tokens {
 		paths[i] = l.job.recordPath(token)
 	}
-	return removeTrees(ctx, l.job.conn, paths, l.fence())
+	// A record must go in the same transaction as its grant, or it would look like a new claim.
+	var errs []error
+	for chunk := range slices.Chunk(paths, deletesPerMulti/4) {
+		errs = append(errs, removeTrees(ctx, l.job.conn, chunk, l.fence()))
+	}
+	return errors.Join(errs...)
 }

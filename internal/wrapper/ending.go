@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"syscall"
@@ -40,8 +41,13 @@ func failed(cause job.Cause, message string) ending {
 	return ending{result: &pb.Result{State: string(job.StateFailed), Cause: string(cause), Message: message}}
 }
 
-func left(why error) ending {
-	return ending{result: &pb.Result{State: string(job.StateLeft), Message: why.Error()}}
+// left is the end of an attempt whose wrapper was told to stop. A run is then being cancelled, which a
+// leave could turn into a failure.
+func (s *slot) left() ending {
+	if s.cfg.Hosted {
+		return ending{result: &pb.Result{State: string(job.StateStopped), Message: "the run was interrupted"}}
+	}
+	return ending{result: &pb.Result{State: string(job.StateLeft), Message: context.Cause(s.leaving).Error()}}
 }
 
 // stoppedBy replaces an ending, but keeps a reason to stop that it already has.

@@ -38,7 +38,7 @@ type execution struct {
 }
 
 // execute runs the command until the attempt's end is known. What is left of the command's tree is gone
-// when finish returns, which comes after the end is stored so that it delays no failure.
+// when finish returns.
 func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	reports := make(chan string, 1)
 	localEnv, revoke := s.server.Share(attempt, func(message string) {
@@ -120,12 +120,13 @@ func (x *execution) await(reports <-chan string) ending {
 		case member.Over(standing.Stop):
 			x.kill()
 			return stoppedBy(standing.Stop, ending{})
-		case x.leaving.Err() != nil && !(isClosed(x.command.Exited) && x.command.Status == 0):
-			// A service manager signals the command too, so its death may come first and is no failure.
+		case x.leaving.Err() != nil:
+			// A service manager signals the command too, so its exit may come first, and is neither a
+			// failure nor a completion.
 			cause, _ := errors.AsType[signaled](context.Cause(x.leaving))
 			x.announceLeave(x.attempt)
 			x.terminate(cause.signal)
-			return left(cause)
+			return x.left()
 		case isClosed(x.command.Exited):
 			return exited(x.command.Status)
 		case standing.Stop != nil:
@@ -144,8 +145,10 @@ func (x *execution) await(reports <-chan string) ending {
 }
 
 // awaitOwnSignal allows for a signal that was sent to all processes of a unit and hit the command first.
+// A failure of another kind is published without this wait.
 func (x *execution) awaitOwnSignal() {
-	if status := x.command.Status; status.Signaled() && status.Signal() == syscall.SIGTERM {
+	const byShell = 128 + int(syscall.SIGTERM)
+	if status := x.command.Status; status == 0 || status.ExitStatus() == byShell || status.Signaled() && status.Signal() == syscall.SIGTERM {
 		select {
 		case <-x.leaving.Done():
 		case <-time.After(20 * time.Millisecond):

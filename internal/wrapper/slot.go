@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/fault"
@@ -67,8 +68,11 @@ func (s *slot) live(attempt *member.Attempt) (*member.Attempt, error) {
 	if started {
 		end, finish = s.execute(attempt)
 	}
+	// Neither waits for the other: the store may be away, and the command may be slow to go.
+	var finishing sync.WaitGroup
+	finishing.Go(finish)
 	next, err := s.record(attempt, end)
-	finish()
+	finishing.Wait()
 
 	if errors.Is(err, member.ErrFenced) {
 		end = stoppedBy(fault.New(member.ErrFenced, "the job has declared this attempt ended"), end)
@@ -97,13 +101,14 @@ func (s *slot) awaitStart(attempt *member.Attempt) (ending, bool) {
 		}
 		switch {
 		case s.leaving.Err() != nil:
-			return left(context.Cause(s.leaving)), false
+			return s.left(), false
 		case standing.Stop != nil:
 			return stoppedBy(standing.Stop, ending{}), false
 		case standing.Formed() || s.cfg.NoWait && standing.Grant != nil:
 			return ending{}, true
 		case standing.Waiting != said:
-			if said = standing.Waiting; said != "" {
+			// The workers of one wrapper tend to wait for the same thing.
+			if said = standing.Waiting; said != "" && s.lastNote.Swap(said) != said {
 				s.process.Log().Info(said)
 			}
 		}
@@ -158,6 +163,10 @@ func (s *slot) linger() (*member.Attempt, error) {
 
 // announceLeave is worth a moment, but must not hold up the signal for long.
 func (s *slot) announceLeave(attempt *member.Attempt) {
+	if s.cfg.Hosted {
+		return
+	}
+	s.process.Log().Infof("%s is leaving, with a grace of %s: %v", s.name(), s.grace(), context.Cause(s.leaving))
 	ctx, cancel := context.WithTimeout(s.hurrying, 500*time.Millisecond)
 	defer cancel()
 	if err := attempt.MarkLeaving(ctx); err != nil {

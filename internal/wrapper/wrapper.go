@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -48,7 +49,7 @@ type Config struct {
 	// Output says where one attempt's output goes. A writer with a Flush method is flushed at its end.
 	Output func(worker int) (stdout, stderr io.Writer)
 	// Signals are passed on to the commands. The first SIGTERM or SIGINT makes the workers leave, and the
-	// second, or a SIGKILL, cuts their grace short.
+	// second cuts their grace short.
 	Signals <-chan os.Signal
 }
 
@@ -62,6 +63,7 @@ type wrapper struct {
 	leaving, hurrying context.Context
 	// commands holds each running *proctree.Command as a key.
 	commands sync.Map
+	lastNote atomic.Value
 }
 
 // signaled is the cause of a leave.
@@ -153,11 +155,11 @@ func (w *wrapper) handleSignals() (stop func()) {
 			case received := <-w.cfg.Signals:
 				sig, _ := received.(syscall.Signal)
 				switch {
-				case sig != syscall.SIGTERM && sig != syscall.SIGINT && sig != syscall.SIGKILL:
+				case sig != syscall.SIGTERM && sig != syscall.SIGINT:
 					for command := range w.commands.Range {
 						command.(*proctree.Command).Signal(sig)
 					}
-				case leaving.Err() != nil || sig == syscall.SIGKILL:
+				case leaving.Err() != nil:
 					hurry()
 				default:
 					leave(signaled{sig})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -163,19 +164,21 @@ func (s *Session) refusal(err error, path string) error {
 	return nil
 }
 
-// Exposed reports whether anybody but the holder of the session's credentials may change the znode
-// at path or its children.
-func (s *Session) Exposed(ctx context.Context, path string) (bool, error) {
+// Access is who else may use a znode.
+type Access struct {
+	// Private means that its ACL is just the one that this session gives its own znodes.
+	Private       bool
+	WorldWritable bool
+}
+
+// Access reads a znode's ACL.
+func (s *Session) Access(ctx context.Context, path string) (Access, error) {
 	acl, err := retry(ctx, s, func() ([]zk.ACL, error) {
 		acl, _, err := s.client.GetACL(s.cfg.Ensemble.absolute(path))
 		return acl, err
 	})
-	for _, entry := range acl {
-		if entry.Scheme == "world" && entry.Perms&^zk.PermRead != 0 {
-			return true, nil
-		}
-	}
-	return false, err
+	open := func(entry zk.ACL) bool { return entry.Scheme == "world" && entry.Perms&^zk.PermRead != 0 }
+	return Access{Private: slices.Equal(acl, s.acl), WorldWritable: slices.ContainsFunc(acl, open)}, err
 }
 
 // CanCreate reports whether the session may create path. It leaves nothing behind: the transaction that

@@ -3,6 +3,7 @@ package embedded
 import (
 	"bufio"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -88,8 +89,7 @@ func (c *client) heard() (events []ztree.Event) {
 func (c *client) dropped() bool {
 	c.conn.SetReadDeadline(time.Now().Add(rig.Patience))
 	_, err := c.reader.ReadByte()
-	timeout, _ := err.(net.Error)
-	return err != nil && (timeout == nil || !timeout.Timeout())
+	return err != nil && !os.IsTimeout(err)
 }
 
 func (e encoder) op(op ztree.Op) encoder {

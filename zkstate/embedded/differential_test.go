@@ -90,7 +90,7 @@ func (s *side) open(who int) {
 }
 
 func TestRandomOperationsAgreeWithZooKeeper(t *testing.T) {
-	real := rig.SharedServer(t, rig.ZooKeeper)
+	zookeeper := rig.SharedServer(t, rig.ZooKeeper)
 	server := rig.Must(Start(Config{}))
 	defer server.Close()
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
@@ -98,7 +98,7 @@ func TestRandomOperationsAgreeWithZooKeeper(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		root := "/" + store.RandomHex(6)
-		sides := []*side{{t: t, address: real}, {t: t, address: server.Addr()}}
+		sides := []*side{{t: t, address: zookeeper}, {t: t, address: server.Addr()}}
 		for _, s := range sides {
 			s.names = map[string]int{}
 			for who := range s.clients {

@@ -23,6 +23,8 @@ type claim struct {
 	state.Attempt
 	seen    time.Time
 	waiting string
+	// gone means that its process is proven dead, although its session lives on.
+	gone bool
 }
 
 func (cl *claim) asks() *pb.Claim { return cl.Record.GetClaim() }
@@ -95,6 +97,10 @@ func (c *Core) compareClaims(a, b *claim) int {
 // placeAsAsked returns false if the claim should get any vacant number instead.
 func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
 	asks := cl.asks()
+	if cl.gone {
+		c.dismiss(cl)
+		return true
+	}
 	if format := cl.Record.GetFormat(); format > state.Format {
 		c.refuse(cl, fmt.Sprintf("this worker writes format %d and its master knows formats up to %d; upgrade the master", format, state.Format))
 		return true
@@ -116,6 +122,8 @@ func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
 	case seat == state.Vacant:
 		c.hold(cl, c.restartAt(), fmt.Sprintf("worker %d is reserved for an earlier claim", number))
 		cl.seen = c.batch.now
+	case seat == state.Stopping:
+		c.hold(cl, time.Time{}, fmt.Sprintf("waiting for the present worker %d to stop", number))
 	case seat == state.Done || seat == state.Out:
 		c.refuse(cl, fmt.Sprintf("worker %d of job %s has already ended as %s and does not run again", number, c.def.GetId(), w.GetState()))
 	default:
@@ -128,6 +136,10 @@ func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
 func (c *Core) placeAnywhere(cl *claim, reserved map[int]bool) {
 	if number := c.firstVacant(reserved); number >= 0 {
 		c.seatClaim(cl, number, reserved)
+		return
+	}
+	if c.seats[state.Stopping] > 0 { // stopBy bounds this wait
+		c.hold(cl, time.Time{}, "waiting for a worker that is stopping")
 		return
 	}
 	c.outwait(cl, c.longestWait, fmt.Sprintf("job %s is full: this worker is beyond its size of %s", c.def.GetId(), text.Count(len(c.workers), "worker")))
@@ -180,6 +192,15 @@ func (c *Core) refuse(cl *claim, why string) {
 	}
 }
 
+// dismiss ends the claim of a dead process, which would otherwise be granted only to fail.
+func (c *Core) dismiss(cl *claim) {
+	if !c.dropIfEnded(cl) {
+		delete(c.claims, cl.Token)
+		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: "its process was taken for dead", Fenced: true})
+		c.fence(cl.Token)
+	}
+}
+
 // dropIfEnded forgets a claim that ended without ever having been a worker.
 func (c *Core) dropIfEnded(cl *claim) bool {
 	if !cl.Alive {
@@ -192,7 +213,9 @@ func (c *Core) dropIfEnded(cl *claim) bool {
 func (c *Core) admit(cl *claim, number int) {
 	delete(c.claims, cl.Token)
 	before, process := c.workers[number], cl.asks().GetProcess()
-	if job.Cause(before.GetCause()) == job.CauseProcessGone && before.GetClaim().GetProcess().GetToken() == process.GetToken() {
+	// Only a claim made after the verdict shows that it was wrong.
+	if job.Cause(before.GetCause()) == job.CauseProcessGone && cl.asks().GetPredecessor() == before.GetToken() &&
+		before.GetClaim().GetProcess().GetToken() == process.GetToken() {
 		c.distrust(process.GetHost())
 	}
 	kind := job.WorkerJoined
@@ -221,11 +244,15 @@ func (c *Core) admit(cl *claim, number int) {
 	c.batch.out.Joined = append(c.batch.out.Joined, w)
 }
 
+func (c *Core) trusts(claim *pb.Claim) bool {
+	return !slices.Contains(c.head.GetDistrustedHosts(), claim.GetProcess().GetHost())
+}
+
 // distrust stops believing probes of a host, because a process declared gone there has come back.
 func (c *Core) distrust(host string) {
 	hosts := c.head.GetDistrustedHosts()
 	if !slices.Contains(hosts, host) {
-		c.head.DistrustedHosts = append(hosts[max(len(hosts)+1-maxDistrustedHosts, 0):], host)
+		c.head.DistrustedHosts = slices.Concat(hosts[max(len(hosts)+1-maxDistrustedHosts, 0):], []string{host})
 		c.warn(fmt.Sprintf("a process on %s was declared gone and is alive, so a firewall may be rejecting probes; deaths there are now noticed by session expiry alone", host))
 	}
 }

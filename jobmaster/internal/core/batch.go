@@ -81,6 +81,11 @@ func (c *Core) order(claim *pb.Claim, order *pb.Order) {
 	c.batch.out.Orders = append(c.batch.out.Orders, Order{Process: claim.GetProcess().GetToken(), Order: order})
 }
 
+func (c *Core) fence(token string) {
+	c.batch.commit.Fenced = append(c.batch.commit.Fenced, token)
+	c.batch.bytes += opBytes
+}
+
 func (c *Core) sweep(token string) { c.batch.out.Sweep = append(c.batch.out.Sweep, token) }
 
 func (c *Core) warn(problem string) {

@@ -139,6 +139,8 @@ func (c *Core) observe(in Inputs) {
 	for _, report := range in.Reports {
 		if number, ok := c.members[report.Token]; ok {
 			c.observeReport(number, report)
+		} else if cl := c.claims[report.Token]; cl != nil && report.Gone && c.trusts(cl.asks()) {
+			cl.gone, c.claimsDirty = true, true
 		}
 	}
 	if in.Cancel != nil && !state.Winding(c.phase) {
@@ -165,7 +167,7 @@ func (c *Core) observeReport(number int, report Report) {
 		c.pids[report.Token] = report.CommandPID
 	}
 	_, ended := c.endings[report.Token]
-	if report.Gone && !ended && !slices.Contains(c.head.GetDistrustedHosts(), hostOf(w)) {
+	if report.Gone && !ended && c.trusts(w.GetClaim()) {
 		c.endings[report.Token] = verdict(w, &pb.Result{
 			State: string(job.StateFailed), Cause: string(job.CauseProcessGone), Message: "its process is gone",
 		})

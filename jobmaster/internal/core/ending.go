@@ -87,8 +87,7 @@ func (c *Core) end(e ending) {
 	delete(c.members, e.token)
 	c.inquiry.remove(number)
 	if e.verdict {
-		c.batch.commit.Fenced = append(c.batch.commit.Fenced, e.token)
-		c.batch.bytes += opBytes
+		c.fence(e.token)
 	}
 	c.sweep(e.token)
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/text"
@@ -33,6 +35,9 @@ func (c *Core) onFailure(number int, event *pb.Event, zxid int64) {
 		}
 		c.openIncident()
 		c.openInquiry(c.batch.now)
+	}
+	if c.head.GetFirstFailure() == nil {
+		c.head.FirstFailure = proto.CloneOf(event)
 	}
 	c.change(number, func(w *pb.Worker) { w.FailedIn = c.head.GetIncidents() })
 	c.consider(c.workers[number], event, zxid)

@@ -25,11 +25,8 @@ func (h *Hub) Reports(all bool) []core.Report {
 
 // watch starts to probe a member's process.
 func (h *Hub) watch(w *pb.Worker) {
-	a := h.attempts[w.GetToken()]
-	a.member = true
-	p := a.process
+	p := h.attempts[w.GetToken()].process
 	if h.awaitDeath == nil || p.stopProbe != nil {
-		h.judge(p)
 		return
 	}
 	var ctx context.Context
@@ -44,13 +41,14 @@ func (h *Hub) watch(w *pb.Worker) {
 	})
 }
 
-// judge needs both signs: a process whose link is open is alive, whatever its probe port does.
+// judge needs both signs: a process whose link is open is alive, whatever its probe port does. The
+// verdict covers the claims that it has waiting too, but none that it makes later.
 func (h *Hub) judge(p *process) {
 	if !p.dead || p.link != nil {
 		return
 	}
 	for token, a := range p.attempts {
-		if a.member && !a.report.Gone {
+		if !a.report.Gone {
 			a.report.Gone = true
 			h.news[token] = a
 			h.wake()
@@ -69,4 +67,12 @@ func (h *Hub) hear(p *process, report *pb.Report) {
 		}
 	}
 	h.wake()
+}
+
+// revive drops a probe's finding when the process shows life. Its next member starts a new probe.
+func (p *process) revive() {
+	if p.dead {
+		p.stopProbe()
+		p.dead, p.stopProbe = false, nil
+	}
 }

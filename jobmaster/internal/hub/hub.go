@@ -47,7 +47,6 @@ type process struct {
 type attempt struct {
 	process *process
 	order   *pb.Order
-	member  bool
 	report  core.Report
 }
 
@@ -106,6 +105,7 @@ func (h *Hub) order(order core.Order) {
 	if a == nil {
 		a = &attempt{process: h.process(order.Process), report: core.Report{Token: token}}
 		h.attempts[token], a.process.attempts[token] = a, a
+		a.process.revive()
 	}
 	a.order = order.Order
 	if link := a.process.link; link != nil {

@@ -55,11 +55,7 @@ func (h *Hub) attach(token string, self *peer) *process {
 	if p.link != nil {
 		p.link.close()
 	}
-	if p.dead {
-		// It speaks, so the probe was wrong. The next member of the process starts a new one.
-		p.stopProbe()
-		p.dead, p.stopProbe = false, nil
-	}
+	p.revive()
 	p.link, self.unsent = self, maps.Clone(p.attempts)
 	self.bell.Ring()
 	return p

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/pb"
@@ -95,11 +96,12 @@ func (m *master) step() {
 		m.term.Close()
 	}
 	m.term, m.conn.epoch = nil, 0
-	if m.conn.expired {
+	switch {
+	case m.conn.expired:
 		m.connect()
-	} else if errors.Is(err, store.ErrDeposed) {
+	case errors.Is(err, store.ErrDeposed):
 		m.count("deposed masters")
-	} else {
+	default:
 		m.violate("%s gave up: %v", m.name, err)
 	}
 }
@@ -124,13 +126,13 @@ func (m *master) Tell(news term.News) {
 	if news.Reset {
 		m.members = nil
 	}
-	for _, w := range news.Joined {
-		m.members = append(m.members, w.GetToken())
-	}
 	for _, event := range news.Events {
 		m.hear(m.told, event)
 	}
 	for _, order := range news.Orders {
+		if !slices.Contains(m.members[max(len(m.members)-100, 0):], order.GetToken()) {
+			m.members = append(m.members, order.GetToken())
+		}
 		if p := m.owners[order.GetToken()]; order.GetGrant() != nil && p.linked && p.registration.Token == order.GetToken() {
 			p.grant = order.GetGrant()
 		}

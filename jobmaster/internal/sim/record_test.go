@@ -33,7 +33,14 @@ func (w *world) public(e *pb.Event) job.Event { return state.Event(w.def.GetId()
 
 // record reads the history off the transactions that ZooKeeper accepts, and trusts no actor's own account.
 func (w *world) record(ops []zksession.Op, writerEpoch int64) {
+	deleted := map[string]bool{}
 	for _, op := range ops {
+		deleted[op.Path] = op.Kind == zksession.Delete
+	}
+	for _, op := range ops {
+		if deleted[op.Path] && path.Base(op.Path) == "grant" && !deleted[path.Dir(op.Path)] {
+			w.violate("%s went without its record, which would be granted again after a crash", op.Path)
+		}
 		if op.Kind != zksession.Create && op.Kind != zksession.Set {
 			continue
 		}
@@ -59,7 +66,7 @@ func (w *world) record(ops []zksession.Op, writerEpoch int64) {
 				// A page is rewritten as it fills. An event that changes in that is a second one of its number.
 				if event, log := w.public(stored), w.history.Log; event.Seq > int64(len(log)) || !reflect.DeepEqual(event, log[event.Seq-1]) {
 					w.trace("stored %d %v", event.Seq, event)
-					w.history.Log = append(log, event)
+					w.history.Log = append(w.history.Log, event)
 				}
 			}
 		}

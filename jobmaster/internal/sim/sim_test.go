@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -132,17 +133,24 @@ func (w *world) rest() {
 }
 
 func TestTheLargestRecordsFitIntoTransactions(t *testing.T) {
-	const size = 600
-	w := crowd(size, strings.Repeat("x", job.MaxMetadataBytes-20))
+	loseAll(t, 600, strings.Repeat("x", job.MaxMetadataBytes-20), (*process).kill)
+}
+
+func TestALargeSweepKeepsRecordsAndGrantsTogether(t *testing.T) {
+	loseAll(t, 1500, "", (*process).exit)
+}
+
+func loseAll(t *testing.T, size int, metadata string, lose func(*process)) {
+	w := crowd(size, metadata)
 	w.rest()
 	for _, p := range w.processes {
 		w.attempts[p.registration.Token].Harmed = true
-		p.kill()
+		lose(p)
 	}
 	w.wakeMasters()
 	w.rest()
 	if got, want := len(w.history.Log), 2+size+1+size+1; got != want || len(w.violations) > 0 {
-		t.Fatalf("%d events, want %d; %v", got, want, w.violations)
+		t.Fatalf("%d events, want %d; %.300v", got, want, errors.Join(w.violations...))
 	}
 }
 

@@ -26,6 +26,10 @@ type Console struct {
 	stdout, stderr stream
 	colour         *regexp.Regexp
 
+	// Broken gets the first error of standard output.
+	Broken chan error
+	broke  sync.Once
+
 	mu sync.Mutex
 	// progress is the unfinished line, such as a progress bar, that a worker wrote last.
 	status, progress string
@@ -41,7 +45,7 @@ type stream struct {
 // New returns a console on two files.
 func New(stdout, stderr *os.File) *Console {
 	streamOf := func(f *os.File) stream { return stream{f, term.IsTerminal(int(f.Fd()))} }
-	return &Console{stdout: streamOf(stdout), stderr: streamOf(stderr), colour: regexp.MustCompile("\x1b\\[[0-9;]*m")}
+	return &Console{stdout: streamOf(stdout), stderr: streamOf(stderr), Broken: make(chan error, 1), colour: regexp.MustCompile("\x1b\\[[0-9;]*m")}
 }
 
 // Live reports whether there is a status line.
@@ -68,14 +72,16 @@ func (c *Console) Streams(prefix string) (stdout, stderr *Lines) {
 	return &Lines{console: c, to: c.stdout, prefix: prefix}, &Lines{console: c, to: c.stderr, prefix: prefix}
 }
 
-// print ignores errors: a closed output must not stop the job.
+// print has nowhere to report a failure of standard error.
 func (c *Console) print(to stream, lines []byte) {
 	if c.shown && to.terminal {
 		_, _ = c.stderr.WriteString(eraseLine)
 		c.shown = false
 	}
 	if len(lines) > 0 {
-		_, _ = to.Write(lines)
+		if _, err := to.Write(lines); err != nil && to == c.stdout {
+			c.broke.Do(func() { c.Broken <- err })
+		}
 	}
 	if !c.shown && c.status != "" && c.Live() {
 		columns, _, err := term.GetSize(int(c.stderr.Fd()))

@@ -164,8 +164,10 @@ func examineJob(ctx context.Context, client *store.Client, id string, named bool
 	switch {
 	case err != nil && named:
 		return []Finding{{Fail, check, err.Error(), "check --job, --zk-root and the credentials"}}
+	case errors.Is(err, job.ErrDenied):
+		return []Finding{{Warn, check, "it is private to other credentials", "to check it, give them with --zk-auth-file"}}
 	case err != nil:
-		return []Finding{{Warn, check, err.Error(), "use its credentials; or, if it is debris, remove it with: muster rm --force --job " + id}}
+		return []Finding{{Warn, check, err.Error(), "if it is debris, remove it with: muster rm --force --job " + id}}
 	case job.State(phase.GetState()).Final() && !named:
 		return nil
 	case job.State(phase.GetState()).Final():

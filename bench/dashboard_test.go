@@ -1,0 +1,162 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/heapprofiler"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+	"github.com/gorilla/websocket"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/internal/rig/crowd"
+	"github.com/muster/muster/job"
+)
+
+var screenshots = flag.String("screenshots", "", "the folder into which BenchmarkScreenshots writes")
+
+const large = 10_000
+
+// crowded starts a job with eight workers on each host, and returns the address of its dashboard.
+func (s *stage) crowded(id string, size int, masterArgs ...string) (string, *crowd.Crowd) {
+	master := s.muster(id, append([]string{"master", "-n", strconv.Itoa(size), "--log-level=warn"}, masterArgs...)...)
+	url := master.Err.Await(s, `dashboard: (http://[^/]+)`)[1]
+	workers := crowd.Join(s, s.zk, id, size, 8, nil)
+	workers.Await(s.Context(), crowd.Running)
+	return url, workers
+}
+
+// atMost reports Muster's median as a multiple of the baseline's.
+func atMost(b *testing.B, measured, baseline samples, target float64) {
+	ratio := float64(measured.at(0.5)) / float64(baseline.at(0.5))
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ratio, "times-baseline")
+	b.Logf("measured %v; baseline %v; %.2f times, target %.2f: %s", measured, baseline, ratio, target, verdict(ratio <= target))
+}
+
+// notePaint records the end of the first frame that has the grid, counted from the start of the navigation.
+const notePaint = `new MutationObserver((_, observer) => {
+	if (!document.querySelector("#grid[style]")) return;
+	observer.disconnect();
+	requestAnimationFrame(() => { const c = new MessageChannel(); c.port1.onmessage = () => { window.painted = performance.now() }; c.port2.postMessage(0) });
+}).observe(document, { subtree: true, childList: true, attributes: true })`
+
+func BenchmarkFirstPaint(b *testing.B) {
+	s, tab := newStage(b), rig.Browser(b)
+	small, _ := s.crowded("small", 10)
+	big, _ := s.crowded("big", large)
+	tab.Open("about:blank")
+	rig.Must(chromedp.Call(tab.Ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: notePaint}))
+	took := map[string]samples{}
+	for range 15 {
+		for _, url := range []string{small, big} {
+			// With no viewer left, the server has to read the job afresh.
+			tab.Open("about:blank")
+			time.Sleep(500 * time.Millisecond)
+			tab.Open(url)
+			for tab.Eval("window.painted") == "undefined" {
+				time.Sleep(100 * time.Millisecond)
+			}
+			took[url] = append(took[url], rig.Must(time.ParseDuration(tab.Eval("window.painted")+"ms")))
+		}
+	}
+	atMost(b, took[big], took[small], 3)
+}
+
+func BenchmarkTabMemoryUnderChurn(b *testing.B) {
+	s, tab := newStage(b), rig.Browser(b)
+	url, workers := s.crowded("churn", large)
+	tab.Open(url).Shows("#legend", "10,000 running")
+	var heap []float64
+	for round := range 12 {
+		for i := range 2500 {
+			workers.End((round*2500+i)%large, &pb.Result{State: string(job.StateLeft)}, true)
+		}
+		workers.Await(b.Context(), crowd.Running)
+		tab.Shows("#events tbody", fmt.Sprint(rig.Must(s.client.Summary(b.Context(), "churn")).Seq))
+		rig.Must(chromedp.Call(tab.Ctx, heapprofiler.CollectGarbage, struct{}{}))
+		heap = append(heap, rig.Must(chromedp.Call(tab.Ctx, runtime.GetHeapUsage, struct{}{})).UsedSize/(1<<20))
+	}
+	// By the fourth round the page holds as many events as it ever will.
+	growth := heap[len(heap)-1] / heap[3]
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(growth, "times-baseline")
+	b.Logf("heap in MiB after each 5,000 events: %.1f; the last is %.2f times the fourth, target 1.10: %s", heap, growth, verdict(growth <= 1.1))
+}
+
+func BenchmarkFailureNoticeWithViewers(b *testing.B) {
+	s := newStage(b)
+	url, workers := s.crowded("viewed", large, "--on-failure=ignore")
+	victim := 0
+	measure := func() (took samples) {
+		for range 10 {
+			time.Sleep(time.Second)
+			before := workers.Hosts[0].Outlook().Phase.GetGeneration()
+			failed := time.Now()
+			workers.End(victim, crowd.Exit(1, strings.Repeat("x", job.MaxStderrBytes)), false)
+			workers.Await(b.Context(), func(phase *pb.Phase) bool { return phase.GetGeneration() > before })
+			took, victim = append(took, time.Since(failed)), victim+1
+			workers.Await(b.Context(), crowd.Running)
+		}
+		return took
+	}
+	var alone, viewed samples
+	for range 3 {
+		alone = append(alone, measure()...)
+		var viewers []*websocket.Conn
+		for i := range 101 {
+			ws, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(url, "http")+"/api/v1/jobs/viewed/live", nil)
+			rig.OK(b, err)
+			if viewers = append(viewers, ws); i > 0 { // the first never reads
+				go io.Copy(io.Discard, ws.NetConn())
+			}
+		}
+		viewed = append(viewed, measure()...)
+		for _, ws := range viewers {
+			ws.Close()
+		}
+	}
+	atMost(b, viewed, alone, 1.2)
+}
+
+// BenchmarkScreenshots stages an incident at three sizes, to be looked at.
+func BenchmarkScreenshots(b *testing.B) {
+	if *screenshots == "" {
+		b.Skip("needs -screenshots")
+	}
+	s, tab := newStage(b), rig.Browser(b)
+	shoot := func(name, url, scheme string, width int64) {
+		tab.Do(chromedp.EmulateViewport(width, 900))
+		rig.Must(chromedp.Call(tab.Ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}))
+		tab.Open(url).Shows("#events", "worker_failed")
+		time.Sleep(1500 * time.Millisecond)
+		rig.OK(b, os.WriteFile(filepath.Join(*screenshots, name+".png"), rig.Must(chromedp.Run(tab.Ctx, chromedp.FullScreenshot(100))), 0o644))
+	}
+	for _, size := range []int{4, 200, large} {
+		url, workers := s.crowded(fmt.Sprint("train-", size), size, "--max-restarts=10")
+		for _, number := range []int{size / 4, size - 1} {
+			time.Sleep(2 * time.Second)
+			workers.End(number, crowd.Exit(1, "OSError: [Errno 5] Input/output error: '/data/shard-17'\n"), true)
+		}
+		time.Sleep(3 * time.Second)
+		workers.End(size*5/8, crowd.Exit(1, "  File \"train.py\", line 212, in step\n    loss.backward()\ntorch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"), false)
+		for number := size*5/8 + 1; number < min(size*5/8+7, size-1); number++ {
+			workers.End(number, crowd.Exit(134, "RuntimeError: Connection closed by peer\n"), number%2 == 0)
+		}
+		shoot(fmt.Sprint(size), url, "light", 1440)
+		shoot(fmt.Sprint(size, "-hosts"), url+"/?group=host", "light", 1440)
+		shoot(fmt.Sprint(size, "-dark"), fmt.Sprint(url, "/?worker=", size*5/8), "dark", 1440)
+		shoot(fmt.Sprint(size, "-narrow"), url, "light", 390)
+	}
+}

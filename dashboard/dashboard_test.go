@@ -1,0 +1,129 @@
+package dashboard
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/gorilla/websocket"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/internal/explain"
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/job"
+)
+
+func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
+	var spec struct {
+		Paths      map[string]map[string]any
+		Components struct {
+			Schemas map[string]struct{ Properties map[string]any }
+		}
+	}
+	rig.OK(t, yaml.Unmarshal(rig.Must(static.ReadFile("static/openapi.yaml")), &spec))
+	var documented []string
+	for path, operations := range spec.Paths {
+		for method := range operations {
+			if method != "parameters" {
+				documented = append(documented, strings.ToUpper(method)+" "+path)
+			}
+		}
+	}
+	if diff := cmp.Diff(slices.Sorted(maps.Keys(new(api).routes(guard{}))), slices.Sorted(slices.Values(documented))); diff != "" {
+		t.Errorf("(-served +documented):\n%s", diff)
+	}
+	for name, value := range map[string]any{
+		"Event": job.Event{}, "Summary": job.Summary{}, "Snapshot": job.Snapshot{}, "Worker": job.Worker{},
+		"Activity": job.Activity{}, "Report": explain.Report{}, "Group": explain.Group{}, "Frame": frame{},
+	} {
+		var fields []string
+		for field := range reflect.TypeOf(value).Fields() {
+			if tag, _, _ := strings.Cut(field.Tag.Get("json"), ","); tag != "" {
+				fields = append(fields, tag)
+			}
+		}
+		if diff := cmp.Diff(slices.Sorted(slices.Values(fields)), slices.Sorted(maps.Keys(spec.Components.Schemas[name].Properties))); diff != "" {
+			t.Errorf("%s (-served +documented):\n%s", name, diff)
+		}
+	}
+}
+
+func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{}}})
+	docs, served := string(rig.Must(os.ReadFile("../docs/http.md"))), map[string]bool{}
+	for _, family := range rig.Must(registry.Gather()) {
+		if served[family.GetName()] = true; !strings.Contains(docs, "`"+family.GetName()) {
+			t.Errorf("docs/http.md lacks %s", family.GetName())
+		}
+	}
+	for _, name := range regexp.MustCompile(`muster_\w+`).FindAllString(string(rig.Must(os.ReadFile("../deploy/alerts.yaml"))), -1) {
+		if !served[name] {
+			t.Errorf("no metric %s", name)
+		}
+	}
+}
+
+func TestAViewerThatFallsBehindStartsAfresh(t *testing.T) {
+	r := &room{}
+	server := httptest.NewServer((&api{reads: make(chan struct{}, 1), feeds: make(chan struct{}, 2)}).upgradable(nil,
+		func(context.Context, *http.Request) (func(context.Context, viewer) error, error) { return r.serve, nil }))
+	defer server.Close()
+	dial := func() *websocket.Conn {
+		ws, _, err := websocket.DefaultDialer.Dial("ws"+strings.TrimPrefix(server.URL, "http"), nil)
+		rig.OK(t, err)
+		ws.SetReadDeadline(time.Now().Add(rig.Patience))
+		return ws
+	}
+	next := func(ws *websocket.Conn) (f frame) {
+		for f.Kind = "history"; f.Kind == "history"; {
+			_, message, err := ws.ReadMessage()
+			rig.OK(t, err)
+			f = frame{}
+			rig.OK(t, json.Unmarshal(message, &f))
+		}
+		return f
+	}
+	// Only worker 0 changes, and by enough to fill the stalled viewer's socket.
+	publish := func(n int) {
+		r.publish(&job.Snapshot{Workers: []job.Worker{{Attempt: n, Host: strings.Repeat("x", 100<<10)}, {Worker: 1}}}, nil, false)
+	}
+	publish(1)
+	stalled, eager := dial(), dial()
+	defer stalled.Close()
+	defer eager.Close()
+	if first, other := next(eager), next(stalled); first.Kind != "snapshot" || len(first.Rows) != 2 || other.N != 1 {
+		t.Fatal(first.Kind, len(first.Rows))
+	}
+	const last = 300
+	for n := 2; n <= last; n++ {
+		publish(n)
+		if f := next(eager); f.Kind != "delta" || f.N != int64(n) || len(f.Rows) != 1 {
+			t.Fatal(f.Kind, f.N, len(f.Rows))
+		}
+	}
+	snapshots := 0
+	for n := int64(1); n < last; {
+		f := next(stalled)
+		if f.Kind == "snapshot" {
+			snapshots++
+		} else if f.N != n+1 {
+			t.Fatalf("delta %d after %d", f.N, n)
+		}
+		n = f.N
+	}
+	if snapshots == 0 {
+		t.Fatal("every delta was kept for the stalled viewer")
+	}
+}

@@ -1,0 +1,226 @@
+openapi: 3.1.0
+info:
+  title: Muster
+  version: v1
+  description: Fields and values are only ever added. Reading over loopback needs no token.
+security: [{ token: [] }, {}]
+paths:
+  /api/v1/access:
+    get:
+      summary: What this caller may do
+      responses:
+        "200":
+          description: The valid token that was sent, and the job if the server shows only one. Either may be empty.
+          content: { application/json: { schema: { type: object, properties: { token: { type: string }, job: { type: string } } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs:
+    get:
+      summary: List the jobs
+      responses:
+        "200":
+          description: Sorted by ID.
+          content: { application/json: { schema: { type: object, properties: { jobs: { type: array, items: { $ref: "#/components/schemas/Summary" } } } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: A job and its workers
+      responses:
+        "200":
+          description: Exact as of event seq.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Snapshot" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/why:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: What the job is doing or waiting for, and what failed first
+      responses:
+        "200":
+          description: The same as muster why --json.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Report" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/events:
+    parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/after" }, { $ref: "#/components/parameters/type" }]
+    get:
+      summary: A page of events, or a feed of them
+      responses:
+        "101": { description: A WebSocket with one Event in each text message until the job ends. }
+        "200":
+          description: At most 1,000.
+          content:
+            application/json:
+              schema: { type: object, properties: { events: { type: array, items: { $ref: "#/components/schemas/Event" } }, more: { type: boolean } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/events.jsonl:
+    parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/after" }, { $ref: "#/components/parameters/type" }]
+    get:
+      summary: Export events
+      responses:
+        "200": { description: One Event on each line., content: { application/x-ndjson: {} } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/live:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: The feed of the page
+      responses:
+        "101": { description: A WebSocket with one Frame in each text message until the job ends. }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/workers/{worker}:
+    parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/worker" }]
+    get:
+      summary: A worker and its last 200 events
+      responses:
+        "200":
+          description: Events are oldest first.
+          content:
+            application/json:
+              schema: { allOf: [{ $ref: "#/components/schemas/Worker" }], properties: { events: { type: array, items: { $ref: "#/components/schemas/Event" } } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/workers/{worker}/log:
+    parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/worker" }]
+    get:
+      summary: A worker's log, fetched from its host
+      responses:
+        "101": { description: A WebSocket with one Activity in each text message until the worker is done. }
+        "200": { description: What the wrapper still keeps., content: { text/plain: {} } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/cancel:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Cancel a job
+      security: [{ token: [] }]
+      responses:
+        "200":
+          description: The request is stored.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Summary" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /metrics:
+    get:
+      summary: Prometheus metrics
+      responses: { "200": { description: The text format. } }
+  /healthz:
+    get:
+      summary: Whether the process runs
+      security: []
+      responses: { "200": { description: It does. } }
+  /readyz:
+    get:
+      summary: Whether it can read from ZooKeeper
+      security: []
+      responses: { "200": { description: It can. }, "503": { description: It cannot. } }
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer }
+  parameters:
+    id: { name: id, in: path, required: true, schema: { type: string } }
+    worker: { name: worker, in: path, required: true, schema: { type: integer } }
+    after: { name: after, in: query, description: "SEQ, JOB_UID:SEQ or now", schema: { type: string } }
+    type: { name: type, in: query, description: Event types separated by commas, schema: { type: string } }
+  responses:
+    Error:
+      description: 400 bad query, 401 token, 403 Origin or Host, 404 unknown, 410 past the retention, 502 and 503 cannot be read now.
+      content: { application/json: { schema: { type: object, properties: { error: { type: string } } } } }
+  schemas:
+    Event:
+      type: object
+      properties:
+        seq: { type: integer }
+        time: { type: string, format: date-time }
+        job: { type: string }
+        job_uid: { type: string }
+        epoch: { type: integer }
+        generation: { type: integer }
+        type: { type: string }
+        worker: { type: integer }
+        attempt: { type: integer }
+        host: { type: string }
+        pid: { type: integer }
+        cause: { type: string }
+        exit_code: { type: integer }
+        signal: { type: string }
+        message: { type: string }
+        stderr_tail: { type: string }
+        knock_on: { type: boolean }
+        omitted: { type: integer }
+        size: { type: integer }
+        missing: { type: array, items: { type: integer } }
+    OptionalEvent:
+      oneOf: [{ $ref: "#/components/schemas/Event" }, { type: "null" }]
+    Summary:
+      type: object
+      properties:
+        job: { type: string }
+        job_uid: { type: string }
+        state: { type: string }
+        size: { type: integer }
+        seq: { type: integer }
+        oldest_seq: { type: integer }
+        epoch: { type: integer }
+        generation: { type: integer }
+        restarts: { type: integer }
+        max_restarts: { type: integer }
+        on_failure: { type: string }
+        created: { type: string, format: date-time }
+        message: { type: string }
+        leader: { type: [object, "null"], properties: { address: { type: string }, host: { type: string }, pid: { type: integer } } }
+        standbys: { type: array, items: { type: string } }
+        broken_by: { $ref: "#/components/schemas/Event" }
+        first_failure: { $ref: "#/components/schemas/OptionalEvent" }
+        root_cause: { $ref: "#/components/schemas/OptionalEvent" }
+    Snapshot:
+      allOf: [{ $ref: "#/components/schemas/Summary" }]
+      properties:
+        missing: { type: array, items: { type: integer } }
+        workers: { type: array, items: { $ref: "#/components/schemas/Worker" } }
+    Worker:
+      type: object
+      properties:
+        worker: { type: integer }
+        rank: { type: integer }
+        role: { type: string }
+        state: { type: string }
+        attempt: { type: integer }
+        host: { type: string }
+        pid: { type: integer }
+        wrapper_pid: { type: integer }
+        address: { type: string }
+        metadata: { type: object, additionalProperties: { type: string } }
+        stopping: { type: boolean }
+        cause: { type: string }
+    Report:
+      type: object
+      properties:
+        job: { type: string }
+        state: { type: string }
+        sentence: { type: string }
+        first_failure: { $ref: "#/components/schemas/OptionalEvent" }
+        root_cause: { $ref: "#/components/schemas/OptionalEvent" }
+        knock_ons: { type: array, items: { $ref: "#/components/schemas/Group" } }
+    Group:
+      type: object
+      properties:
+        generation: { type: integer }
+        cause: { type: string }
+        message: { type: string }
+        workers: { type: array, items: { type: integer } }
+        hosts: { type: array, items: { type: string } }
+    Activity:
+      type: object
+      properties:
+        log: { type: string, contentEncoding: base64 }
+        skipped: { type: integer }
+        usage: { type: object, properties: { cores: { type: number }, memory_bytes: { type: integer } } }
+        progress: { type: object, properties: { step: { type: integer }, total: { type: integer }, text: { type: string } } }
+    Frame:
+      type: object
+      description: >
+        A snapshot replaces everything, history frames give the events before it, and each delta's n is one more than
+        the last. A client that falls behind gets a new snapshot.
+      properties:
+        kind: { enum: [snapshot, history, delta] }
+        n: { type: integer }
+        away: { type: boolean, description: ZooKeeper does not answer }
+        summary: { $ref: "#/components/schemas/Summary" }
+        sentence: { type: string }
+        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role]", items: { type: array } }
+        events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/Event" } }
