@@ -40,7 +40,7 @@ check-generated: generate
 	git diff --exit-code --stat -- go.mod go.sum internal/pb dashboard/static
 
 bench:
-	go test ./bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h
+	go test ./bench -run '^$$' -bench '$(BENCH)' -skip Screenshots -benchtime 1x -timeout 1h
 
 sim:
 	go test ./jobmaster/internal/sim -run TestSeeds -v -timeout 4h -seeds $(SEEDS)

@@ -23,7 +23,7 @@ func TestWhyNamesTheCauseAndGroupsTheRest(t *testing.T) {
 		c.fail(0, 1)
 		c.fail(1, 1)
 		host := c.await("root_cause").Host
-		equal(c, c.muster("why").Expect(0).Out.String(), fmt.Sprintf(`Waiting for worker 2 on %s to come back, after worker 2 on %[1]s went silent.
+		equal(c, c.muster("why").Expect(0).Out.String(), fmt.Sprintf(`Waiting for worker 2 on %s to come back, after it went silent.
 
 first failure: worker 2 (attempt 1) on %[1]s: its ZooKeeper session expired: the process or its host is dead, frozen or cut off
 

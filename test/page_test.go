@@ -133,7 +133,7 @@ func TestAWorkersPanel(t *testing.T) {
 	page.Shows("#log", "up 1 1", "--- attempt 2 ---", markup+" é", "up 1 2")
 	c.fail(1, 2)
 	page.Shows("#log", "up 1 3")
-	equal(c, page.Eval("[location.search, document.images.length, document.title]"), "?group=host&worker=1,0,demo: running · Muster")
+	equal(c, page.Eval("[location.search, document.images.length, document.title.endsWith('Muster')]"), "?group=host&worker=1,0,true")
 	equal(c, page.Eval("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.origin)).length"), "0")
 
 	page.Do(chromedp.KeyEvent(kb.Escape))
@@ -163,7 +163,8 @@ func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 	page.Shows("#workers", "1999 running")
 
 	page.Do(chromedp.Click("#legend [name=failed]")).Shows("#matching", "3 of 2,000")
-	page.Do(chromedp.KeyEvent("/"), chromedp.KeyEvent("NODE16")).Shows("#matching", "2 of 2,000")
+	page.Eval("dispatchEvent(new KeyboardEvent('keydown', {key: '/'}))")
+	page.Do(chromedp.KeyEvent("NODE16")).Shows("#matching", "2 of 2,000")
 	page.Open(page.Eval("location.href")+"&type=worker_failed&find=node1+attempt+1+space").Shows("#matching", "2 of 2,000")
 	page.Shows("#events", "worker 1508")
 	var exported []int

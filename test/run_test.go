@@ -166,16 +166,17 @@ func TestRunKeepsAStatusLineOnATerminal(t *testing.T) {
 	contains(c, terminal.Expect(0).Out.String(), "[0] \x1b[31mred\\x1b[2J\x1b[0m\r\n", "[0] 20%\r\n", "\r\x1b[K")
 }
 
-func TestARunThatIsSignalledWithItsCommandsDoesNotComplete(t *testing.T) {
+func TestACommandThatExitsWellOnTheRunsSignalHasNotCompleted(t *testing.T) {
 	c := alone(t)
-	for range 10 {
-		run := c.muster("run", "-n", "1", "sh", "-c", `trap 'exit 0' TERM; echo "up 0 1 $$"; sleep 600 & wait`)
-		c.wrappers = []*rig.Process{run}
-		command := c.up(0, 1)
-		run.Signal(syscall.SIGTERM)
-		syscall.Kill(command, syscall.SIGTERM)
-		run.Expect(1, "cancelled")
-	}
+	proxy := rig.NewProxy(c, rig.SharedServer(c, rig.Embedded))
+	run := c.muster("run", "-n", "1", "--zk", proxy.Addr, endless, "--on-failure=fail", "sh", "-c", `trap 'exit 0' TERM; echo "up 0 1 $$"; sleep 600 & wait`)
+	c.wrappers = []*rig.Process{run}
+	command := c.up(0, 1)
+	proxy.Cut() // so that the exit comes before the cancel is stored
+	run.Signal(syscall.SIGTERM)
+	c.gone(command)
+	proxy.Heal()
+	run.Expect(1, "cancelled")
 }
 
 func TestOutputThatCannotBeWrittenIsNotASuccess(t *testing.T) {

@@ -85,6 +85,8 @@ func forming(s job.Snapshot, stopping []job.Worker) string {
 		return "Forming"
 	case len(awaited) == 0:
 		return "Checking that every other worker is alive" + after(s.BrokenBy)
+	case len(awaited) == 1 && len(lost) == 1 && s.BrokenBy != nil && s.BrokenBy.Worker != nil && *s.BrokenBy.Worker == lost[0].Worker:
+		return "Waiting for " + awaited[0] + ", after it " + fate(s.BrokenBy)
 	case s.BrokenBy == nil && slices.ContainsFunc(lost, func(w job.Worker) bool { return w.State == job.StateLeft }):
 		return "Waiting for " + strings.Join(awaited, " and for ") + ", after a leave"
 	}
@@ -102,18 +104,21 @@ func failure(e *job.Event) string {
 	if e.Worker == nil {
 		return e.Message
 	}
-	who := fmt.Sprintf("worker %d on %s ", *e.Worker, e.Host)
+	return fmt.Sprintf("worker %d on %s %s", *e.Worker, e.Host, fate(e))
+}
+
+func fate(e *job.Event) string {
 	switch e.Cause {
 	case job.CauseExit:
-		return who + e.Message
+		return e.Message
 	case job.CauseSignal:
-		return who + "was killed by " + e.Signal
+		return "was killed by " + e.Signal
 	case job.CauseProcessGone:
-		return who + "lost its process"
+		return "lost its process"
 	case job.CauseSessionExpired:
-		return who + "went silent"
+		return "went silent"
 	}
-	return who + "failed: " + text.Head(e.Message, 200)
+	return "failed: " + text.Head(e.Message, 200)
 }
 
 func restarts(s job.Snapshot) string {

@@ -1140,7 +1140,7 @@ func (x *Head) GetDistrustedHosts() []string {
 
 type Incident struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The broken generation, and the last event before it broke.
+	// The broken generation, and the newest event at the moment that it broke.
 	Generation int64 `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
 	AfterSeq   int64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
 	// The likeliest root cause so far and its place in ZooKeeper's order. Cleared once it is named.

@@ -20,6 +20,8 @@ import (
 const (
 	// lastWords is how long a program that has reported a failure is left to exit by itself.
 	lastWords = time.Second
+	// signalSkew is how far apart a wrapper and its command may notice a signal that was sent to both.
+	signalSkew = 50 * time.Millisecond
 	// killWait bounds the wait for processes that SIGKILL does not end, such as those stuck in a driver.
 	killWait = 30 * time.Second
 	// maxLogsBytes bounds the logs of all workers of a wrapper together.
@@ -116,6 +118,10 @@ func (x *execution) await(reports <-chan string) ending {
 			return failed(job.CauseReported, message)
 		default:
 		}
+		hasExited := isClosed(x.command.Exited)
+		if hasExited {
+			x.awaitOwnSignal()
+		}
 		switch {
 		case member.Over(standing.Stop):
 			x.kill()
@@ -127,7 +133,7 @@ func (x *execution) await(reports <-chan string) ending {
 			x.announceLeave(x.attempt)
 			x.terminate(cause.signal)
 			return x.left()
-		case isClosed(x.command.Exited):
+		case hasExited:
 			return exited(x.command.Status)
 		case standing.Stop != nil:
 			x.terminate(syscall.SIGTERM)
@@ -137,7 +143,6 @@ func (x *execution) await(reports <-chan string) ending {
 		case message := <-reports:
 			return failed(job.CauseReported, message)
 		case <-x.command.Exited:
-			x.awaitOwnSignal()
 		case <-changed:
 		case <-x.leaving.Done():
 		}
@@ -151,7 +156,7 @@ func (x *execution) awaitOwnSignal() {
 	if status := x.command.Status; status == 0 || status.ExitStatus() == byShell || status.Signaled() && status.Signal() == syscall.SIGTERM {
 		select {
 		case <-x.leaving.Done():
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(signalSkew):
 		}
 	}
 }

@@ -13,6 +13,7 @@ interface Line {
   bars?: boolean;
 }
 
+const height = 150;
 const stateLines: Line[] = [
   { label: "running", colour: "accent" },
   { label: "completed", colour: "completed", dash: [2, 3] },
@@ -42,7 +43,7 @@ function Chart({ title, lines, data }: { title: string; lines: Line[]; data: uPl
   const width = useWidth(box);
   const palette = usePalette();
   useEffect(() => {
-    if (!box.current || width === 0) return;
+    if (!box.current) return;
     const axis = {
       stroke: palette("muted"),
       font: "11px system-ui, sans-serif",
@@ -50,16 +51,17 @@ function Chart({ title, lines, data }: { title: string; lines: Line[]; data: uPl
       grid: { stroke: palette("line"), width: 1 },
     };
     const options: uPlot.Options = {
-      width,
-      height: 150,
-      cursor: { drag: { x: false }, y: false },
+      width: box.current.clientWidth,
+      height,
+      cursor: { show: false },
+      legend: { live: false },
       scales: { y: { range: (_, __, max) => [0, Math.max(max, 1) * 1.08] } },
       axes: [
         { ...axis, size: 26, space: 90, values: (_, ticks) => ticks.map((seconds) => clock(seconds * 1000)) },
         { ...axis, size: 50, space: 24, incrs: wholeSteps },
       ],
       series: [
-        { label: "at", value: (_, seconds) => (seconds ? clock(seconds * 1000) : "--") },
+        {},
         ...lines.map(({ label, colour, dash, bars }) => ({
           label,
           dash,
@@ -74,7 +76,8 @@ function Chart({ title, lines, data }: { title: string; lines: Line[]; data: uPl
     const made = new uPlot(options, [[]], box.current);
     plot.current = made;
     return () => made.destroy();
-  }, [width, palette, lines]);
+  }, [palette, lines]);
+  useEffect(() => plot.current?.setSize({ width, height }), [width]);
   useEffect(() => plot.current?.setData(data));
   return (
     <section>

@@ -125,21 +125,26 @@ function draw(
   }
   matching.forEach(paint);
 
-  // A few lost workers among thousands of small cells need more than their shape to be found.
+  // A few lost workers among thousands of small cells are drawn larger than their place, on a clearing.
   const lost = matching.filter((w) => w.state === "failed" || w.state === "left" || w.state === "missing");
-  for (const w of size < 10 && lost.length <= 50 ? lost : []) {
-    context.strokeStyle = colours.get(w.state) ?? "";
-    context.lineWidth = 1.5;
+  const enlarged = size < 8 && lost.length <= 100 ? lost : [];
+  const centre = (w: Worker): [number, number] => [
+    (layout.x[w.worker] ?? 0) + size / 2,
+    (layout.y[w.worker] ?? 0) + size / 2,
+  ];
+  context.fillStyle = palette("card");
+  for (const w of enlarged) {
     context.beginPath();
-    context.arc(
-      (layout.x[w.worker] ?? 0) + size / 2,
-      (layout.y[w.worker] ?? 0) + size / 2,
-      size / 2 + 5,
-      0,
-      2 * Math.PI,
-    );
-    context.stroke();
+    context.arc(...centre(w), 10, 0, 2 * Math.PI);
+    context.fill();
   }
+  for (const w of enlarged) {
+    const [x, y] = centre(w);
+    context.setTransform(scale, 0, 0, scale, scale * (x - 5), scale * (y - 5));
+    context.fillStyle = colours.get(w.state) ?? "";
+    context.fill(new Path2D(shapes[w.state]), "evenodd");
+  }
+  context.setTransform(scale, 0, 0, scale, 0, 0);
 
   context.fillStyle = muted;
   context.font = "11px system-ui, sans-serif";

@@ -18,7 +18,7 @@ const targetHeight = 400;
 const maxLabelled = 64;
 const labelHeight = 17;
 const minLabelWidth = 64;
-/** Leaves room for the rings around cells at the edge. */
+/** Leaves room for enlarged cells at the edge. */
 const margin = 6;
 
 function groupsOf(workers: Worker[], grouping: Grouping): [string, number[]][] {

@@ -72,7 +72,7 @@ func (c *Core) consider(w *pb.Worker, event *pb.Event, zxid int64) {
 	}
 	incident.Suspect, incident.SuspectZxid = proto.CloneOf(event), zxid
 	incident.Suspect.KnockOn = false
-	if c.head.GetFirstFailure().GetSeq() > incident.GetAfterSeq() {
+	if c.head.GetFirstFailure().GetSeq() >= incident.GetAfterSeq() {
 		c.head.FirstFailure = incident.GetSuspect()
 	}
 }
