@@ -132,8 +132,10 @@ func (r *room) read(ctx context.Context, source Source, pinned job.Summary) erro
 			if err != nil {
 				return err
 			}
-			// The snapshot goes out first, so that the first paint does not wait for the history.
 			r.publish(&snapshot, nil, false)
+			if position == 0 && snapshot.Seq > eventsPerChunk {
+				_ = notify.Pause(ctx, frameInterval) // a long history must not compete with the first paint
+			}
 			if position, err = r.catchUp(ctx, source, snapshot.Summary, position); err != nil {
 				return err
 			}

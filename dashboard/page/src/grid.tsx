@@ -127,11 +127,15 @@ function draw(
 
   // A few lost workers among thousands of small cells are drawn larger than their place, on a clearing.
   const lost = matching.filter((w) => w.state === "failed" || w.state === "left" || w.state === "missing");
-  const enlarged = size < 8 && lost.length <= 100 ? lost : [];
   const centre = (w: Worker): [number, number] => [
     (layout.x[w.worker] ?? 0) + size / 2,
     (layout.y[w.worker] ?? 0) + size / 2,
   ];
+  const overlap = (a: Worker, b: Worker) => Math.hypot(centre(a)[0] - centre(b)[0], centre(a)[1] - centre(b)[1]) < 10;
+  const enlarged: Worker[] = [];
+  for (const w of size < 8 && lost.length <= 100 ? lost : []) {
+    if (!enlarged.some((other) => overlap(w, other))) enlarged.push(w);
+  }
   context.fillStyle = palette("card");
   for (const w of enlarged) {
     context.beginPath();
