@@ -91,6 +91,27 @@ func nonEmptyList(value string) (string, error) {
 	return value, nil
 }
 
+func exitCodes(value string) (codes []int, err error) {
+	code := between(1, 255)
+	for item := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(", "+listSeparator, r) }) {
+		first, last, isRange := strings.Cut(item, "-")
+		if !isRange {
+			last = first
+		}
+		low, lowErr := code(first)
+		high, highErr := code(last)
+		if lowErr != nil || highErr != nil || low > high {
+			return nil, fmt.Errorf("%q is neither an exit code from 1 to 255 nor a range such as 64-78", item)
+		}
+		for ; low <= high; low++ {
+			if !slices.Contains(codes, low) {
+				codes = append(codes, low)
+			}
+		}
+	}
+	return codes, nil
+}
+
 func keyValues(value string) (map[string]string, error) {
 	separator := ","
 	if strings.Contains(value, listSeparator) {

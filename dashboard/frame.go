@@ -48,5 +48,6 @@ func abridged(e job.Event) job.Event {
 	const maxBytes = 200
 	tail := strings.TrimRight(e.StderrTail, "\r\n")
 	e.StderrTail, e.Missing = strings.Clone(text.Head(tail[strings.LastIndexAny(tail, "\r\n")+1:], maxBytes)), nil
+	e.Traceback = ""
 	return e
 }

@@ -67,7 +67,7 @@ func (a *api) log(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	_, _ = w.Write(log) //nolint:gosec // plain text, and browsers are told not to sniff
+	_, _ = w.Write(log)
 }
 
 func (a *api) activityFeed(ctx context.Context, r *http.Request) (func(context.Context, viewer) error, error) {

@@ -11,27 +11,28 @@ type EventType string
 
 // The event types.
 const (
-	JobCreated      EventType = "job_created"
-	MasterElected   EventType = "master_elected"
-	WorkerJoined    EventType = "worker_joined"    // attempt 1
-	WorkerRestarted EventType = "worker_restarted" // later attempts
-	WorkerCompleted EventType = "worker_completed"
-	WorkerFailed    EventType = "worker_failed"
-	WorkerStopped   EventType = "worker_stopped" // by Muster
-	WorkerLeft      EventType = "worker_left"
-	AllJoined       EventType = "all_joined"
-	RootCause       EventType = "root_cause"
-	JobStopping     EventType = "job_stopping"
-	JobCompleted    EventType = "job_completed"
-	JobFailed       EventType = "job_failed"
-	JobCancelled    EventType = "job_cancelled"
+	JobCreated       EventType = "job_created"
+	MasterElected    EventType = "master_elected"
+	WorkerJoined     EventType = "worker_joined"    // attempt 1
+	WorkerRestarted  EventType = "worker_restarted" // later attempts
+	WorkerCompleted  EventType = "worker_completed"
+	WorkerFailed     EventType = "worker_failed"
+	WorkerStopped    EventType = "worker_stopped" // by Muster
+	WorkerLeft       EventType = "worker_left"
+	AllJoined        EventType = "all_joined"
+	RootCause        EventType = "root_cause"
+	RestartRequested EventType = "restart_requested"
+	JobStopping      EventType = "job_stopping"
+	JobCompleted     EventType = "job_completed"
+	JobFailed        EventType = "job_failed"
+	JobCancelled     EventType = "job_cancelled"
 )
 
 // EventTypes lists the types that this version publishes.
 func EventTypes() []EventType {
 	return []EventType{
 		JobCreated, MasterElected, WorkerJoined, WorkerRestarted, WorkerCompleted, WorkerFailed, WorkerStopped,
-		WorkerLeft, AllJoined, RootCause, JobStopping, JobCompleted, JobFailed, JobCancelled,
+		WorkerLeft, AllJoined, RootCause, RestartRequested, JobStopping, JobCompleted, JobFailed, JobCancelled,
 	}
 }
 
@@ -49,6 +50,7 @@ const (
 	CauseReported       Cause = "reported"
 	CauseProcessGone    Cause = "process_gone"
 	CauseSessionExpired Cause = "session_expired"
+	CauseHung           Cause = "hung"
 )
 
 // Event is one entry of a job's history. Events are numbered from 1 with no gap.
@@ -72,6 +74,8 @@ type Event struct {
 	Signal     string `json:"signal,omitempty"`
 	Message    string `json:"message,omitempty"`
 	StderrTail string `json:"stderr_tail,omitempty"`
+	// Traceback is that of a Python exception which PyTorch has recorded.
+	Traceback string `json:"traceback,omitempty"`
 	// KnockOn marks a failure in a generation that was already broken.
 	KnockOn bool `json:"knock_on,omitempty"`
 	// Omitted counts the failures and leaves that came with this one but were not sent to workers.

@@ -32,6 +32,12 @@ type Spec struct {
 	JoinTimeout time.Duration
 	// Grace is the time a worker has to stop, unless it sets its own.
 	Grace time.Duration
+	// FatalExitCodes end the job at once, whatever its policy. FreeExitCodes spend no budget.
+	FatalExitCodes, FreeExitCodes []int
+	// ProgressTimeout, if set, is how long a worker may go without reporting progress before it is hung.
+	ProgressTimeout time.Duration
+	// FirstProgressTimeout is the allowance for an attempt's first report. It defaults to five times as long.
+	FirstProgressTimeout time.Duration
 	// EventRetention is how many of the newest events are kept, at least.
 	EventRetention int
 }
@@ -66,6 +72,18 @@ func (s Spec) Validate() error {
 		return invalid("grace is %s; use a positive duration such as 30s", s.Grace)
 	case s.EventRetention != 0 && (s.EventRetention < MinRetention || s.EventRetention > MaxRetention):
 		return invalid("event-retention is %d; use %d to %d", s.EventRetention, MinRetention, MaxRetention)
+	case s.ProgressTimeout < 0 || s.FirstProgressTimeout < 0:
+		return invalid("a progress timeout is negative; use a positive duration such as 5m")
+	case s.FirstProgressTimeout > 0 && s.ProgressTimeout == 0:
+		return invalid("first-progress-timeout does nothing without progress-timeout; give both")
+	}
+	for _, code := range slices.Concat(s.FatalExitCodes, s.FreeExitCodes) {
+		if code < 1 || code > 255 {
+			return invalid("%d is not the exit code of a failure; use 1 to 255", code)
+		}
+		if slices.Contains(s.FatalExitCodes, code) && slices.Contains(s.FreeExitCodes, code) {
+			return invalid("exit code %d is both fatal and free; keep it in one list", code)
+		}
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func TestLogsFollowAWorkerThroughRestartsAndNeedNoMaster(t *testing.T) {
 		master.Kill()
 		equal(c, c.muster("logs", "--id=0").Expect(0).Out.String(), want)
 
-		master = c.master()
+		c.master()
 		first.Kill()
 		c.shell(`trap 'echo bye; exit 0' USR1; echo "up 0 3 $$"; sleep 600 & wait`)
 		follower.Out.Await(c, "up 0 3")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -121,6 +122,9 @@ func Join(ctx context.Context, cfg Config) (*Worker, error) {
 	w.watching.Go(func() {
 		_, err := await(w.life, w.attempt, func(member.Standing) bool { return false })
 		w.end(err)
+		if errors.Is(err, ErrHung) { // the work may never return
+			go func() { _ = w.Leave(w.life) }()
+		}
 	})
 	return w, nil
 }
@@ -163,8 +167,12 @@ func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
 		return nil, err
 	}
 	process.Desk().ShowSelf()
+	attempts[0].ExpectProgress()
 	return &Worker{attempt: attempts[0], finish: func(ctx context.Context, result *pb.Result) error {
 		defer process.Close()
+		if standing, _ := attempts[0].Standing(); errors.Is(standing.Stop, ErrHung) {
+			result = attempts[0].Stalled(ctx, os.Getpid())
+		}
 		_, err := attempts[0].End(ctx, result, nil)
 		return err
 	}}, nil

@@ -30,6 +30,8 @@ var (
 	ErrFenced = member.ErrFenced
 	// ErrStopped means that the job has told the worker to stop. It has the job's grace to do so.
 	ErrStopped = member.ErrStopped
+	// ErrHung means that the job's progress timeout ran out, which fails the attempt. Stop at once.
+	ErrHung = member.ErrHung
 	// ErrRefused means that the job has no place for the worker.
 	ErrRefused = member.ErrRefused
 )
@@ -47,7 +49,7 @@ type Worker struct {
 	life     context.Context
 	end      context.CancelCauseFunc
 	watching sync.WaitGroup
-	finished atomic.Bool
+	finished sync.Once
 }
 
 // View is a worker's place in one generation.
@@ -63,7 +65,7 @@ func (w *Worker) ID() int { return int(w.grant.GetWorker()) }
 // Attempt counts the lives of this worker, from 1. It only grows, so it serves as a fencing token.
 func (w *Worker) Attempt() int { return int(w.grant.GetAttempt()) }
 
-// Context ends when the attempt must stop. Its cause wraps ErrFenced, ErrStopped or job.ErrNotFound.
+// Context ends when the attempt must stop. Its cause wraps ErrFenced, ErrHung, ErrStopped or job.ErrNotFound.
 func (w *Worker) Context() context.Context { return w.life }
 
 // WaitAll returns when all workers have joined: at once if the job is whole, or else when the next
@@ -135,7 +137,7 @@ func (w *Worker) Events(ctx context.Context) iter.Seq2[job.Event, error] {
 	}
 }
 
-// Progress shows how far the attempt has come, in the worker's panel on the dashboard. A total of 0 is
+// Progress shows how far the attempt has come, on the dashboard, and that it is not hung. A total of 0 is
 // unknown. It never blocks, and only the latest report counts.
 func (w *Worker) Progress(step, total int64, note string) {
 	w.attempt.Progress(&pb.Progress{Step: step, Total: total, Text: text.Head(note, job.MaxMessageBytes)})
@@ -176,10 +178,14 @@ func (w *Worker) stop() error {
 	return standing.Stop
 }
 
+// conclude stores the first result that it is given. Later calls wait for that.
 func (w *Worker) conclude(ctx context.Context, result *pb.Result) error {
-	if w.finished.Swap(true) {
-		return ErrFenced
-	}
+	err := ErrFenced
+	w.finished.Do(func() { err = w.store(ctx, result) })
+	return err
+}
+
+func (w *Worker) store(ctx context.Context, result *pb.Result) error {
 	stop := w.stop()
 	if member.Over(stop) {
 		result = member.ResultOfStop(stop)
@@ -190,7 +196,7 @@ func (w *Worker) conclude(ctx context.Context, result *pb.Result) error {
 	storing, cancel := outlasting(ctx)
 	defer cancel()
 	err := w.finish(storing, result)
-	if member.Over(stop) && !errors.Is(err, job.ErrNotFound) {
+	if (member.Over(stop) || errors.Is(stop, ErrHung)) && !errors.Is(err, job.ErrNotFound) {
 		return stop
 	}
 	return err

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
@@ -19,6 +21,23 @@ func (c *Client) Cancel(ctx context.Context, id, reason string) error {
 		return err
 	}
 	return j.Cancel(ctx, text.Head(cmp.Or(reason, "cancelled on request"), job.MaxMessageBytes))
+}
+
+// Restart stores a request to end the running generation, and does not wait. Wrapped commands start again,
+// whatever the policy, and no budget is spent. It fails if no generation is running.
+func (c *Client) Restart(ctx context.Context, id, reason string) error {
+	j, err := c.open(ctx, id)
+	if err != nil {
+		return err
+	}
+	summary, err := summaryOf(ctx, j)
+	if err != nil {
+		return err
+	}
+	if summary.State != job.Running {
+		return fmt.Errorf("job %s is %s, so it has no running generation to restart; see: muster why --job %[1]s", id, summary.State)
+	}
+	return j.RequestRestart(ctx, &pb.Restart{Generation: int64(summary.Generation), Reason: text.Head(reason, job.MaxMessageBytes)})
 }
 
 // RemoveOptions adjusts Remove.

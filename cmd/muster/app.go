@@ -30,6 +30,7 @@ const (
 	storeFlags  = logFlags + "zk zk-root zk-auth zk-auth-file zk-tls-ca zk-tls-cert zk-tls-key session-timeout "
 	jobFlags    = storeFlags + "job "
 	masterFlags = jobFlags + "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
+		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout " +
 		"listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
 )
 

@@ -30,7 +30,7 @@ Without --token-file it makes a token up, and prints it only to a terminal.`,
 		if err != nil {
 			return err
 		}
-		defer listener.Close()
+		defer func() { _ = listener.Close() }()
 		if s.Token == "" && !onLoopback(listener.URL()) && !term.IsTerminal(int(os.Stderr.Fd())) {
 			return fault.New(job.ErrInvalid, "beyond loopback the dashboard needs a token, and will not write one to a log; give it with --token-file or MUSTER_TOKEN")
 		}

@@ -83,7 +83,7 @@ Exit codes: 0 success; 1 the job or worker failed, was cancelled or was refused;
 		{"Run a job:", []*cobra.Command{a.runVerb(), a.masterVerb(), a.workerVerb()}},
 		{"Observe:", []*cobra.Command{a.statusVerb(), a.whyVerb(), a.eventsVerb(), a.logsVerb(), a.waitVerb(), a.jobsVerb(), a.dashboardVerb(), a.urlVerb()}},
 		{"Inside a worker:", []*cobra.Command{a.progressVerb()}},
-		{"Control:", []*cobra.Command{a.cancelVerb(), a.rmVerb()}},
+		{"Control:", []*cobra.Command{a.cancelVerb(), a.restartVerb(), a.rmVerb()}},
 		{"Tools:", []*cobra.Command{a.zkVerb(), a.doctorVerb(), a.configVerb(), versionVerb(), manVerb()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

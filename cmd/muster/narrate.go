@@ -41,7 +41,7 @@ func (r *run) narrate(ctx context.Context, before job.Snapshot, size int) {
 func worthALine(event job.Event, size int, statusLine bool) bool {
 	const fewWorkers = 16
 	switch event.Type {
-	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.JobStopping:
+	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.RestartRequested, job.JobStopping:
 		return true
 	case job.RootCause:
 		return size > 1

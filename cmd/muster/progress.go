@@ -21,7 +21,7 @@ const wrapperPatience = 2 * time.Second
 func (a *app) progressVerb() *cobra.Command {
 	return a.verb(&cobra.Command{
 		Use:     "progress [STEP [TOTAL]]",
-		Short:   "Show how far this worker has come, in its panel on the dashboard",
+		Short:   "Show how far this worker has come, and that it is not hung",
 		Example: `  muster progress 40 100 --text "epoch 2"`,
 		Args:    cobra.MaximumNArgs(2),
 	}, "text", func(args []string) (err error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -68,7 +69,7 @@ func leaderOf(s job.Summary) string {
 func failureReport(s job.Summary) string {
 	describe := func(title string, e *job.Event) string {
 		line := fmt.Sprintf("%s: worker %d (attempt %d) on %s: %s", title, *e.Worker, e.Attempt, e.Host, e.Message)
-		return text.Line(line) + "\n" + text.Indent(e.StderrTail, "  | ")
+		return text.Line(line) + "\n" + text.Indent(cmp.Or(e.Traceback, e.StderrTail), "  | ")
 	}
 	first, latest := s.FirstFailure, s.RootCause
 	if first == nil || first.Worker == nil {

@@ -140,6 +140,7 @@ components:
         signal: { type: string }
         message: { type: string }
         stderr_tail: { type: string }
+        traceback: { type: string }
         knock_on: { type: boolean }
         omitted: { type: integer }
         size: { type: integer }

@@ -2,6 +2,7 @@ package activity
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -28,19 +29,8 @@ func (m *meter) measure(ctx context.Context, pid int) *pb.Usage {
 		}
 		*m = meter{pid: pid, at: time.UnixMilli(started)}
 	}
-	children := map[int32][]*process.Process{}
-	pids, _ := process.PidsWithContext(ctx)
-	for _, other := range pids {
-		p := &process.Process{Pid: other}
-		if parent, err := p.PpidWithContext(ctx); err == nil {
-			children[parent] = append(children[parent], p)
-		}
-	}
 	usage, cpuSeconds := &pb.Usage{}, 0.0
-	for queue := []*process.Process{root}; len(queue) > 0; queue = queue[1:] {
-		p := queue[0]
-		queue = append(queue, children[p.Pid]...)
-		delete(children, p.Pid)
+	for _, p := range tree(ctx, root) {
 		if times, err := p.TimesWithContext(ctx); err == nil {
 			cpuSeconds += times.User + times.System
 		}
@@ -52,4 +42,29 @@ func (m *meter) measure(ctx context.Context, pid int) *pb.Usage {
 	usage.Cores = max(cpuSeconds-m.cpuSeconds, 0) / max(time.Since(m.at), sampleInterval).Seconds()
 	m.at, m.cpuSeconds = time.Now(), cpuSeconds
 	return usage
+}
+
+// Frozen reports whether a process or one of its descendants is stopped.
+func Frozen(ctx context.Context, pid int) bool {
+	return slices.ContainsFunc(tree(ctx, &process.Process{Pid: int32(pid)}), func(p *process.Process) bool {
+		status, _ := p.StatusWithContext(ctx)
+		return slices.Contains(status, process.Stop)
+	})
+}
+
+func tree(ctx context.Context, root *process.Process) []*process.Process {
+	children := map[int32][]*process.Process{}
+	pids, _ := process.PidsWithContext(ctx)
+	for _, pid := range pids {
+		p := &process.Process{Pid: pid}
+		if parent, err := p.PpidWithContext(ctx); err == nil {
+			children[parent] = append(children[parent], p)
+		}
+	}
+	all := []*process.Process{root}
+	for i := 0; i < len(all); i++ {
+		all = append(all, children[all[i].Pid]...)
+		delete(children, all[i].Pid)
+	}
+	return all
 }

@@ -47,7 +47,7 @@ func Job(ctx context.Context, source Source, id string) (Report, error) {
 		if err != nil {
 			return Report{}, err
 		}
-		if event.StderrTail = ""; event.Seq <= s.Seq && event.Worker != nil {
+		if event.StderrTail, event.Traceback = "", ""; event.Seq <= s.Seq && event.Worker != nil {
 			failures = append(failures, event)
 		}
 	}

@@ -115,6 +115,8 @@ func fate(e *job.Event) string {
 		return "was killed by " + e.Signal
 	case job.CauseProcessGone:
 		return "lost its process"
+	case job.CauseHung:
+		return "hung"
 	case job.CauseSessionExpired:
 		return "went silent"
 	}

@@ -33,7 +33,7 @@ type Attempt interface {
 func errorKinds() map[string]error {
 	return map[string]error{
 		"fenced": member.ErrFenced, "stopped": member.ErrStopped, "regrouped": member.ErrRegrouped,
-		"not_found": job.ErrNotFound, "trimmed": job.ErrTrimmed,
+		"hung": member.ErrHung, "not_found": job.ErrNotFound, "trimmed": job.ErrTrimmed,
 	}
 }
 

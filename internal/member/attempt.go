@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,6 +26,7 @@ type Attempt struct {
 	process      *Process
 	registration store.Registration
 	standing     notify.Value[Standing]
+	pace         pace
 	commandPID   int64 // guarded by the process's mutex
 
 	life     context.Context
@@ -106,11 +108,6 @@ func (a *Attempt) Started(pid int) {
 	a.process.report.Ring()
 }
 
-// Progress shows how far a granted attempt has come. It never blocks.
-func (a *Attempt) Progress(progress *pb.Progress) {
-	a.process.desk.Of(a.standing.Get().Grant.GetWorker()).SetProgress(progress)
-}
-
 // MarkLeaving announces a leave that will take some time.
 func (a *Attempt) MarkLeaving(ctx context.Context) error {
 	return a.process.job.MarkLeaving(ctx, a.Token())
@@ -124,6 +121,7 @@ func (a *Attempt) End(ctx context.Context, result *pb.Result, successor *pb.Clai
 	defer a.stop(fault.New(ErrFenced, "the attempt has ended"))
 	result = proto.CloneOf(result)
 	result.Message, result.StderrTail = text.Head(result.GetMessage(), job.MaxMessageBytes), text.Tail(result.GetStderrTail(), job.MaxStderrBytes)
+	result.Traceback = text.Tail(result.GetTraceback(), job.MaxTracebackBytes)
 	if successor == nil {
 		return nil, a.process.job.End(ctx, a.registration, grant, result, nil)
 	}
@@ -197,7 +195,7 @@ func (a *Attempt) standInForLink() error {
 			}
 			answered = 0
 		}
-		if !outlook.linked && granted && rollCall != answered {
+		if !outlook.linked && granted && rollCall != answered && !a.pace.hung(time.Now(), outlook.Phase) {
 			if err := p.job.AnswerRollCall(a.life, a.Token(), rollCall); err != nil {
 				return err
 			}

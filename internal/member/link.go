@@ -105,7 +105,8 @@ func (p *Process) statuses(sent map[string]status) (all map[string]status, chang
 	all = make(map[string]status, len(p.attempts))
 	for token, a := range p.attempts {
 		standing := a.standing.Get()
-		if standing.Grant == nil {
+		// One that is hung answers a roll call with its end.
+		if standing.Grant == nil || errors.Is(standing.Stop, ErrHung) {
 			continue
 		}
 		now := status{rollCall: max(standing.Phase.GetRollCall(), sent[token].rollCall), commandPID: a.commandPID}

@@ -160,6 +160,9 @@ func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
 			if order != nil {
 				s.obey(order)
 			}
+			if a.pace.hung(time.Now(), outlook.Phase) {
+				s.stopFor(ErrHung)
+			}
 			s.follow(outlook, a.registration.Claim)
 			// An attempt without a grant does no work, so it may wait the isolation out.
 			if isolated && s.Grant != nil {

@@ -18,6 +18,7 @@ var (
 	ErrFenced    = store.ErrFenced
 	ErrRefused   = errors.New("the job has refused this worker")
 	ErrStopped   = errors.New("the job has told this worker to stop")
+	ErrHung      = errors.New("it reported no progress in time")
 	ErrRegrouped = errors.New("the generation has ended")
 
 	// ErrRestarting is an ErrStopped, and ErrIsolated an ErrFenced.
@@ -73,7 +74,7 @@ func (o Outlook) Stop() error {
 }
 
 func (s *Standing) stopFor(reason error) {
-	if s.Stop == nil || Over(reason) && !Over(s.Stop) {
+	if s.Stop == nil || Over(reason) && !Over(s.Stop) && !errors.Is(s.Stop, ErrHung) {
 		s.Stop = reason
 	}
 }

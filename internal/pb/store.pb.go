@@ -120,17 +120,22 @@ func (x *Job) GetSecret() []byte {
 }
 
 type Spec struct {
-	state             protoimpl.MessageState `protogen:"open.v1"`
-	Workers           int64                  `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
-	OnFailure         string                 `protobuf:"bytes,2,opt,name=on_failure,json=onFailure,proto3" json:"on_failure,omitempty"`
-	MaxRestarts       int64                  `protobuf:"varint,3,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
-	MaxWorkerRestarts *int64                 `protobuf:"varint,4,opt,name=max_worker_restarts,json=maxWorkerRestarts,proto3,oneof" json:"max_worker_restarts,omitempty"`
-	RestartDelayNanos int64                  `protobuf:"varint,5,opt,name=restart_delay_nanos,json=restartDelayNanos,proto3" json:"restart_delay_nanos,omitempty"`
-	JoinTimeoutNanos  int64                  `protobuf:"varint,6,opt,name=join_timeout_nanos,json=joinTimeoutNanos,proto3" json:"join_timeout_nanos,omitempty"`
-	GraceNanos        int64                  `protobuf:"varint,7,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
-	EventRetention    int64                  `protobuf:"varint,8,opt,name=event_retention,json=eventRetention,proto3" json:"event_retention,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	Workers              int64                  `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
+	OnFailure            string                 `protobuf:"bytes,2,opt,name=on_failure,json=onFailure,proto3" json:"on_failure,omitempty"`
+	MaxRestarts          int64                  `protobuf:"varint,3,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
+	MaxWorkerRestarts    *int64                 `protobuf:"varint,4,opt,name=max_worker_restarts,json=maxWorkerRestarts,proto3,oneof" json:"max_worker_restarts,omitempty"`
+	RestartDelayNanos    int64                  `protobuf:"varint,5,opt,name=restart_delay_nanos,json=restartDelayNanos,proto3" json:"restart_delay_nanos,omitempty"`
+	JoinTimeoutNanos     int64                  `protobuf:"varint,6,opt,name=join_timeout_nanos,json=joinTimeoutNanos,proto3" json:"join_timeout_nanos,omitempty"`
+	GraceNanos           int64                  `protobuf:"varint,7,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
+	EventRetention       int64                  `protobuf:"varint,8,opt,name=event_retention,json=eventRetention,proto3" json:"event_retention,omitempty"`
+	FatalExitCodes       []int64                `protobuf:"varint,9,rep,packed,name=fatal_exit_codes,json=fatalExitCodes,proto3" json:"fatal_exit_codes,omitempty"`
+	FreeExitCodes        []int64                `protobuf:"varint,10,rep,packed,name=free_exit_codes,json=freeExitCodes,proto3" json:"free_exit_codes,omitempty"`
+	ProgressTimeoutNanos int64                  `protobuf:"varint,11,opt,name=progress_timeout_nanos,json=progressTimeoutNanos,proto3" json:"progress_timeout_nanos,omitempty"`
+	// 0 means five progress timeouts.
+	FirstProgressTimeoutNanos int64 `protobuf:"varint,12,opt,name=first_progress_timeout_nanos,json=firstProgressTimeoutNanos,proto3" json:"first_progress_timeout_nanos,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *Spec) Reset() {
@@ -215,6 +220,34 @@ func (x *Spec) GetGraceNanos() int64 {
 func (x *Spec) GetEventRetention() int64 {
 	if x != nil {
 		return x.EventRetention
+	}
+	return 0
+}
+
+func (x *Spec) GetFatalExitCodes() []int64 {
+	if x != nil {
+		return x.FatalExitCodes
+	}
+	return nil
+}
+
+func (x *Spec) GetFreeExitCodes() []int64 {
+	if x != nil {
+		return x.FreeExitCodes
+	}
+	return nil
+}
+
+func (x *Spec) GetProgressTimeoutNanos() int64 {
+	if x != nil {
+		return x.ProgressTimeoutNanos
+	}
+	return 0
+}
+
+func (x *Spec) GetFirstProgressTimeoutNanos() int64 {
+	if x != nil {
+		return x.FirstProgressTimeoutNanos
 	}
 	return 0
 }
@@ -647,12 +680,15 @@ func (x *Claim) GetHosted() bool {
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// completed, failed, stopped or left.
-	State         string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
-	Cause         string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
-	ExitCode      *int64 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
-	Signal        string `protobuf:"bytes,4,opt,name=signal,proto3" json:"signal,omitempty"`
-	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
-	StderrTail    string `protobuf:"bytes,6,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
+	State      string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	Cause      string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	ExitCode   *int64 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	Signal     string `protobuf:"bytes,4,opt,name=signal,proto3" json:"signal,omitempty"`
+	Message    string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	StderrTail string `protobuf:"bytes,6,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
+	Traceback  string `protobuf:"bytes,7,opt,name=traceback,proto3" json:"traceback,omitempty"`
+	// Set if the cause is hung.
+	Stall         *Stall `protobuf:"bytes,8,opt,name=stall,proto3" json:"stall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -729,6 +765,75 @@ func (x *Result) GetStderrTail() string {
 	return ""
 }
 
+func (x *Result) GetTraceback() string {
+	if x != nil {
+		return x.Traceback
+	}
+	return ""
+}
+
+func (x *Result) GetStall() *Stall {
+	if x != nil {
+		return x.Stall
+	}
+	return nil
+}
+
+// Stall is the evidence by which, of several hung attempts, the one that stopped first is told.
+type Stall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of its processes is stopped, as by SIGSTOP.
+	Frozen bool `protobuf:"varint,1,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	// The last step that it reported.
+	Step          int64 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stall) Reset() {
+	*x = Stall{}
+	mi := &file_muster_v1_store_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stall) ProtoMessage() {}
+
+func (x *Stall) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stall.ProtoReflect.Descriptor instead.
+func (*Stall) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Stall) GetFrozen() bool {
+	if x != nil {
+		return x.Frozen
+	}
+	return false
+}
+
+func (x *Stall) GetStep() int64 {
+	if x != nil {
+		return x.Step
+	}
+	return 0
+}
+
 // Grant is the master's answer to a claim.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -749,7 +854,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +866,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +879,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Grant) GetRefusal() string {
@@ -850,7 +955,7 @@ type Phase struct {
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +967,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +980,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Phase) GetRevision() int64 {
@@ -952,7 +1057,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1069,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1082,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Formed) GetGeneration() int64 {
@@ -1026,7 +1131,7 @@ type Head struct {
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1143,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1156,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Head) GetSeq() int64 {
@@ -1147,13 +1252,14 @@ type Incident struct {
 	Suspect             *Event `protobuf:"bytes,3,opt,name=suspect,proto3" json:"suspect,omitempty"`
 	SuspectZxid         int64  `protobuf:"varint,4,opt,name=suspect_zxid,json=suspectZxid,proto3" json:"suspect_zxid,omitempty"`
 	RestartAtUnixMicros int64  `protobuf:"varint,5,opt,name=restart_at_unix_micros,json=restartAtUnixMicros,proto3" json:"restart_at_unix_micros,omitempty"`
+	SuspectStall        *Stall `protobuf:"bytes,6,opt,name=suspect_stall,json=suspectStall,proto3" json:"suspect_stall,omitempty"`
 	unknownFields       protoimpl.UnknownFields
 	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1271,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1284,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -1216,6 +1322,13 @@ func (x *Incident) GetRestartAtUnixMicros() int64 {
 	return 0
 }
 
+func (x *Incident) GetSuspectStall() *Stall {
+	if x != nil {
+		return x.SuspectStall
+	}
+	return nil
+}
+
 // WorkerPage holds the workers of one range of numbers that have ever joined.
 type WorkerPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1226,7 +1339,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1351,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1364,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -1283,7 +1396,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1408,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1421,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Worker) GetState() string {
@@ -1391,7 +1504,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1516,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1529,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -1446,15 +1559,16 @@ type Event struct {
 	Size       int64                  `protobuf:"varint,16,opt,name=size,proto3" json:"size,omitempty"`
 	Missing    []int64                `protobuf:"varint,17,rep,packed,name=missing,proto3" json:"missing,omitempty"`
 	// The event is sent to workers; omitted counts like events of its commit that are not.
-	Notice        bool  `protobuf:"varint,18,opt,name=notice,proto3" json:"notice,omitempty"`
-	Omitted       int64 `protobuf:"varint,19,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	Notice        bool   `protobuf:"varint,18,opt,name=notice,proto3" json:"notice,omitempty"`
+	Omitted       int64  `protobuf:"varint,19,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	Traceback     string `protobuf:"bytes,20,opt,name=traceback,proto3" json:"traceback,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1466,7 +1580,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1479,7 +1593,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -1615,6 +1729,13 @@ func (x *Event) GetOmitted() int64 {
 	return 0
 }
 
+func (x *Event) GetTraceback() string {
+	if x != nil {
+		return x.Traceback
+	}
+	return ""
+}
+
 // Cancel asks that the job be cancelled.
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1625,7 +1746,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1758,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,10 +1771,63 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Cancel) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// Restart asks that a generation be ended, and its commands start again. It is void once that has ended.
+type Restart struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restart) Reset() {
+	*x = Restart{}
+	mi := &file_muster_v1_store_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restart) ProtoMessage() {}
+
+func (x *Restart) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restart.ProtoReflect.Descriptor instead.
+func (*Restart) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Restart) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Restart) GetReason() string {
 	if x != nil {
 		return x.Reason
 	}
@@ -1672,7 +1846,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04spec\x18\x04 \x01(\v2\x0f.muster.v1.SpecR\x04spec\x12.\n" +
 	"\x13created_unix_micros\x18\x05 \x01(\x03R\x11createdUnixMicros\x12\x18\n" +
 	"\abuckets\x18\x06 \x01(\x03R\abuckets\x12\x16\n" +
-	"\x06secret\x18\a \x01(\fR\x06secret\"\xd7\x02\n" +
+	"\x06secret\x18\a \x01(\fR\x06secret\"\xa0\x04\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1d\n" +
 	"\n" +
@@ -1683,7 +1857,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x12join_timeout_nanos\x18\x06 \x01(\x03R\x10joinTimeoutNanos\x12\x1f\n" +
 	"\vgrace_nanos\x18\a \x01(\x03R\n" +
 	"graceNanos\x12'\n" +
-	"\x0fevent_retention\x18\b \x01(\x03R\x0eeventRetentionB\x16\n" +
+	"\x0fevent_retention\x18\b \x01(\x03R\x0eeventRetention\x12(\n" +
+	"\x10fatal_exit_codes\x18\t \x03(\x03R\x0efatalExitCodes\x12&\n" +
+	"\x0ffree_exit_codes\x18\n" +
+	" \x03(\x03R\rfreeExitCodes\x124\n" +
+	"\x16progress_timeout_nanos\x18\v \x01(\x03R\x14progressTimeoutNanos\x12?\n" +
+	"\x1cfirst_progress_timeout_nanos\x18\f \x01(\x03R\x19firstProgressTimeoutNanosB\x16\n" +
 	"\x14_max_worker_restarts\"\xb8\x01\n" +
 	"\aProcess\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
@@ -1723,7 +1902,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_number\"\xb7\x01\n" +
+	"\a_number\"\xfd\x01\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12 \n" +
@@ -1731,9 +1910,14 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06signal\x18\x04 \x01(\tR\x06signal\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x12\x1f\n" +
 	"\vstderr_tail\x18\x06 \x01(\tR\n" +
-	"stderrTailB\f\n" +
+	"stderrTail\x12\x1c\n" +
+	"\ttraceback\x18\a \x01(\tR\ttraceback\x12&\n" +
+	"\x05stall\x18\b \x01(\v2\x10.muster.v1.StallR\x05stallB\f\n" +
 	"\n" +
-	"_exit_code\"\xc2\x01\n" +
+	"_exit_code\"3\n" +
+	"\x05Stall\x12\x16\n" +
+	"\x06frozen\x18\x01 \x01(\bR\x06frozen\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\x03R\x04step\"\xc2\x01\n" +
 	"\x05Grant\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x18\n" +
@@ -1780,7 +1964,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	" \x01(\v2\x10.muster.v1.EventR\ffirstFailure\x12/\n" +
 	"\n" +
 	"root_cause\x18\v \x01(\v2\x10.muster.v1.EventR\trootCause\x12)\n" +
-	"\x10distrusted_hosts\x18\f \x03(\tR\x0fdistrustedHosts\"\xcb\x01\n" +
+	"\x10distrusted_hosts\x18\f \x03(\tR\x0fdistrustedHosts\"\x82\x02\n" +
 	"\bIncident\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1788,7 +1972,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\tafter_seq\x18\x02 \x01(\x03R\bafterSeq\x12*\n" +
 	"\asuspect\x18\x03 \x01(\v2\x10.muster.v1.EventR\asuspect\x12!\n" +
 	"\fsuspect_zxid\x18\x04 \x01(\x03R\vsuspectZxid\x123\n" +
-	"\x16restart_at_unix_micros\x18\x05 \x01(\x03R\x13restartAtUnixMicros\"9\n" +
+	"\x16restart_at_unix_micros\x18\x05 \x01(\x03R\x13restartAtUnixMicros\x125\n" +
+	"\rsuspect_stall\x18\x06 \x01(\v2\x10.muster.v1.StallR\fsuspectStall\"9\n" +
 	"\n" +
 	"WorkerPage\x12+\n" +
 	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xa0\x02\n" +
@@ -1806,7 +1991,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\brestarts\x18\n" +
 	" \x01(\x03R\brestarts\"5\n" +
 	"\tEventPage\x12(\n" +
-	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x80\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x9e\x04\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1f\n" +
 	"\vunix_micros\x18\x02 \x01(\x03R\n" +
@@ -1831,12 +2016,18 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04size\x18\x10 \x01(\x03R\x04size\x12\x18\n" +
 	"\amissing\x18\x11 \x03(\x03R\amissing\x12\x16\n" +
 	"\x06notice\x18\x12 \x01(\bR\x06notice\x12\x18\n" +
-	"\aomitted\x18\x13 \x01(\x03R\aomittedB\t\n" +
+	"\aomitted\x18\x13 \x01(\x03R\aomitted\x12\x1c\n" +
+	"\ttraceback\x18\x14 \x01(\tR\ttracebackB\t\n" +
 	"\a_workerB\f\n" +
 	"\n" +
 	"_exit_code\" \n" +
 	"\x06Cancel\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reasonB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"A\n" +
+	"\aRestart\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reasonB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_store_proto_rawDescOnce sync.Once
@@ -1850,7 +2041,7 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 	return file_muster_v1_store_proto_rawDescData
 }
 
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_muster_v1_store_proto_goTypes = []any{
 	(*Job)(nil),        // 0: muster.v1.Job
 	(*Spec)(nil),       // 1: muster.v1.Spec
@@ -1860,17 +2051,19 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*Record)(nil),     // 5: muster.v1.Record
 	(*Claim)(nil),      // 6: muster.v1.Claim
 	(*Result)(nil),     // 7: muster.v1.Result
-	(*Grant)(nil),      // 8: muster.v1.Grant
-	(*Phase)(nil),      // 9: muster.v1.Phase
-	(*Formed)(nil),     // 10: muster.v1.Formed
-	(*Head)(nil),       // 11: muster.v1.Head
-	(*Incident)(nil),   // 12: muster.v1.Incident
-	(*WorkerPage)(nil), // 13: muster.v1.WorkerPage
-	(*Worker)(nil),     // 14: muster.v1.Worker
-	(*EventPage)(nil),  // 15: muster.v1.EventPage
-	(*Event)(nil),      // 16: muster.v1.Event
-	(*Cancel)(nil),     // 17: muster.v1.Cancel
-	nil,                // 18: muster.v1.Claim.MetadataEntry
+	(*Stall)(nil),      // 8: muster.v1.Stall
+	(*Grant)(nil),      // 9: muster.v1.Grant
+	(*Phase)(nil),      // 10: muster.v1.Phase
+	(*Formed)(nil),     // 11: muster.v1.Formed
+	(*Head)(nil),       // 12: muster.v1.Head
+	(*Incident)(nil),   // 13: muster.v1.Incident
+	(*WorkerPage)(nil), // 14: muster.v1.WorkerPage
+	(*Worker)(nil),     // 15: muster.v1.Worker
+	(*EventPage)(nil),  // 16: muster.v1.EventPage
+	(*Event)(nil),      // 17: muster.v1.Event
+	(*Cancel)(nil),     // 18: muster.v1.Cancel
+	(*Restart)(nil),    // 19: muster.v1.Restart
+	nil,                // 20: muster.v1.Claim.MetadataEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
@@ -1878,22 +2071,24 @@ var file_muster_v1_store_proto_depIdxs = []int32{
 	6,  // 2: muster.v1.Record.claim:type_name -> muster.v1.Claim
 	7,  // 3: muster.v1.Record.result:type_name -> muster.v1.Result
 	2,  // 4: muster.v1.Claim.process:type_name -> muster.v1.Process
-	18, // 5: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
-	10, // 6: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	9,  // 7: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	12, // 8: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	16, // 9: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	16, // 10: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	16, // 11: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	14, // 12: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	6,  // 13: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	8,  // 14: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	16, // 15: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	20, // 5: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	8,  // 6: muster.v1.Result.stall:type_name -> muster.v1.Stall
+	11, // 7: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	10, // 8: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	13, // 9: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	17, // 10: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	17, // 11: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	17, // 12: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	8,  // 13: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	15, // 14: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	6,  // 15: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	9,  // 16: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	17, // 17: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -1904,14 +2099,14 @@ func file_muster_v1_store_proto_init() {
 	file_muster_v1_store_proto_msgTypes[1].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[6].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[7].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[16].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

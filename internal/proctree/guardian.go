@@ -127,6 +127,7 @@ func (t *tree) send(sig syscall.Signal, stop bool) {
 		t.signal = sig
 		if !t.exited {
 			_ = syscall.Kill(-t.pid, sig)
+			_ = syscall.Kill(-t.pid, syscall.SIGCONT) // a stopped process would sit the grace out
 		}
 	case !stop && !t.exited:
 		// Helpers of the command, such as data loaders, would die of a signal that only it handles.

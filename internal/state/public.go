@@ -19,7 +19,7 @@ func Event(id, uid string, e *pb.Event) job.Event {
 		Epoch: e.GetEpoch(), Generation: int(e.GetGeneration()), Type: job.EventType(e.GetType()),
 		Worker: convert[int](e.Worker), Attempt: int(e.GetAttempt()), Host: e.GetHost(), PID: int(e.GetPid()),
 		Cause: job.Cause(e.GetCause()), ExitCode: convert[int](e.ExitCode), Signal: e.GetSignal(),
-		Message: e.GetMessage(), StderrTail: e.GetStderrTail(), KnockOn: e.GetKnockOn(), Size: int(e.GetSize()),
+		Message: e.GetMessage(), StderrTail: e.GetStderrTail(), Traceback: e.GetTraceback(), KnockOn: e.GetKnockOn(), Size: int(e.GetSize()),
 	}
 	for _, number := range e.GetMissing() {
 		event.Missing = append(event.Missing, int(number))

@@ -31,7 +31,8 @@ func SeatOf(spec *pb.Spec, phase *pb.Phase, w *pb.Worker) Seat {
 		}
 		return Ready
 	case job.StateCompleted:
-		if !superseded {
+		// Only under restart-all does a wrapper stay to run again.
+		if !superseded || job.Policy(spec.GetOnFailure()) != job.RestartAll {
 			return Done
 		}
 	case job.StateFailed:

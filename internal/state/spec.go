@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,11 @@ func NewSpec(s job.Spec) *pb.Spec {
 		JoinTimeoutNanos:  int64(cmp.Or(s.JoinTimeout, d.JoinTimeout)),
 		GraceNanos:        int64(cmp.Or(s.Grace, d.Grace)),
 		EventRetention:    int64(cmp.Or(s.EventRetention, d.EventRetention)),
+		FatalExitCodes:    codes(s.FatalExitCodes),
+		FreeExitCodes:     codes(s.FreeExitCodes),
+
+		ProgressTimeoutNanos:      int64(s.ProgressTimeout),
+		FirstProgressTimeoutNanos: int64(s.FirstProgressTimeout),
 	}
 }
 
@@ -43,11 +49,27 @@ func CheckSpec(stored *pb.Job, s job.Spec) error {
 	compare("join-timeout", s.JoinTimeout != 0, s.JoinTimeout, time.Duration(have.GetJoinTimeoutNanos()))
 	compare("grace", s.Grace != 0, s.Grace, time.Duration(have.GetGraceNanos()))
 	compare("event-retention", s.EventRetention != 0, s.EventRetention, have.GetEventRetention())
+	compare("fatal-exit-codes", len(s.FatalExitCodes) > 0, codes(s.FatalExitCodes), have.GetFatalExitCodes())
+	compare("free-exit-codes", len(s.FreeExitCodes) > 0, codes(s.FreeExitCodes), have.GetFreeExitCodes())
+	compare("progress-timeout", s.ProgressTimeout != 0, s.ProgressTimeout, time.Duration(have.GetProgressTimeoutNanos()))
+	compare("first-progress-timeout", s.FirstProgressTimeout != 0, s.FirstProgressTimeout, FirstProgressTimeout(have))
 	if len(differences) == 0 {
 		return nil
 	}
 	return fault.New(job.ErrInvalid, "job %s exists with a different spec (%s); leave those settings out to resume it, or free the ID with: muster rm --job %[1]s",
 		stored.GetId(), strings.Join(differences, "; "))
+}
+
+// FirstProgressTimeout is how long an attempt may take to its first report.
+func FirstProgressTimeout(spec *pb.Spec) time.Duration {
+	return time.Duration(cmp.Or(spec.GetFirstProgressTimeoutNanos(), 5*spec.GetProgressTimeoutNanos()))
+}
+
+func codes(given []int) (sorted []int64) {
+	for _, code := range slices.Compact(slices.Sorted(slices.Values(given))) {
+		sorted = append(sorted, int64(code))
+	}
+	return sorted
 }
 
 func orUnlimited[N int | int64](n *N) any {

@@ -75,40 +75,11 @@ func (j *Job) Leader(ctx context.Context) (*pb.Leader, error) {
 	return readOptional[pb.Leader](ctx, j, j.leaderPath())
 }
 
-// Cancelled returns nil unless a cancel is stored. The znode's existence is the request, so one that
-// cannot be decoded counts too.
-func (j *Job) Cancelled(ctx context.Context) (*state.Cancel, error) {
-	nodes, err := j.conn.Get(ctx, j.cancelPath())
-	if err != nil || nodes[0].Missing() {
-		return nil, err
-	}
-	request := &pb.Cancel{}
-	if decode(j.cancelPath(), nodes[0], request) != nil {
-		request.Reset()
-	}
-	return &state.Cancel{Reason: request.GetReason(), Zxid: nodes[0].Created}, nil
-}
-
-// Cancel stores a request to cancel. A second one changes nothing.
-func (j *Job) Cancel(ctx context.Context, reason string) error {
-	err := persist(ctx, j.conn, require(j.headPath()), create(j.cancelPath(), &pb.Cancel{Reason: reason}))
-	switch {
-	case errors.Is(err, zksession.ErrNodeExists):
-		return nil
-	case errors.Is(err, zksession.ErrNoNode):
-		return j.removed()
-	}
-	return err
-}
-
 // WatchPhase calls changed when what Phase last returned may be out of date.
 func (j *Job) WatchPhase(changed func()) (stop func()) { return j.conn.Watch(j.phasePath(), changed) }
 
 // WatchLeader is WatchPhase for Leader.
 func (j *Job) WatchLeader(changed func()) (stop func()) { return j.conn.Watch(j.leaderPath(), changed) }
-
-// WatchCancel is WatchPhase for Cancelled.
-func (j *Job) WatchCancel(changed func()) (stop func()) { return j.conn.Watch(j.cancelPath(), changed) }
 
 // WatchWorker is WatchPhase for Worker.
 func (j *Job) WatchWorker(number int64, changed func()) (stop func()) {

@@ -28,6 +28,8 @@ func (j *Job) headPath() string   { return j.dir + "/head" }
 func (j *Job) phasePath() string  { return j.dir + "/phase" }
 func (j *Job) cancelPath() string { return j.dir + controlDir + "/cancel" }
 
+func (j *Job) restartPath() string { return j.dir + controlDir + "/restart" }
+
 func (j *Job) workerPagePath(index int) string { return j.dir + workersDir + "/" + strconv.Itoa(index) }
 func (j *Job) eventPagePath(index int64) string {
 	return j.dir + logDir + "/" + strconv.FormatInt(index, 10)

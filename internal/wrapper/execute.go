@@ -63,9 +63,11 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	s.commands.Store(x.command, nil)
 	attempt.Started(x.command.PID)
 	x.shown.SetPID(x.command.PID)
+	attempt.ExpectProgress()
 	end = x.await(reports)
 	if end.result.GetState() == string(job.StateFailed) {
 		end.result.StderrTail = x.output.stderrTail(x.command.Exited)
+		addTraceback(end.result, x.errorFile)
 	}
 	return end, func() {
 		defer revoke()
@@ -135,6 +137,10 @@ func (x *execution) await(reports <-chan string) ending {
 			return x.left()
 		case hasExited:
 			return exited(x.command.Status)
+		case errors.Is(standing.Stop, member.ErrHung):
+			stalled := x.attempt.Stalled(x.hurrying, x.command.PID)
+			x.command.Stop(syscall.SIGKILL)
+			return ending{result: stalled}
 		case standing.Stop != nil:
 			x.terminate(syscall.SIGTERM)
 			return stoppedBy(standing.Stop, ending{})

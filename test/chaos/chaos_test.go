@@ -176,7 +176,7 @@ func (a *arena) converge() {
 		}
 		return !slices.ContainsFunc(status.Workers, func(w job.Worker) bool {
 			pid := a.commandOf(w.Worker)
-			return pid == 0 || !rig.Alive(pid) || w.WrapperPID != a.workers[w.Worker].PID() || a.life(w.Worker, w.Attempt).Ended
+			return pid == 0 || !rig.Alive(pid) || w.WrapperPID != a.workers[w.Worker].PID() || w.Stopping || a.life(w.Worker, w.Attempt).Ended
 		})
 	})
 	for _, w := range a.status.Workers {

@@ -41,6 +41,12 @@ func faults() map[string]fault {
 			a.workers[number].Signal(syscall.SIGTERM)
 			return func() { a.workers[number].Expect(0); a.startWorker(number) }
 		}},
+		"restartByHand": {"worker", 3, 0, true, func(a *arena) func() {
+			// It is void only if the fragile worker has expired first, so that one's attempt ends either way.
+			_ = a.client.Restart(a.Context(), a.id, "")
+			a.life(fragile, a.status.Workers[fragile].Attempt).Ended = true
+			return func() {}
+		}},
 		"freezeWrapper":     {"worker", 8, brief, false, func(a *arena) func() { return freeze(a.workers[a.rand.IntN(fragile)].Process) }},
 		"freezeWrapperLong": {"worker", 2, long, false, func(a *arena) func() { a.harmed[fragile] = true; return freeze(a.workers[fragile].Process) }},
 		"cutWorker":         {"worker", 8, brief, false, func(a *arena) func() { return a.partition(a.workers[a.rand.IntN(fragile)].zk) }},

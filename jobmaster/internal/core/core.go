@@ -6,6 +6,7 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -19,6 +20,7 @@ import (
 type Inputs struct {
 	Attempts []state.Attempt
 	Cancel   *state.Cancel
+	Restart  *pb.Restart
 	Reports  []Report
 }
 
@@ -72,6 +74,7 @@ type Core struct {
 	leavers     map[string]bool
 	pids        map[string]int64
 	cancel      *state.Cancel
+	restart     *pb.Restart
 
 	// Deadlines start afresh with each Core.
 	inquiry                                      inquiry
@@ -119,6 +122,7 @@ func (c *Core) Step(now time.Time, in Inputs) Output {
 		c.admitClaims()
 		// These conclude from the absence of news, so all news must be in.
 		if !c.batch.full() {
+			c.applyRestart()
 			c.closeInquiry()
 			c.form()
 			c.enforceJoinTimeout()
@@ -143,6 +147,7 @@ func (c *Core) observe(in Inputs) {
 			cl.gone, c.claimsDirty = true, true
 		}
 	}
+	c.restart = cmp.Or(in.Restart, c.restart)
 	if in.Cancel != nil && !state.Winding(c.phase) {
 		c.cancel = in.Cancel
 	}

@@ -99,6 +99,7 @@ func (c *Core) end(e ending) {
 	if outcome == job.StateFailed {
 		event.Cause = text.Head(cmp.Or(e.result.GetCause(), string(job.CauseReported)), maxNameBytes)
 		event.StderrTail = text.Tail(e.result.GetStderrTail(), job.MaxStderrBytes)
+		event.Traceback = text.Tail(e.result.GetTraceback(), job.MaxTracebackBytes)
 		event.KnockOn = c.isKnockOn(w)
 	}
 	c.emit(state.EndEvent(outcome), event)
@@ -106,7 +107,7 @@ func (c *Core) end(e ending) {
 
 	switch outcome {
 	case job.StateFailed:
-		c.onFailure(number, event, e.zxid)
+		c.onFailure(number, event, e)
 	case job.StateLeft:
 		c.onLeave(number)
 	case job.StateStopped:

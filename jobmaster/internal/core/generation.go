@@ -34,9 +34,24 @@ func (c *Core) regroup() {
 
 func (c *Core) restartGroup() {
 	if c.policy() == job.RestartAll {
-		c.phase.RestartRound++
-		c.recount()
-		c.allowStops(c.batch.now)
+		c.restartCommands()
+	}
+}
+
+func (c *Core) restartCommands() {
+	c.phase.RestartRound++
+	c.recount()
+	c.allowStops(c.batch.now)
+}
+
+// applyRestart is void if something else has ended the generation, or all its workers have.
+func (c *Core) applyRestart() {
+	if c.restart == nil || !state.Current(c.phase, c.restart.GetGeneration()) || c.allEnded() {
+		return
+	}
+	c.emit(job.RestartRequested, &pb.Event{Message: c.restart.GetReason()})
+	if c.regroup(); c.policy() != job.RestartAll {
+		c.restartCommands()
 	}
 }
 

@@ -60,17 +60,17 @@ func (c *Core) answer(number int, rollCall int64) {
 }
 
 // consider makes a failure the suspect if it is likelier than the one so far.
-func (c *Core) consider(w *pb.Worker, event *pb.Event, zxid int64) {
+func (c *Core) consider(w *pb.Worker, event *pb.Event, e ending) {
 	if !c.inquiry.open() || !c.isWitness(w) {
 		return
 	}
 	c.inquiry.quietAt = earliest(c.batch.now.Add(quietPeriod), c.inquiry.opened.Add(maxQuiet))
 	incident := c.head.GetIncident()
 	if suspect := incident.GetSuspect(); suspect != nil &&
-		cmp.Or(cmp.Compare(loudness(event), loudness(suspect)), cmp.Compare(zxid, incident.GetSuspectZxid())) >= 0 {
+		cmp.Or(cmp.Compare(loudness(event), loudness(suspect)), compareStalls(e.result.GetStall(), incident.GetSuspectStall()), cmp.Compare(e.zxid, incident.GetSuspectZxid())) >= 0 {
 		return
 	}
-	incident.Suspect, incident.SuspectZxid = proto.CloneOf(event), zxid
+	incident.Suspect, incident.SuspectZxid, incident.SuspectStall = proto.CloneOf(event), e.zxid, e.result.GetStall()
 	incident.Suspect.KnockOn = false
 	if c.head.GetFirstFailure().GetSeq() >= incident.GetAfterSeq() {
 		c.head.FirstFailure = incident.GetSuspect()
@@ -84,8 +84,22 @@ func loudness(failure *pb.Event) int {
 		return 0
 	case job.CauseProcessGone:
 		return 1
+	case job.CauseHung:
+		return 2
 	}
-	return 2
+	return 3
+}
+
+// compareStalls puts first the worker that the others are waiting for. Workers in step all stall within
+// moments of each other, so the order of their timeouts says little.
+func compareStalls(a, b *pb.Stall) int {
+	switch {
+	case a.GetFrozen() == b.GetFrozen():
+		return cmp.Compare(a.GetStep(), b.GetStep())
+	case a.GetFrozen():
+		return -1
+	}
+	return 1
 }
 
 // inquiryDue is zero unless an inquiry is open.

@@ -28,7 +28,7 @@ func (c *Core) isKnockOn(w *pb.Worker) bool {
 	return w.GetFailedIn() != c.head.GetIncidents()
 }
 
-func (c *Core) onFailure(number int, event *pb.Event, zxid int64) {
+func (c *Core) onFailure(number int, event *pb.Event, e ending) {
 	if c.head.GetIncident() == nil {
 		if state.Winding(c.phase) {
 			return
@@ -40,18 +40,25 @@ func (c *Core) onFailure(number int, event *pb.Event, zxid int64) {
 		c.head.FirstFailure = proto.CloneOf(event)
 	}
 	c.change(number, func(w *pb.Worker) { w.FailedIn = c.head.GetIncidents() })
-	c.consider(c.workers[number], event, zxid)
+	c.consider(c.workers[number], event, e)
 	if state.Winding(c.phase) {
 		return
 	}
 	switch {
+	case exitedWith(event, c.spec.GetFatalExitCodes()):
+		c.stop(job.Failed, fmt.Sprintf("worker %d exited with the fatal status %d (--fatal-exit-codes)", number, event.GetExitCode()))
 	case c.policy() == job.Fail:
 		c.stop(job.Failed, "a worker failed, and on-failure is fail")
 	case c.policy() == job.Ignore:
 		c.regroup()
-	case !event.GetKnockOn():
-		c.spendRestart(number, event)
+	case event.GetKnockOn():
+	case exitedWith(event, c.spec.GetFreeExitCodes()) || c.spendRestart(number, event):
+		c.scheduleRestart()
 	}
+}
+
+func exitedWith(failure *pb.Event, codes []int64) bool {
+	return job.Cause(failure.GetCause()) == job.CauseExit && slices.Contains(codes, failure.GetExitCode())
 }
 
 func (c *Core) onLeave(number int) {
@@ -61,7 +68,8 @@ func (c *Core) onLeave(number int) {
 	c.regroup()
 }
 
-func (c *Core) spendRestart(number int, event *pb.Event) {
+// spendRestart stops the job and returns false if there is none left.
+func (c *Core) spendRestart(number int, event *pb.Event) bool {
 	// A repeated failure gets no inquiry of its own, so the message must name it.
 	last := ""
 	if c.head.GetIncident().GetSuspect().GetSeq() != event.GetSeq() {
@@ -69,14 +77,19 @@ func (c *Core) spendRestart(number int, event *pb.Event) {
 	}
 	if limit := c.spec.GetMaxRestarts(); c.phase.GetRestarts() >= limit {
 		c.stop(job.Failed, fmt.Sprintf("the budget of %s is spent (--max-restarts)%s", text.Count(limit, "restart"), last))
-		return
+		return false
 	}
 	if limit := c.spec.MaxWorkerRestarts; limit != nil && c.workers[number].GetRestarts() >= *limit {
 		c.stop(job.Failed, fmt.Sprintf("worker %d has used its %s (--max-worker-restarts)%s", number, text.Count(*limit, "restart"), last))
-		return
+		return false
 	}
 	c.phase.Restarts++
 	c.change(number, func(w *pb.Worker) { w.Restarts++ })
+	return true
+}
+
+// scheduleRestart lets the delay grow for free restarts too, or they could spin.
+func (c *Core) scheduleRestart() {
 	if c.state() == job.Running && c.batch.now.Sub(c.stableSince) >= stableAfter {
 		c.head.Streak = 0
 	}

@@ -252,7 +252,7 @@ func (p *process) step() {
 func (p *process) end(outcome job.WorkerState, again bool) {
 	result, token := &pb.Result{State: string(outcome)}, p.registration.Token
 	if outcome == job.StateFailed {
-		result.Cause = string(job.CauseExit)
+		result.Cause, result.ExitCode = string([]job.Cause{job.CauseExit, job.CauseExit, job.CauseHung}[p.rand.IntN(3)]), new([]int64{1, 75}[p.rand.IntN(2)])
 	}
 	var successor *store.Registration
 	if again {

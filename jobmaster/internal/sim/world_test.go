@@ -78,7 +78,7 @@ func anySpec(r *rand.Rand) job.Spec {
 		Workers:     pick(1, 2, 3, 3, 4, 5, 18),
 		OnFailure:   []job.Policy{job.RestartWorker, job.RestartAll, job.Fail, job.Ignore}[pick(0, 0, 0, 1, 1, 1, 2, 3)],
 		MaxRestarts: new(pick(ample, ample, ample, 2)), EventRetention: pick(8, 1000),
-		JoinTimeout: time.Duration(pick(1e6, 1e6, 1e6, 60)) * time.Second,
+		FreeExitCodes: []int{75}, JoinTimeout: time.Duration(pick(1e6, 1e6, 1e6, 60)) * time.Second,
 	}
 }
 
@@ -158,6 +158,9 @@ func (w *world) happen() {
 	case w.faultChance(0.03):
 		w.count("duplicate claims")
 		w.addProcess(w.rand.IntN(w.history.Size+2) - 1)
+	case w.faultChance(0.03):
+		w.count("restarts by hand")
+		_ = w.job.RequestRestart(ctx, &pb.Restart{Generation: w.head.GetPhase().GetGeneration()})
 	case w.faultChance(0.002):
 		w.count("cancels")
 		w.cancelled = true

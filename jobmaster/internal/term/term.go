@@ -55,8 +55,8 @@ type Term struct {
 	log      logrus.FieldLogger
 
 	// stale is set by a reconnect or a change of the leader's notice.
-	stale, cancelDirty atomic.Bool
-	stops              []func()
+	stale, controlDirty atomic.Bool
+	stops               []func()
 
 	// What a load builds. Core is nil when it must be built again.
 	core  *core.Core
@@ -74,7 +74,8 @@ func New(lease *store.Lease, audience Audience, clock func() time.Time, wake fun
 	t := &Term{lease: lease, audience: audience, clock: clock, wake: wake, log: log, unwritable: map[string]bool{}}
 	t.stops = []func(){
 		lease.Job().WatchLeader(func() { t.stale.Store(true); wake() }),
-		lease.Job().WatchCancel(func() { t.cancelDirty.Store(true); wake() }),
+		lease.Job().WatchCancel(func() { t.controlDirty.Store(true); wake() }),
+		lease.Job().WatchRestart(func() { t.controlDirty.Store(true); wake() }),
 	}
 	wake()
 	return t
@@ -155,7 +156,7 @@ func (t *Term) load(ctx context.Context) error {
 	}
 	t.core = core.New(t.lease.Job().Def, t.lease.Epoch(), stored, t.clock())
 	t.cache = store.NewCache(t.lease.Job(), t.core.Members(), t.wake)
-	t.cancelDirty.Store(true)
+	t.controlDirty.Store(true)
 	return nil
 }
 
@@ -176,8 +177,10 @@ func (t *Term) gather(ctx context.Context, now time.Time, all bool) (in core.Inp
 		t.log.Warnf("ignoring %s, which Muster did not make", path)
 	}
 	in.Attempts = slices.DeleteFunc(changes.Attempts, func(a state.Attempt) bool { return t.unwritable[a.Token] })
-	if t.cancelDirty.Swap(false) {
-		in.Cancel, err = t.lease.Job().Cancelled(ctx)
+	if t.controlDirty.Swap(false) {
+		if in.Cancel, err = t.lease.Job().Cancelled(ctx); err == nil {
+			in.Restart, err = t.lease.Job().RestartRequest(ctx)
+		}
 	}
 	return in, err
 }
