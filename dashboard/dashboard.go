@@ -64,7 +64,7 @@ func (a *api) routes(g guard) map[string]http.Handler {
 		"GET /api/v1/jobs/{id}/workers/{worker}/log": g.reading(a.upgradable(a.log, a.activityFeed)),
 		"POST /api/v1/jobs/{id}/cancel":              g.acting(a.json(a.cancel)),
 		"GET /metrics":                               g.reading(http.HandlerFunc(a.metrics)),
-		"GET /healthz":                               http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { plain(w, http.StatusOK, "ok") }),
+		"GET /healthz":                               http.HandlerFunc(g.health),
 		"GET /readyz":                                http.HandlerFunc(a.ready),
 	}
 }

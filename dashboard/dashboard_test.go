@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -61,7 +62,7 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 
 func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{}}})
+	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{Workers: []job.Worker{}}}})
 	docs, served := string(rig.Must(os.ReadFile("../docs/http.md"))), map[string]bool{}
 	for _, family := range rig.Must(registry.Gather()) {
 		if served[family.GetName()] = true; !strings.Contains(docs, "`"+family.GetName()) {
@@ -97,7 +98,7 @@ func TestAViewerThatFallsBehindStartsAfresh(t *testing.T) {
 	}
 	// Only worker 0 changes, and by enough to fill the stalled viewer's socket.
 	publish := func(n int) {
-		r.publish(&job.Snapshot{Workers: []job.Worker{{Attempt: n, Host: strings.Repeat("x", 100<<10)}, {Worker: 1}}}, nil, false)
+		r.publish(&job.Snapshot{Workers: []job.Worker{{Attempt: n, Host: strings.Repeat("x", 100<<10)}, {Worker: 1}}}, frame{})
 	}
 	publish(1)
 	stalled, eager := dial(), dial()
@@ -125,5 +126,30 @@ func TestAViewerThatFallsBehindStartsAfresh(t *testing.T) {
 	}
 	if snapshots == 0 {
 		t.Fatal("every delta was kept for the stalled viewer")
+	}
+}
+
+// longHistory is a job that has ended with a failure at its start, and many events since.
+type longHistory struct{ Source }
+
+const historyLength = 3 * maxChunks * eventsPerChunk
+
+func (longHistory) Events(_ context.Context, _ string, q job.Query) iter.Seq2[job.Event, error] {
+	return func(yield func(job.Event, error) bool) {
+		for seq := int64(1); q.After == nil && seq <= historyLength; seq++ {
+			if !yield(job.Event{Seq: seq, Type: map[bool]job.EventType{true: job.WorkerFailed}[seq == 5]}, nil) {
+				return
+			}
+		}
+	}
+}
+
+func TestFailuresOutlastTheWindowOfEventsAndHistoryIsNotSentTwice(t *testing.T) {
+	r := &room{}
+	r.publish(&job.Snapshot{}, frame{})
+	rig.Must(r.catchUp(t.Context(), longHistory{}, job.Summary{Seq: historyLength, OldestSeq: 1}, 0))
+	s := r.shown.Get()
+	if len(s.milestones) != 1 || s.milestones[0].Seq != 5 || len(s.afresh(0)) != maxChunks+2 || len(s.afresh(historyLength-1)) != 3 {
+		t.Fatal(s.milestones, len(s.afresh(0)), len(s.afresh(historyLength-1)))
 	}
 }

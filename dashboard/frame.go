@@ -19,6 +19,8 @@ type frame struct {
 	Sentence string       `json:"sentence,omitempty"`
 	Rows     []row        `json:"rows,omitempty"`
 	Events   []job.Event  `json:"events,omitempty"`
+	// Milestones reach further back than Events, which one restart of a large job can fill.
+	Milestones []job.Event `json:"milestones,omitempty"`
 }
 
 // row is a worker as an array, which is a third of the size: number, state, attempt, host, PID, cause, role.
@@ -41,6 +43,10 @@ func changes(before, after job.Snapshot) frame {
 
 func sameRow(a, b job.Worker) bool {
 	return a.State == b.State && a.Attempt == b.Attempt && a.Host == b.Host && a.PID == b.PID && a.Cause == b.Cause && a.Role == b.Role
+}
+
+func isMilestone(e job.Event) bool {
+	return e.Type == job.WorkerFailed || e.Type == job.RootCause || e.Type == job.AllJoined || e.Type == job.MasterElected
 }
 
 // abridged keeps the last line of an event's stderr. A worker's panel fetches the rest.

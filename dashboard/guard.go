@@ -17,11 +17,13 @@ type guard struct {
 	Options
 	// cookie is named after the token, because browsers share cookies between the ports of a host.
 	cookie string
+	// fingerprint lets a page tell a server that shares its token from a stranger on the same address.
+	fingerprint string
 }
 
 func newGuard(options Options) guard {
 	hash := sha256.Sum256([]byte("cookie " + options.Token))
-	return guard{Options: options, cookie: "muster_" + hex.EncodeToString(hash[:2])}
+	return guard{Options: options, cookie: "muster_" + hex.EncodeToString(hash[:2]), fingerprint: hex.EncodeToString(hash[2:8])}
 }
 
 func (g guard) reading(next http.Handler) http.Handler { return g.check(next, true) }
@@ -51,7 +53,14 @@ func (g guard) check(next http.Handler, freeOnLoopback bool) http.Handler {
 
 // access tells the page what it may do. It echoes a valid token, which the page takes along to a standby.
 func (g guard) access(w http.ResponseWriter, r *http.Request) {
-	writeJSON(w, http.StatusOK, map[string]string{"token": g.presented(r), "job": g.Job})
+	writeJSON(w, http.StatusOK, map[string]string{"token": g.presented(r), "job": g.Job, "fingerprint": g.fingerprint})
+}
+
+func (g guard) health(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	w.Header().Set("Access-Control-Expose-Headers", "Muster-Fingerprint")
+	w.Header().Set("Muster-Fingerprint", g.fingerprint)
+	plain(w, http.StatusOK, "ok")
 }
 
 func (g guard) presented(r *http.Request) string {

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -23,6 +24,7 @@ const (
 	// The page's history is the last maxChunks chunks of events, and the one that is filling.
 	eventsPerChunk = 1000
 	maxChunks      = 20
+	maxMilestones  = 5000
 )
 
 // rooms holds a room for each job that has viewers.
@@ -42,16 +44,22 @@ type room struct {
 // shown is never changed in place, so viewers can send from a copy at their own pace.
 type shown struct {
 	n        int64
-	away     bool
 	snapshot job.Snapshot
 	// whole and open encode on first use.
-	whole, open func() *websocket.PreparedMessage
-	chunks      []*websocket.PreparedMessage
-	filling     []job.Event
-	deltas      []*websocket.PreparedMessage
+	whole, open         func() *websocket.PreparedMessage
+	chunks              []chunk
+	filling, milestones []job.Event
+	// seq is the newest event.
+	seq    int64
+	deltas []*websocket.PreparedMessage
 	// over is set when there will be no more frames, with the error that ended them if there was one.
 	over bool
 	err  error
+}
+
+type chunk struct {
+	message *websocket.PreparedMessage
+	lastSeq int64
 }
 
 func (a *api) live(ctx context.Context, r *http.Request) (func(context.Context, viewer) error, error) {
@@ -92,23 +100,32 @@ func (all *rooms) enter(summary job.Summary) (r *room, leave func()) {
 }
 
 func (r *room) serve(ctx context.Context, v viewer) error {
-	for n := int64(0); ; {
+	var n, seq int64 // how far the viewer has come
+	for {
 		s, err := r.shown.Wait(ctx, func(s shown) bool { return s.n > n || s.over })
 		if err != nil || s.n == n {
-			if err == nil {
-				err = s.err
-			}
-			return err
+			return cmp.Or(err, s.err)
 		}
 		if behind := int(s.n - n); n > 0 && behind <= len(s.deltas) {
 			err = sendAll(v, s.deltas[len(s.deltas)-behind:])
-		} else if err = v.send(s.whole()); err == nil {
-			err = sendAll(v, append(slices.Clip(s.chunks), s.open()))
+		} else {
+			err = sendAll(v, s.afresh(seq))
 		}
-		if n = s.n; err != nil {
+		if n, seq = s.n, s.seq; err != nil {
 			return err
 		}
 	}
+}
+
+// afresh leaves out the history that a viewer has, or a slow one would never catch up.
+func (s shown) afresh(seq int64) []*websocket.PreparedMessage {
+	messages := []*websocket.PreparedMessage{s.whole()}
+	for _, c := range s.chunks {
+		if c.lastSeq > seq {
+			messages = append(messages, c.message)
+		}
+	}
+	return append(messages, s.open())
 }
 
 func sendAll(v viewer, messages []*websocket.PreparedMessage) error {
@@ -132,7 +149,7 @@ func (r *room) read(ctx context.Context, source Source, pinned job.Summary) erro
 			if err != nil {
 				return err
 			}
-			r.publish(&snapshot, nil, false)
+			r.publish(&snapshot, frame{})
 			if position == 0 && snapshot.Seq > eventsPerChunk {
 				_ = notify.Pause(ctx, frameInterval) // a long history must not compete with the first paint
 			}
@@ -149,23 +166,33 @@ func (r *room) read(ctx context.Context, source Source, pinned job.Summary) erro
 }
 
 func (r *room) catchUp(ctx context.Context, source Source, to job.Summary, position int64) (int64, error) {
-	if position = max(position, to.OldestSeq-1, to.Seq-maxChunks*eventsPerChunk); position == to.Seq {
+	if position >= to.Seq {
 		return position, nil
 	}
-	var batch []job.Event
-	for event, err := range source.Events(ctx, to.Job, job.Query{After: &position, UID: to.UID}) {
+	q := recentEvents(to)
+	if position >= max(to.OldestSeq, to.Seq-maxEventsSearched) {
+		q.After = &position
+	}
+	var delta frame
+	for event, err := range source.Events(ctx, to.Job, q) {
 		if err != nil {
 			return position, err
 		}
-		if batch = append(batch, abridged(event)); len(batch) == eventsPerChunk || event.Seq == to.Seq {
-			r.publish(nil, batch, false)
-			batch = nil
+		if event = abridged(event); isMilestone(event) {
+			delta.Milestones = append(delta.Milestones, event)
 		}
-		if event.Seq == to.Seq {
-			break
+		if event.Seq > to.Seq-maxChunks*eventsPerChunk {
+			delta.Events = append(delta.Events, event)
+		}
+		if len(delta.Events) == eventsPerChunk || event.Seq >= to.Seq {
+			r.publish(nil, delta)
+			delta = frame{}
+		}
+		if event.Seq >= to.Seq {
+			return event.Seq, nil
 		}
 	}
-	return to.Seq, nil
+	return position, nil
 }
 
 // beat shows viewers that the feed is alive, and whether ZooKeeper is.
@@ -174,29 +201,33 @@ func (r *room) beat(ctx context.Context, source Source, id string) {
 		asking, cancel := context.WithTimeout(ctx, heartbeatInterval)
 		_, _ = source.Summary(asking, id) // only its silence is of interest here
 		if ctx.Err() == nil && r.shown.Get().n > 0 {
-			r.publish(nil, nil, asking.Err() != nil)
+			r.publish(nil, frame{Away: asking.Err() != nil})
 		}
 		cancel()
 	}
 }
 
-func (r *room) publish(snapshot *job.Snapshot, events []job.Event, away bool) {
+// publish makes the next delta of the changes up to a snapshot, or else of what it is given.
+func (r *room) publish(snapshot *job.Snapshot, delta frame) {
 	r.shown.Update(func(s *shown) {
-		var delta frame
 		if snapshot != nil {
 			if s.n > 0 {
 				delta = changes(s.snapshot, *snapshot)
 			}
 			s.snapshot = *snapshot
 		}
-		s.n, s.away = s.n+1, away
-		delta.Kind, delta.N, delta.Away, delta.Events = "delta", s.n, away, events
-		s.deltas = appendBounded(s.deltas, prepare(delta), maxDeltas)
-		if s.filling = append(s.filling, events...); len(s.filling) >= eventsPerChunk {
-			s.chunks, s.filling = appendBounded(s.chunks, prepare(frame{Kind: "history", Events: s.filling}), maxChunks), nil
+		s.n++
+		s.milestones = appendBounded(s.milestones, maxMilestones, delta.Milestones...)
+		delta.Kind, delta.N, delta.Milestones = "delta", s.n, appendBounded(nil, maxMilestones, delta.Milestones...)
+		s.deltas = appendBounded(s.deltas, maxDeltas, prepare(delta))
+		if s.filling = append(s.filling, delta.Events...); len(delta.Events) > 0 {
+			s.seq = delta.Events[len(delta.Events)-1].Seq
 		}
-		n, latest, filling := s.n, s.snapshot, s.filling
-		s.open = sync.OnceValue(func() *websocket.PreparedMessage { return prepare(frame{Kind: "history", Events: filling}) })
+		if len(s.filling) >= eventsPerChunk {
+			s.chunks, s.filling = appendBounded(s.chunks, maxChunks, chunk{prepare(frame{Kind: "history", Events: s.filling}), s.seq}), nil
+		}
+		n, away, latest, rest := s.n, delta.Away, s.snapshot, frame{Kind: "history", Events: s.filling, Milestones: s.milestones}
+		s.open = sync.OnceValue(func() *websocket.PreparedMessage { return prepare(rest) })
 		s.whole = sync.OnceValue(func() *websocket.PreparedMessage {
 			whole := changes(job.Snapshot{}, latest)
 			whole.Kind, whole.N, whole.Away = "snapshot", n, away
@@ -205,6 +236,8 @@ func (r *room) publish(snapshot *job.Snapshot, events []job.Event, away bool) {
 	})
 }
 
-func appendBounded[T any](items []T, item T, limit int) []T {
-	return append(slices.Clone(items[max(len(items)+1-limit, 0):]), item)
+// appendBounded keeps the newest, and never writes to memory that a copy of items can see.
+func appendBounded[T any](items []T, limit int, more ...T) []T {
+	items = append(slices.Clip(items), more...)
+	return items[max(len(items)-limit, 0):]
 }

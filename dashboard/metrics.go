@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"context"
-	"errors"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,12 +24,14 @@ func (a *api) metrics(w http.ResponseWriter, r *http.Request) {
 			return err
 		}
 		for _, summary := range summaries {
-			snapshot, err := a.source.Snapshot(ctx, summary.Job)
-			if err == nil {
-				snapshots = append(snapshots, snapshot)
-			} else if !errors.Is(err, job.ErrNotFound) {
-				return err
+			// One job that cannot be read in time must not take the others' figures with it.
+			snapshot := job.Snapshot{Summary: summary}
+			if !summary.State.Final() {
+				if whole, err := a.source.Snapshot(ctx, summary.Job); err == nil {
+					snapshot = whole
+				}
 			}
+			snapshots = append(snapshots, snapshot)
 		}
 		return nil
 	})
@@ -64,6 +65,9 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 		add("job_events_total", "Events published.", prometheus.CounterValue, float64(s.Seq))
 		for _, state := range []job.State{job.Forming, job.Running, job.Stopping, job.Completed, job.Failed, job.Cancelled} {
 			add("job_state", "1 for the state that the job is in.", prometheus.GaugeValue, oneIf(s.State == state), string(state))
+		}
+		if s.Workers == nil {
+			continue
 		}
 		counts := map[job.WorkerState]int{}
 		for _, w := range s.Workers {

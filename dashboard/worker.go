@@ -9,8 +9,11 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// maxWorkerEvents is how much of one worker's history is given.
-const maxWorkerEvents = 200
+const (
+	// maxWorkerEvents is how much of one worker's history is given.
+	maxWorkerEvents   = 200
+	maxEventsSearched = 200_000
+)
 
 func (a *api) workerNumber(ctx context.Context, r *http.Request) (int, error) {
 	summary, err := a.source.Summary(ctx, r.PathValue("id"))
@@ -34,7 +37,7 @@ func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
 		return nil, err
 	}
 	events := []job.Event{}
-	for event, err := range a.source.Events(ctx, snapshot.Job, job.Query{UID: snapshot.UID}) {
+	for event, err := range a.source.Events(ctx, snapshot.Job, recentEvents(snapshot.Summary)) {
 		if err != nil {
 			return nil, err
 		}
@@ -46,6 +49,14 @@ func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
 		job.Worker
 		Events []job.Event `json:"events"`
 	}{snapshot.Workers[number], events}, nil
+}
+
+// recentEvents bounds the cost of looking through a job's history.
+func recentEvents(s job.Summary) job.Query {
+	if s.Seq-maxEventsSearched < s.OldestSeq {
+		return job.Query{UID: s.UID}
+	}
+	return job.Query{UID: s.UID, After: new(s.Seq - maxEventsSearched)}
 }
 
 func (a *api) log(w http.ResponseWriter, r *http.Request) {

@@ -103,6 +103,8 @@ type Activity struct {
 	// bytes before it that are no longer kept. A stretch may end within a character, so JSON has it in base64.
 	Log     []byte `json:"log,omitempty"`
 	Skipped int64  `json:"skipped,omitempty"`
+	// Trouble says why the process cannot be reached. It is being tried again.
+	Trouble string `json:"trouble,omitempty"`
 	// Usage is nil when nothing runs, or it was not measured this time.
 	Usage *Usage `json:"usage,omitempty"`
 	// Progress is nil until the attempt has reported some.

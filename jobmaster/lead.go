@@ -93,7 +93,7 @@ func (m *Master) onDeath(ctx context.Context, process *pb.Process, then func()) 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if m.endpoint.AwaitDeath(ctx, process) {
+		if m.endpoint.AwaitDeath(ctx, process, false) {
 			then()
 		}
 	}()

@@ -61,6 +61,21 @@ func TestLogsFollowAWorkerThroughRestartsAndNeedNoMaster(t *testing.T) {
 	})
 }
 
+func TestAFollowedLogLeavesAProcessThatWasReplaced(t *testing.T) {
+	c := onEmbedded(t)
+	proxy := rig.NewProxy(c, c.zk.Servers)
+	c.master("-n", "1")
+	c.worker(0, "--zk", proxy.Addr, short)
+	follower := c.muster("logs", "--id=0", "--follow")
+	follower.Out.Await(c, "up 0 1")
+	proxy.Cut()
+	c.await("worker_failed")
+	successor := c.worker(0, endless)
+	follower.Out.Await(c, "up 0 2")
+	successor.Freeze()
+	follower.Err.Await(c, "cannot reach worker 0.*still trying")
+}
+
 func TestALogIsBounded(t *testing.T) {
 	c := onEmbedded(t)
 	c.master("-n", "1")

@@ -41,6 +41,7 @@ type inspection struct {
 	process           string
 	offset            int64
 	reached, declined bool
+	failures          int
 }
 
 func (i *inspection) run(ctx context.Context) error {
@@ -51,7 +52,7 @@ func (i *inspection) run(ctx context.Context) error {
 	bell := notify.NewBell()
 	defer i.job.WatchPhase(bell.Ring)()
 	defer i.job.WatchWorker(i.number, bell.Ring)()
-	for warned := false; ; {
+	for {
 		phase, err := i.job.Phase(ctx)
 		if err != nil {
 			return err
@@ -64,19 +65,20 @@ func (i *inspection) run(ctx context.Context) error {
 		seat := state.SeatOf(def.GetSpec(), phase, w)
 		done := seat == state.Out || seat == state.Done && job.Policy(def.GetSpec().GetOnFailure()) != job.RestartAll || job.State(phase.GetState()).Final()
 		switch {
+		case ctx.Err() != nil && !i.declined:
+			return context.Cause(ctx)
 		case i.declined, done && i.reached:
 			return nil
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
 		case !i.follow || done:
 			return err
 		}
 		// Only a process that runs and does not answer is worth asking again without news.
 		var retry <-chan time.Time
 		if running := seat == state.Ready || seat == state.Stopping; running && err != nil {
-			if retry = time.After(time.Second); !i.reached && !warned {
-				i.client.store.Log.Warnf("%v; still trying", err)
-				warned = true
+			retry = time.After(time.Second)
+			// A process that has just died is about to be replaced, which is not worth a word.
+			if i.failures++; i.failures == 2 && !i.yield(job.Activity{Trouble: err.Error()}, nil) {
+				return nil
 			}
 		}
 		select {
@@ -96,6 +98,8 @@ func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
 	if process.GetToken() != i.process {
 		i.process, i.offset = process.GetToken(), 0
 	}
+	ctx, stop := i.untilReplaced(ctx, i.process)
+	defer stop()
 	request := &pb.ActivityRequest{Worker: i.number, Offset: i.offset, Follow: i.follow}
 	err := activity.Fetch(ctx, i.job.Def.GetSecret(), process, request, func(reply *pb.Activity) bool {
 		shown := job.Activity{Log: reply.GetLog(), Skipped: reply.GetOffset() - i.offset}
@@ -105,14 +109,31 @@ func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
 		if progress := reply.GetProgress(); progress != nil {
 			shown.Progress = &job.Progress{Step: progress.GetStep(), Total: progress.GetTotal(), Text: progress.GetText()}
 		}
+		i.failures = 0
 		i.offset, i.reached, i.declined = reply.GetOffset()+int64(len(reply.GetLog())), true, !i.yield(shown, nil)
 		return !i.declined
 	})
 	switch {
-	case err == nil:
+	case err == nil, ctx.Err() != nil:
 		return nil
 	case job.WorkerState(w.GetState()) == job.StateRunning:
 		return fmt.Errorf("cannot reach worker %d on %s, which keeps its log: %w", i.number, process.GetHost(), err)
 	}
 	return fmt.Errorf("worker %d has ended as %s, and its log went with its process on %s; the events keep the stderr of failures", i.number, w.GetState(), process.GetHost())
+}
+
+// untilReplaced ends when another process has the worker's number. One that was cut off may live on.
+func (i *inspection) untilReplaced(ctx context.Context, process string) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	bell, done := notify.NewBell(), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer i.job.WatchWorker(i.number, bell.Ring)()
+		for bell.Ring(); i.follow && bell.Wait(ctx) == nil; {
+			if w, err := i.job.Worker(ctx, i.number); err == nil && w.GetClaim().GetProcess().GetToken() != process {
+				cancel()
+			}
+		}
+	}()
+	return ctx, func() { cancel(); <-done }
 }

@@ -40,6 +40,9 @@ func (a *app) printLog(ctx context.Context, client *zkstate.Client) error {
 		out = safe
 	}
 	for activity, err := range client.Activity(ctx, a.settings.Job, *a.settings.ID, a.settings.Follow) {
+		if activity.Trouble != "" {
+			a.log.Warnf("%s; still trying", activity.Trouble)
+		}
 		if activity.Skipped > 0 {
 			a.log.Warnf("%d bytes of the log are no longer kept", activity.Skipped)
 		}

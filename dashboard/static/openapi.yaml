@@ -10,8 +10,8 @@ paths:
       summary: What this caller may do
       responses:
         "200":
-          description: The valid token that was sent, and the job if the server shows only one. Either may be empty.
-          content: { application/json: { schema: { type: object, properties: { token: { type: string }, job: { type: string } } } } }
+          description: The valid token that was sent, and the job if the server shows only one. Either may be empty. Servers with the same token give the same fingerprint, in the header Muster-Fingerprint of /healthz.
+          content: { application/json: { schema: { type: object, properties: { token: { type: string }, job: { type: string }, fingerprint: { type: string } } } } }
         default: { $ref: "#/components/responses/Error" }
   /api/v1/jobs:
     get:
@@ -209,13 +209,14 @@ components:
       type: object
       properties:
         log: { type: string, contentEncoding: base64 }
+        trouble: { type: string }
         skipped: { type: integer }
         usage: { type: object, properties: { cores: { type: number }, memory_bytes: { type: integer } } }
         progress: { type: object, properties: { step: { type: integer }, total: { type: integer }, text: { type: string } } }
     Frame:
       type: object
       description: >
-        A snapshot replaces everything, history frames give the events before it, and each delta's n is one more than
+        A snapshot replaces the workers, history frames give the events before it and may repeat some, and each delta's n is one more than
         the last. A client that falls behind gets a new snapshot.
       properties:
         kind: { enum: [snapshot, history, delta] }
@@ -224,4 +225,5 @@ components:
         summary: { $ref: "#/components/schemas/Summary" }
         sentence: { type: string }
         rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role]", items: { type: array } }
+        milestones: { type: array, description: "Failures, root causes, generations and elections, also from before the history", items: { $ref: "#/components/schemas/Event" } }
         events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/Event" } }

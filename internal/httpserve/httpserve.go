@@ -20,7 +20,7 @@ const (
 	maxHeaderBytes   = 16 << 10
 	maxBodyBytes     = 16 << 10
 	// drainTime lets the streams of a job that has just ended deliver its last event.
-	drainTime = 200 * time.Millisecond
+	drainTime = time.Second
 )
 
 // Start serves until stop is called. WebSockets that outlast drainTime then see their contexts end.

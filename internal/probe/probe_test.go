@@ -27,7 +27,7 @@ func TestWhatCountsAsDeath(t *testing.T) {
 		edit(&process.ProbeAddress, &process.Token, &process.Machine)
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()
-		return watcher.AwaitDeath(ctx, process)
+		return watcher.AwaitDeath(ctx, process, false)
 	}
 	silent := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer silent.Close()
@@ -45,11 +45,11 @@ func TestWhatCountsAsDeath(t *testing.T) {
 
 	earlier := proto.CloneOf(target.Process)
 	earlier.Token = "earlier"
-	if !watcher.AwaitDeath(rig.Context(t), earlier) {
+	if !watcher.AwaitDeath(rig.Context(t), earlier, false) {
 		t.Error("another process on the port was not taken for death")
 	}
 	time.AfterFunc(10*time.Millisecond, target.Close)
-	if !watcher.AwaitDeath(rig.Context(t), target.Process) {
+	if !watcher.AwaitDeath(rig.Context(t), target.Process, false) {
 		t.Error("a closed port was not taken for death")
 	}
 }

@@ -28,8 +28,8 @@ const (
 //
 // An absence counts only where a presence would have shown: the port was reached before, or it is on
 // this very machine. Otherwise a refusal may be a firewall's, or another host's behind the same address.
-func (e *Endpoint) AwaitDeath(ctx context.Context, target *pb.Process) bool {
-	trusted := target.GetMachine() != "" && target.GetMachine() == e.Process.GetMachine()
+func (e *Endpoint) AwaitDeath(ctx context.Context, target *pb.Process, reachedBefore bool) bool {
+	trusted := reachedBefore || target.GetMachine() != "" && target.GetMachine() == e.Process.GetMachine()
 	address, err := netip.ParseAddrPort(target.GetProbeAddress())
 	if err != nil || address.Addr().IsLoopback() && !trusted {
 		<-ctx.Done()

@@ -15,6 +15,7 @@ export interface JobEvent {
   cause?: string;
   message?: string;
   stderr_tail?: string;
+  traceback?: string;
   knock_on?: boolean;
   size?: number;
 }
@@ -59,6 +60,7 @@ export interface Activity {
   /** Base64. */
   log?: string;
   skipped?: number;
+  trouble?: string;
   usage?: { cores: number; memory_bytes: number };
   progress?: { step: number; total?: number; text?: string };
 }
@@ -81,11 +83,13 @@ export interface Frame {
   sentence?: string;
   rows?: Row[];
   events?: JobEvent[];
+  milestones?: JobEvent[];
 }
 
 /** What this viewer may do: its token if it has one, and the job if the server shows only one. */
 export interface Access {
   token: string;
+  fingerprint: string;
   job: string;
 }
 

@@ -1,6 +1,7 @@
 import { useEffect, useMemo, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
+import type { JobEvent } from "./api";
 import { clock } from "./format";
 import { series } from "./history";
 import { usePalette, useWidth } from "./hooks";
@@ -24,15 +25,16 @@ const wholeSteps = [1, 2, 5]
   .flatMap((n) => [1, 10, 100, 1e3, 1e4, 1e5].map((scale) => n * scale))
   .sort((a, b) => a - b);
 
-export function Charts({ job, until }: { job: Job; until: number }) {
-  const { times, running, completed, down, failures } = useMemo(
+export function Charts({ job, story, until }: { job: Job; story: JobEvent[]; until: number }) {
+  const { times, running, completed, down } = useMemo(
     () => series(job.events, job.workers, until),
     [job.events, job.workers, until],
   );
+  const long = useMemo(() => series(story, [], until), [story, until]);
   return (
     <div id="charts" class="split even">
       <Chart title="Workers by state" lines={stateLines} data={[times, running, completed, down]} />
-      <Chart title="Failures over time" lines={failureLines} data={[times, failures]} />
+      <Chart title="Failures over time" lines={failureLines} data={[long.times, long.failures]} />
     </div>
   );
 }

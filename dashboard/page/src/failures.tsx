@@ -1,19 +1,23 @@
 import { useMemo } from "preact/hooks";
+import type { JobEvent } from "./api";
 import { clock, count } from "./format";
 import { failureGroups } from "./history";
 import type { Job } from "./live";
 
 const groupsShown = 6;
 
-export function Failures({ job, select }: { job: Job; select: (worker?: number) => void }) {
-  const groups = useMemo(() => failureGroups(job.summary, job.events), [job.summary, job.events]);
+export function Failures({ job, story, select }: { job: Job; story: JobEvent[]; select: (worker?: number) => void }) {
+  const groups = useMemo(() => failureGroups(job.summary, story), [job.summary, story]);
   const rest = useMemo(() => Map.groupBy(groups.slice(groupsShown), (group) => group.cause), [groups]);
   const total = (some: typeof groups) => some.reduce((sum, group) => sum + group.count, 0);
   return (
     <section id="failures">
       <h2>
         Failures{" "}
-        <span class="muted">{groups.length > 0 && `${total(groups).toLocaleString("en")}, by cause and host`}</span>
+        <span class="muted">
+          {groups.length > 0 && `${total(groups).toLocaleString("en")}, by cause and host`}
+          {story.length > 0 && (story[0]?.seq ?? 0) > 2 && ` since event ${story[0]?.seq.toLocaleString("en")}`}
+        </span>
       </h2>
       {groups.length === 0 && <p class="empty">Nothing has failed.</p>}
       {groups.slice(0, groupsShown).map(({ cause, host, first, count: n, label }) => (

@@ -82,7 +82,8 @@ export function lanes(summary: Summary, events: JobEvent[], workers: Worker[]): 
     if (e.type === "all_joined") generations.push({ from: at, label: String(e.generation) });
     if (isJoin(e)) own?.push({ from: at, label: String(e.attempt) });
     // An attempt may have begun before the oldest event that the page has.
-    if (end && own?.length === 0) own.push({ from: start, label: String(e.attempt) });
+    if (end && own && own.at(-1)?.label !== String(e.attempt))
+      own.push({ from: own.at(-1)?.to ?? start, label: String(e.attempt) });
     if (end) close(own, at, end);
   }
   if (generations.length === 0 && summary.state === "running")

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { type Access, hasEnded } from "./api";
 import { Cancel } from "./cancel";
 import { Charts } from "./charts";
@@ -49,18 +49,25 @@ export function JobPage({ id, access, params, setParams }: Props) {
         <History job={job} params={params} setParams={setParams} select={select} />
       </main>
       {selected && (
-        <Panel key={selected.worker} job={id} worker={selected} online={!live.staleSince} close={() => select()} />
+        <Panel
+          key={selected.worker}
+          job={id}
+          cause={job.summary.root_cause?.seq}
+          worker={selected}
+          online={!live.staleSince}
+          close={() => select()}
+        />
       )}
     </>
   );
 }
 
-function Banner({ live: { job, staleSince } }: { live: Live }) {
+function Banner({ live: { job, staleSince, trouble } }: { live: Live }) {
   if (!staleSince && (!job || hasEnded(job.summary) || (!job.away && job.summary.leader))) return null;
   return (
     <p class="banner" role="alert">
       {staleSince ? (
-        `Not live: nothing from the server since ${clock(staleSince)}. Trying again…`
+        `Not live since ${clock(staleSince)}: ${trouble ?? "the server does not answer"}. Trying again…`
       ) : job?.away ? (
         "ZooKeeper is away, so this may be out of date. Workers keep running."
       ) : (
@@ -130,16 +137,21 @@ function History({
   // The workers are painted first; all this is below them.
   const [ready, setReady] = useState(false);
   useEffect(() => setReady(true), []);
+  const { events, milestones } = job;
+  const story = useMemo(
+    () => milestones.filter((e) => e.seq < (events[0]?.seq ?? 0)).concat(events),
+    [events, milestones],
+  );
   if (!ready) return null;
   const newest = Date.parse(job.events.at(-1)?.time ?? job.summary.created);
   const until = hasEnded(job.summary) ? newest : Math.max(now, newest);
   return (
     <>
       <div class="split even">
-        <Failures job={job} select={select} />
-        <Timeline job={job} until={until} select={select} />
+        <Failures job={job} story={story} select={select} />
+        <Timeline job={job} story={story} until={until} select={select} />
       </div>
-      <Charts job={job} until={until} />
+      <Charts job={job} story={story} until={until} />
       <Events job={job} params={params} setParams={setParams} />
     </>
   );

@@ -13,6 +13,7 @@ import {
 } from "./api";
 
 const maxEvents = 20_000;
+const maxMilestones = 5000;
 const retryDelay = 1000;
 /** The server sends a frame at least every four seconds. */
 const silenceLimit = 9000;
@@ -23,6 +24,8 @@ export interface Job {
   workers: Worker[];
   /** The newest, oldest first. */
   events: JobEvent[];
+  /** Failures, root causes, generations and elections, which reach further back. */
+  milestones: JobEvent[];
   away: boolean;
 }
 
@@ -30,17 +33,31 @@ export interface Live {
   job?: Job;
   /** Set while the feed is down: when the last frame came. */
   staleSince?: number;
+  /** What the server has said is wrong, if it answers at all. */
+  trouble?: string;
   /** Why the server will not show the job. */
   refusal?: Refusal;
 }
 
+function newer(known: JobEvent[], more: JobEvent[]): JobEvent[] {
+  return more.filter((e) => e.seq > (known.at(-1)?.seq ?? 0));
+}
+
 function apply(job: Job | undefined, frame: Frame): Job | undefined {
-  if (frame.kind === "snapshot" && frame.summary)
-    job = { summary: frame.summary, sentence: "", workers: [], events: [], away: false };
+  if (frame.kind === "snapshot" && frame.summary) {
+    const { events = [], milestones = [] } = job?.summary.job_uid === frame.summary.job_uid ? job : {};
+    job = { summary: frame.summary, sentence: "", workers: [], events, milestones, away: false };
+  }
   if (!job) return undefined;
   const next = { ...job, summary: frame.summary ?? job.summary, sentence: frame.sentence ?? job.sentence };
   if (frame.kind !== "history") next.away = frame.away ?? false;
-  if (frame.events) next.events = job.events.concat(frame.events).slice(-maxEvents);
+  const events = newer(job.events, frame.events ?? []);
+  if (events[0]) {
+    const unbroken = events[0].seq === (job.events.at(-1)?.seq ?? 0) + 1;
+    next.events = unbroken ? job.events.concat(events).slice(-maxEvents) : events;
+  }
+  if (frame.milestones)
+    next.milestones = job.milestones.concat(newer(job.milestones, frame.milestones)).slice(-maxMilestones);
   if (frame.rows) {
     next.workers = job.workers.slice();
     for (const [worker, state, attempt, host, pid, cause, role] of frame.rows) {
@@ -111,7 +128,7 @@ class Feed {
   private async recover(): Promise<void> {
     this.disconnect();
     const { job } = this.live;
-    if (job && hasEnded(job.summary)) return;
+    if (job && hasEnded(job.summary) && job.events.at(-1)?.seq === job.summary.seq) return;
     this.live = { ...this.live, staleSince: this.heard };
     this.show(this.live);
     // A refused socket says nothing, so ask in a way that does.
@@ -123,25 +140,34 @@ class Feed {
     if (failure instanceof Refusal && failure.status < 500) {
       this.live = { refusal: failure };
       this.show(this.live);
-    } else if (failure && job && this.access.job) {
-      await this.moveToAnotherMaster(job.summary);
+    } else if (failure) {
+      const answers = failure instanceof Refusal || (await this.isOurs(location.href));
+      const trouble = failure instanceof Refusal ? failure.message : "ZooKeeper is away";
+      this.live = { ...this.live, trouble: answers ? trouble : undefined };
+      this.show(this.live);
+      if (!answers && job && this.access.job) await this.moveToAnotherMaster(job.summary);
     }
     if (!this.closed) this.timer = setTimeout(() => this.connect(), retryDelay);
   }
 
-  private async moveToAnotherMaster(summary: Summary): Promise<void> {
-    const others = [summary.leader?.address, ...(summary.standbys ?? [])].filter(
-      (address) => address && address !== location.host,
+  /** Another job's master may have taken an address over, and must not be sent the token. */
+  private async isOurs(address: string | URL): Promise<boolean> {
+    const response = await fetch(new URL("healthz", address), { signal: AbortSignal.timeout(2000) }).catch(
+      () => undefined,
     );
+    return this.access.job ? response?.headers.get("Muster-Fingerprint") === this.access.fingerprint : !!response?.ok;
+  }
+
+  private async moveToAnotherMaster(summary: Summary): Promise<void> {
     const knock = async (address?: string) => {
       const target = new URL(`${location.protocol}//${address}/${location.search}`);
-      await fetch(new URL("healthz", target), { mode: "no-cors", signal: AbortSignal.timeout(2000) });
+      if (!address || address === location.host || !(await this.isOurs(target))) throw new Error("not there");
       return target;
     };
-    const target = await Promise.any(others.map(knock)).catch(() => undefined);
-    // An address that answers may be this same server under another name, which is then back.
-    const back = await fetch("healthz", { signal: AbortSignal.timeout(1000) }).catch(() => undefined);
-    if (!target || back?.ok || this.closed) return;
+    const target = await Promise.any([summary.leader?.address, ...(summary.standbys ?? [])].map(knock)).catch(
+      () => undefined,
+    );
+    if (!target || this.closed) return;
     if (this.access.token) target.searchParams.set("token", this.access.token);
     location.replace(target);
   }

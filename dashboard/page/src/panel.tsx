@@ -4,6 +4,8 @@ import { bytes, clock } from "./format";
 import { StateLabel } from "./shapes";
 
 const maxLogCharacters = 200_000;
+const retryDelay = 2000;
+const normalClosure = 1000;
 
 interface Shown extends Pick<Activity, "usage" | "progress"> {
   log: string;
@@ -20,52 +22,80 @@ function readable(log: string): string {
 
 function useActivity(path: string, online: boolean): Shown {
   const [shown, setShown] = useState<Shown>({ log: "" });
+  const [tries, setTries] = useState(0);
   useEffect(() => {
     if (!online) return;
+    let timer = 0;
     const socket = openSocket(`${path}/log`);
     const decoder = new TextDecoder();
     let now: Shown = { log: "", note: "Asking the worker's host…" };
-    setShown(now);
+    if (tries === 0) setShown(now);
     socket.onmessage = (message) => {
       const activity: Activity = JSON.parse(message.data);
       const chunk = Uint8Array.from(atob(activity.log ?? ""), (character) => character.charCodeAt(0));
       const log = now.log + (activity.skipped ? "[…]\n" : "") + decoder.decode(chunk, { stream: true });
-      now = { log: log.slice(-maxLogCharacters), usage: activity.usage ?? now.usage, progress: activity.progress };
+      const { usage = now.usage, progress, trouble } = activity;
+      now = {
+        log: log.slice(-maxLogCharacters),
+        ...(trouble ? { note: `${trouble}; still trying.` } : { usage, progress }),
+      };
       setShown(now);
     };
-    socket.onclose = (event) => setShown({ ...now, usage: undefined, note: event.reason || "The log has ended." });
+    socket.onclose = (event) => {
+      const ended = event.code === normalClosure;
+      setShown((last) => ({
+        log: now.log || last.log,
+        note: ended ? "The log has ended." : event.reason || "The connection is lost; trying again.",
+      }));
+      if (!ended) timer = setTimeout(() => setTries(tries + 1), retryDelay);
+    };
     return () => {
+      clearTimeout(timer);
       socket.onmessage = socket.onclose = null;
       socket.close();
     };
-  }, [path, online]);
+  }, [path, online, tries]);
   return shown;
 }
 
-export function Panel({
-  job,
-  worker,
-  online,
-  close,
-}: {
-  job: string;
-  worker: Worker;
-  online: boolean;
-  close: () => void;
-}) {
-  const path = `${jobPath(job)}/workers/${worker.worker}`;
-  const [detail, setDetail] = useState<WorkerDetail>();
-  const activity = useActivity(path, online);
-  const self = useRef<HTMLElement>(null);
-  const version = `${worker.state} ${worker.attempt} ${online}`;
+/** Reads a worker's attempts, again for each new version and after a failure. */
+function useDetail(path: string, version: string): { detail?: WorkerDetail; trouble?: string } {
+  const [state, setState] = useState<{ detail?: WorkerDetail; trouble?: string }>({});
   useEffect(() => {
-    let wanted = version.endsWith("true");
-    // If it fails, the banner says why, and the next change or reconnect asks again.
-    if (wanted) call<WorkerDetail>(path).then((found) => wanted && setDetail(found), console.warn);
+    const superseded = new AbortController();
+    let timer = 0;
+    const read = () =>
+      call<WorkerDetail>(`${path}#${version}`, { signal: superseded.signal }).then(
+        (detail) => setState({ detail }),
+        (error: Error) => {
+          if (superseded.signal.aborted) return;
+          setState((last) => ({ ...last, trouble: error.message }));
+          timer = setTimeout(read, retryDelay);
+        },
+      );
+    read();
     return () => {
-      wanted = false;
+      superseded.abort();
+      clearTimeout(timer);
     };
   }, [path, version]);
+  return state;
+}
+
+interface Props {
+  job: string;
+  worker: Worker;
+  /** The latest root cause, which may be about this worker. */
+  cause?: number;
+  online: boolean;
+  close: () => void;
+}
+
+export function Panel({ job, worker, cause, online, close }: Props) {
+  const path = `${jobPath(job)}/workers/${worker.worker}`;
+  const { detail, trouble } = useDetail(path, `${worker.state}-${worker.attempt}-${cause}`);
+  const activity = useActivity(path, online);
+  const self = useRef<HTMLElement>(null);
   useEffect(() => {
     const before = document.activeElement;
     self.current?.focus();
@@ -104,6 +134,7 @@ export function Panel({
           {progress.total ? ` of ${progress.total}` : ""} {progress.text}
         </p>
       )}
+      {trouble && online && <p class="failed">The attempts may be out of date: {trouble}</p>}
       <Attempts events={detail?.events ?? []} />
       <h2>Log</h2>
       {worker.attempt === 0 ? (
@@ -140,7 +171,7 @@ function Attempts({ events }: { events: JobEvent[] }) {
             <p class="muted">
               On {own[0]?.host} from {clock(own[0]?.time ?? 0)} {end && `to ${clock(end.time)}`}
             </p>
-            {end?.stderr_tail && <pre>{readable(end.stderr_tail)}</pre>}
+            {end?.stderr_tail && <pre>{readable(end.traceback ?? end.stderr_tail)}</pre>}
           </details>
         );
       })}

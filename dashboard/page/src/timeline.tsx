@@ -1,11 +1,22 @@
 import { useMemo } from "preact/hooks";
+import type { JobEvent } from "./api";
 import { clock } from "./format";
 import { lanes } from "./history";
 import type { Job } from "./live";
 
-export function Timeline({ job, until, select }: { job: Job; until: number; select: (worker?: number) => void }) {
-  const all = useMemo(() => lanes(job.summary, job.events, job.workers), [job.summary, job.events, job.workers]);
-  const from = Date.parse(job.events[0]?.time ?? job.summary.created);
+export function Timeline({
+  job,
+  story,
+  until,
+  select,
+}: {
+  job: Job;
+  story: JobEvent[];
+  until: number;
+  select: (worker?: number) => void;
+}) {
+  const all = useMemo(() => lanes(job.summary, story, job.workers), [job.summary, story, job.workers]);
+  const from = Date.parse(story[0]?.time ?? job.summary.created);
   const share = (span: number) => (100 * span) / Math.max(until - from, 1);
   return (
     <section id="timeline">

@@ -31,11 +31,12 @@ func (h *Hub) watch(w *pb.Worker) {
 	}
 	var ctx context.Context
 	ctx, p.stopProbe = context.WithCancel(h.life)
+	reached := p.reached
 	h.probes.Go(func() {
-		if h.awaitDeath(ctx, w.GetClaim().GetProcess()) {
+		if h.awaitDeath(ctx, w.GetClaim().GetProcess(), reached) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			p.dead = true
+			p.dead, p.reached = true, true
 			h.judge(p)
 		}
 	})

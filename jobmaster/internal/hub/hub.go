@@ -14,7 +14,7 @@ import (
 )
 
 // AwaitDeath reports true once a process is proven dead, or false when ctx ends.
-type AwaitDeath func(ctx context.Context, process *pb.Process) bool
+type AwaitDeath func(ctx context.Context, process *pb.Process, reachedBefore bool) bool
 
 // Hub serves one term. It holds the latest state and each link's position in it, never a queue, so a
 // slow reader costs no memory and delays nobody.
@@ -41,7 +41,8 @@ type process struct {
 	attempts  map[string]*attempt
 	link      *peer
 	stopProbe context.CancelFunc
-	dead      bool
+	// reached outlasts dead, so that a new probe of a dead process on another host can conclude too.
+	dead, reached bool
 }
 
 type attempt struct {

@@ -65,7 +65,7 @@ func TestAStalledLinkDelaysNobodyAndLinksResume(t *testing.T) {
 
 func TestADeathNeedsBothSignsAndAProcessSpeaksOnlyForItself(t *testing.T) {
 	refused := make(chan bool)
-	h, bell, dial := serve(t, func(_ context.Context, _ *pb.Process) bool { return <-refused })
+	h, bell, dial := serve(t, func(_ context.Context, _ *pb.Process, _ bool) bool { return <-refused })
 	h.Tell(term.News{
 		Phase: &pb.Phase{Revision: 1}, Orders: []core.Order{{Process: "p", Order: &pb.Order{Token: "a"}}},
 		Joined: []*pb.Worker{{Token: "a"}},
