@@ -46,6 +46,9 @@ func Handler(source Source, options Options) http.Handler {
 	for pattern, handler := range a.routes(g) {
 		mux.Handle(pattern, handler)
 	}
+	mux.HandleFunc("GET /api/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, r, http.StatusNotFound, "no such route for GET; /openapi.yaml lists them")
+	})
 	mux.Handle("GET /", g.reading(http.FileServerFS(page)))
 	return withSafetyHeaders(mux)
 }

@@ -117,7 +117,7 @@ func (m *Master) openJob(ctx context.Context) (*store.Job, error) {
 func (m *Master) close() {
 	m.store.Close()
 	if m.server != nil {
-		m.server.close()
+		m.server.close(m.summary.State.Final())
 	}
 	if m.endpoint != nil {
 		m.endpoint.Close()

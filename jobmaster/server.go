@@ -27,7 +27,7 @@ type server struct {
 	*httpserve.Listener
 	token  string
 	reader *zkstate.Client
-	stop   func()
+	stop   func(drain bool)
 }
 
 // serve gives the dashboard a session of its own, so that no viewer's reads queue ahead of a commit.
@@ -57,9 +57,10 @@ func (s *server) serve(ctx context.Context, m *Master) (err error) {
 	return nil
 }
 
-func (s *server) close() {
+// close waits for viewers only if there is an end of the job to tell them.
+func (s *server) close(jobEnded bool) {
 	if s.stop != nil {
-		s.stop()
+		s.stop(jobEnded)
 	}
 	_ = s.Close()
 	if s.reader != nil {

@@ -66,7 +66,7 @@ func TestRoutes(t *testing.T) {
 			equal(c, line[0] == '#' || strings.HasPrefix(line, "muster_"), true)
 		}
 		for path, status := range map[string]int{
-			"/healthz": 200, "/readyz": 200, "/nothing": 404, "/api/v1/jobs/other": 404, "/api/v1/jobs/demo/events?after=x": 400,
+			"/healthz": 200, "/readyz": 200, "/nothing": 404, "/api/v1/nothing": 404, "/openapi.yaml": 200, "/api/v1/jobs/other": 404, "/api/v1/jobs/demo/events?after=x": 400,
 			"/api/v1/jobs/demo/events?after=99": 400, "/api/v1/jobs/demo/events?type=x": 400, "/api/v1/jobs/demo/events?after=0123456789abcdef:1": 404,
 		} {
 			get(c, url+path, status)
@@ -86,6 +86,23 @@ func TestRoutes(t *testing.T) {
 		}
 		equal(c, received, c.history()[2:])
 	})
+}
+
+func TestAMasterTellsItsViewersOfTheEndBeforeItExits(t *testing.T) {
+	c := onEmbedded(t)
+	leader, _ := c.running(1)
+	var feeds []*websocket.Conn
+	for _, master := range []*rig.Process{leader, c.master()} {
+		feeds = append(feeds, openFeed(c, urlOf(c, master)+"/api/v1/jobs/demo/live"))
+	}
+	c.muster("cancel").Expect(0) // two commits in quick succession
+	for _, feed := range feeds {
+		var all []byte
+		for _, message, err := feed.ReadMessage(); err == nil; _, message, err = feed.ReadMessage() {
+			all = append(all, message...)
+		}
+		contains(c, string(all), `"state":"cancelled"`, `"type":"job_cancelled"`)
+	}
 }
 
 func TestWhoMayUseHTTP(t *testing.T) {

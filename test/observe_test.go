@@ -57,7 +57,7 @@ func TestLogsFollowAWorkerThroughRestartsAndNeedNoMaster(t *testing.T) {
 		c.complete(0, 3)
 		equal(c, follower.Expect(0).Out.String(), want+fmt.Sprintf("up 0 3 %d\nbye\n", c.up(0, 3)))
 		c.wrappers[1].Expect(0)
-		c.muster("logs", "--id=0").Expect(1, "its log went with its process")
+		c.muster("logs", "--id=0").Expect(1, "went with its process")
 	})
 }
 
@@ -110,6 +110,6 @@ func TestStatusWatch(t *testing.T) {
 	shows("Waiting for worker 1 on .* to come back, after a leave")
 	c.muster("cancel").Expect(0)
 	shows("Cancelled")
-	contains(c, terminal.Expect(0).Out.String(), "\x1b[A\r\x1b[J", "1 running · 1 left")
+	contains(c, terminal.Expect(0).Out.String(), "\x1b[H\x1b[J", "1 running · 1 left")
 	equal(c, strings.Contains(plain.Expect(0).Out.String(), "\x1b"), false)
 }

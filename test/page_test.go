@@ -128,7 +128,7 @@ func TestAWorkersPanel(t *testing.T) {
 	page.Shows(".caption", "Worker 1: running, attempt 2")
 	page.Do(chromedp.KeyEvent(kb.Enter))
 	page.Shows("#panel dl", "note "+markup, "Memory", "MiB", "CPU")
-	page.Shows("#progress", "step 3 of 10 "+markup)
+	page.Shows("#progress", "step 3 of 10 · "+markup)
 	page.Shows("#attempts", "2 running", "1 exit exited with status 42 root cause", markup+" é boom")
 	page.Shows("#log", "up 1 1", "--- attempt 2 ---", markup+" é", "up 1 2")
 	c.fail(1, 2)

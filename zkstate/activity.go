@@ -119,7 +119,7 @@ func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
 	case job.WorkerState(w.GetState()) == job.StateRunning:
 		return fmt.Errorf("cannot reach worker %d on %s, which keeps its log: %w", i.number, process.GetHost(), err)
 	}
-	return fmt.Errorf("worker %d has ended as %s, and its log went with its process on %s; the events keep the stderr of failures", i.number, w.GetState(), process.GetHost())
+	return fmt.Errorf("the log of worker %d went with its process on %s; muster events has the stderr of each failure", i.number, process.GetHost())
 }
 
 // untilReplaced ends when another process has the worker's number. One that was cut off may live on.

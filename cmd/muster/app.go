@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/runs"
 	"github.com/muster/muster/conf"
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
@@ -113,6 +114,9 @@ func (a *app) locate(ctx context.Context) (context.Context, error) {
 	}
 	run, found := runs.Find(a.settings.Job)
 	if !found {
+		if !answers(ctx, store.DefaultServers) {
+			a.log.Warnf("no muster run of job %s is under way here (a run's store ends with it); trying ZooKeeper at %s", a.settings.Job, store.DefaultServers)
+		}
 		return ctx, nil
 	}
 	a.settings.ZooKeeper.Servers, a.settings.ZooKeeper.Root = run.Servers, run.Root
@@ -136,9 +140,6 @@ func (a *app) withJob(work func(context.Context, *zkstate.Client) error) error {
 		return err
 	}
 	client, err := zkstate.Dial(ctx, a.settings.ZooKeeper)
-	if errors.Is(err, job.ErrUnreachable) && a.settings.ZooKeeper.Servers == "" {
-		return fmt.Errorf("%w. No muster run of job %s is under way here either", err, a.settings.Job)
-	}
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ Without --token-file it makes a token up, and prints it only to a terminal.`,
 			return unlessInterrupted(err)
 		}
 		token := cmp.Or(s.Token, store.RandomHex(16))
-		defer listener.Start(dashboard.Handler(client, dashboard.Options{Token: token, Hosts: []string{listener.Host()}}), 0)()
+		defer listener.Start(dashboard.Handler(client, dashboard.Options{Token: token, Hosts: []string{listener.Host()}}), 0)(false)
 		a.announce("all jobs", listener.URL(), token, "the one it was given")
 		<-ctx.Done()
 		return nil

@@ -19,7 +19,8 @@ func (a *app) logsVerb() *cobra.Command {
 		Use:   "logs --job ID --id N [--follow]",
 		Short: "Print a worker's output, fetched from its host",
 		Long: `Prints the end of a worker's stdout and stderr, which its wrapper keeps in memory for as long as it runs.
-It needs no master, but must reach the worker's host. --follow goes on through restarts.`,
+It needs no master, but must reach the worker's host. --follow goes on through restarts. With --json each
+line has a stretch of the log in base64, and with --follow also CPU, memory and progress.`,
 	}, jobFlags+"id follow json", func([]string) error {
 		if a.settings.ID == nil {
 			return fault.New(job.ErrInvalid, "whose log? Name the worker with --id N")

@@ -30,20 +30,20 @@ func (a *app) statusVerb() *cobra.Command {
 			if a.settings.JSON {
 				return printJSON(snapshot)
 			}
-			return printStatus(os.Stdout, snapshot, snapshot.Workers)
+			return printStatus(os.Stdout, snapshot)
 		})
 	})
 }
 
-func printStatus(out io.Writer, s job.Snapshot, workers []job.Worker) error {
-	var b strings.Builder
-	fmt.Fprintf(&b, "job %s %s: generation %d, %d of %d restarts, epoch %d, leader %s\n%s\n",
-		s.Job, s.State, s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s.Summary), text.Line(explain.Sentence(s)))
-	b.WriteString(failureReport(s.Summary) + "\n")
-	if _, err := io.WriteString(out, b.String()); err != nil {
+func printStatus(out io.Writer, s job.Snapshot) error {
+	if _, err := fmt.Fprintf(out, "%s\n%s\n%s\n", headline(s.Summary), text.Line(explain.Sentence(s)), failureReport(s.Summary)); err != nil {
 		return err
 	}
-	return printWorkers(out, workers)
+	return printWorkers(out, s.Workers)
+}
+
+func headline(s job.Summary) string {
+	return fmt.Sprintf("job %s %s: generation %d, %d of %d restarts, epoch %d, leader %s", s.Job, s.State, s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s))
 }
 
 func printWorkers(out io.Writer, workers []job.Worker) error {

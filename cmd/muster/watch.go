@@ -23,7 +23,7 @@ const redrawInterval = 250 * time.Millisecond
 
 // watchStatus redraws a terminal. Elsewhere it prints a line whenever there is something else to say.
 func (a *app) watchStatus(ctx context.Context, client *zkstate.Client) error {
-	drawn, said := 0, ""
+	said := ""
 	for snapshot, err := range client.Watch(ctx, a.settings.Job) {
 		if err != nil {
 			return err
@@ -33,10 +33,8 @@ func (a *app) watchStatus(ctx context.Context, client *zkstate.Client) error {
 		case a.settings.JSON:
 			err = printJSON(snapshot)
 		case notTerminal == nil:
-			lines := screen(snapshot, cmp.Or(columns, 80), cmp.Or(rows, 24))
-			// Back over the last drawing, which leaves what was on the terminal before.
-			_, err = fmt.Print(strings.Repeat("\x1b[A", drawn), "\r\x1b[J", strings.Join(lines, "\n"), "\n")
-			drawn = len(lines)
+			const clearScreen = "\x1b[H\x1b[J"
+			_, err = fmt.Print(clearScreen, screen(snapshot, cmp.Or(columns, 80), cmp.Or(rows, 24)))
 		case sentence != said:
 			said = sentence
 			_, err = fmt.Println(time.Now().Format(time.TimeOnly), text.Line(sentence))
@@ -50,22 +48,23 @@ func (a *app) watchStatus(ctx context.Context, client *zkstate.Client) error {
 }
 
 // screen fits the status on a terminal. If not all workers fit, those in trouble come first.
-func screen(s job.Snapshot, columns, rows int) (lines []string) {
-	render := func(workers []job.Worker) []string {
-		var b strings.Builder
-		_ = printStatus(&b, s, workers) // memory takes every write
-		return strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
-	}
-	s.FirstFailure = nil // the sentence names the failure; muster why has its stderr
-	workers := s.Workers
-	if room := max(rows-len(render(nil))-3, 0); len(workers) > room {
+func screen(s job.Snapshot, columns, rows int) string {
+	sentence := text.Line(explain.Sentence(s))
+	// The sentence wraps; the rest is cut.
+	room := max(rows-len(sentence)/columns-7, 0)
+	workers, counts := s.Workers, statusCounts(s)
+	if len(workers) > room {
 		calm := func(w job.Worker) int {
 			return slices.Index([]job.WorkerState{job.StateRunning, job.StateCompleted}, w.State)
 		}
 		workers = slices.SortedStableFunc(slices.Values(workers), func(a, b job.Worker) int { return calm(a) - calm(b) })[:room]
+		counts = fmt.Sprintf("and %d more · %s", len(s.Workers)-room, counts)
 	}
-	for _, line := range append(render(workers), statusCounts(s)) {
-		lines = append(lines, console.Fit(line, columns-1))
+	var table, b strings.Builder
+	_ = printWorkers(&table, workers) // memory takes every write
+	b.WriteString(sentence + "\n")
+	for line := range strings.Lines(headline(s.Summary) + "\n\n" + table.String() + counts) {
+		b.WriteString(console.Fit(strings.TrimSuffix(line, "\n"), columns-1) + "\n")
 	}
-	return lines
+	return b.String()
 }

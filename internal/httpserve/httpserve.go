@@ -20,11 +20,11 @@ const (
 	maxHeaderBytes   = 16 << 10
 	maxBodyBytes     = 16 << 10
 	// drainTime lets the streams of a job that has just ended deliver its last event.
-	drainTime = time.Second
+	drainTime = 3 * time.Second
 )
 
-// Start serves until stop is called. WebSockets that outlast drainTime then see their contexts end.
-func (l *Listener) Start(handler http.Handler, links int) (stop func()) {
+// Start serves until stop is called. With drain, requests and WebSockets get drainTime to finish.
+func (l *Listener) Start(handler http.Handler, links int) (stop func(drain bool)) {
 	life, end := context.WithCancel(context.Background())
 	var active notify.Value[int]
 	server := &http.Server{
@@ -43,10 +43,10 @@ func (l *Listener) Start(handler http.Handler, links int) (stop func()) {
 		// A link that reconnects may briefly have two connections.
 		_ = server.Serve(netutil.LimitListener(l, 2*links+spareConnections)) // it ends only by stop
 	}()
-	return func() {
+	return func(drain bool) {
 		draining, cancel := context.WithTimeout(life, drainTime)
 		defer cancel()
-		_, _ = active.Wait(draining, func(n int) bool { return n == 0 })
+		_, _ = active.Wait(draining, func(n int) bool { return n == 0 || !drain })
 		end()
 		_ = server.Close()
 		<-done

@@ -3,11 +3,15 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
+
+// ColourPattern matches the escape sequences that set a terminal's colours.
+const ColourPattern = "\x1b\\[[0-9;]*m"
 
 // Head returns the start of s as valid UTF-8 of at most limit bytes.
 func Head(s string, limit int) string {
@@ -61,10 +65,10 @@ func escape(s string, quote func(rune) string) string {
 	return b.String()
 }
 
-// Indent makes s safe to print as a block of lines, each behind prefix.
+// Indent makes s safe to print as a block of lines, each behind prefix. Colours are dropped.
 func Indent(s, prefix string) string {
 	var b strings.Builder
-	for line := range strings.Lines(s) {
+	for line := range strings.Lines(regexp.MustCompile(ColourPattern).ReplaceAllString(s, "")) {
 		line = strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")
 		b.WriteString(prefix + Line(line) + "\n")
 	}

@@ -1,10 +1,19 @@
 import { useMemo } from "preact/hooks";
 import type { JobEvent } from "./api";
-import { clock, count } from "./format";
+import { clock, count, readable } from "./format";
 import { failureGroups } from "./history";
 import type { Job } from "./live";
 
 const groupsShown = 6;
+
+/** A command that exits has usually said why. After a kill, its last words are by chance. */
+function gist(failure: JobEvent): string | undefined {
+  const lastWords = readable(failure.stderr_tail ?? "")
+    .trimEnd()
+    .split("\n")
+    .at(-1);
+  return (failure.cause === "exit" && lastWords) || failure.message;
+}
 
 export function Failures({ job, story, select }: { job: Job; story: JobEvent[]; select: (worker?: number) => void }) {
   const groups = useMemo(() => failureGroups(job.summary, story), [job.summary, story]);
@@ -28,7 +37,7 @@ export function Failures({ job, story, select }: { job: Job; story: JobEvent[]; 
           </span>
           <span class="muted">{clock(first.time)}</span>
           <span class="line muted">
-            worker {first.worker}: {first.stderr_tail?.trimEnd().split("\n").at(-1) || first.message}
+            worker {first.worker}: {gist(first)}
           </span>
         </button>
       ))}

@@ -43,3 +43,10 @@ export function matcher(search: string): (text: string) => boolean {
 }
 
 export const naturalOrder = new Intl.Collator([], { numeric: true }).compare;
+
+/** Drops terminal escapes, and what a carriage return has overwritten. */
+export function readable(log: string): string {
+  const escapes = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]`, "g");
+  const lastDrawn = (line: string) => line.split("\r").findLast(Boolean) ?? "";
+  return log.replace(escapes, "").split("\n").map(lastDrawn).join("\n");
+}

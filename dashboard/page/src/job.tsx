@@ -4,7 +4,7 @@ import { Cancel } from "./cancel";
 import { Charts } from "./charts";
 import { Events } from "./events";
 import { Failures } from "./failures";
-import { clock, count } from "./format";
+import { clock, count, readable } from "./format";
 import { type SetParams, useNow } from "./hooks";
 import { type Job, type Live, useLive } from "./live";
 import { Panel } from "./panel";
@@ -111,7 +111,15 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
         <p id="sentence" aria-live="polite">
           {job.sentence}
         </p>
-        {cause?.stderr_tail && <pre>{cause.stderr_tail.trimEnd().split("\n").slice(-4).join("\n")}</pre>}
+        {cause?.stderr_tail && (
+          <pre>
+            {readable(cause.traceback ?? cause.stderr_tail)
+              .trimEnd()
+              .split("\n")
+              .slice(-4)
+              .join("\n")}
+          </pre>
+        )}
         {cause && (
           <button type="button" class="link" onClick={() => select(cause.worker)}>
             Open worker {cause.worker}

@@ -1,6 +1,6 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Activity, call, type JobEvent, jobPath, openSocket, type Worker, type WorkerDetail } from "./api";
-import { bytes, clock } from "./format";
+import { bytes, clock, readable } from "./format";
 import { StateLabel } from "./shapes";
 
 const maxLogCharacters = 200_000;
@@ -11,13 +11,6 @@ interface Shown extends Pick<Activity, "usage" | "progress"> {
   log: string;
   /** Why there is no more. */
   note?: string;
-}
-
-/** Drops terminal escapes, and what a carriage return has overwritten. */
-function readable(log: string): string {
-  const escapes = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]`, "g");
-  const lastDrawn = (line: string) => line.split("\r").findLast(Boolean) ?? "";
-  return log.replace(escapes, "").split("\n").map(lastDrawn).join("\n");
 }
 
 function useActivity(path: string, online: boolean): Shown {
@@ -131,7 +124,8 @@ export function Panel({ job, worker, cause, online, close }: Props) {
       {progress && (
         <p id="progress">
           {progress.total ? <progress value={progress.step} max={progress.total} /> : null} step {progress.step}
-          {progress.total ? ` of ${progress.total}` : ""} {progress.text}
+          {progress.total ? ` of ${progress.total}` : ""}
+          {progress.text && ` · ${progress.text}`}
         </p>
       )}
       {trouble && online && <p class="failed">The attempts may be out of date: {trouble}</p>}

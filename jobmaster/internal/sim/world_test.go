@@ -158,7 +158,7 @@ func (w *world) happen() {
 	case w.faultChance(0.03):
 		w.count("duplicate claims")
 		w.addProcess(w.rand.IntN(w.history.Size+2) - 1)
-	case w.faultChance(0.03):
+	case w.faultChance(0.025):
 		w.count("restarts by hand")
 		_ = w.job.RequestRestart(ctx, &pb.Restart{Generation: w.head.GetPhase().GetGeneration()})
 	case w.faultChance(0.002):

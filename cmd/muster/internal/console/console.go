@@ -45,7 +45,7 @@ type stream struct {
 // New returns a console on two files.
 func New(stdout, stderr *os.File) *Console {
 	streamOf := func(f *os.File) stream { return stream{f, term.IsTerminal(int(f.Fd()))} }
-	return &Console{stdout: streamOf(stdout), stderr: streamOf(stderr), Broken: make(chan error, 1), colour: regexp.MustCompile("\x1b\\[[0-9;]*m")}
+	return &Console{stdout: streamOf(stdout), stderr: streamOf(stderr), Broken: make(chan error, 1), colour: regexp.MustCompile(text.ColourPattern)}
 }
 
 // Live reports whether there is a status line.
@@ -93,15 +93,19 @@ func (c *Console) print(to stream, lines []byte) {
 	}
 }
 
-// Fit cuts a line so that it does not wrap.
+// Fit cuts a line so that it does not wrap, and marks the cut.
 func Fit(line string, columns int) string {
+	kept := 0
 	for i, r := range line {
+		if columns > 0 {
+			kept = i
+		}
 		columns--
 		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
 			columns--
 		}
 		if columns < 0 {
-			return line[:i]
+			return line[:kept] + "…"
 		}
 	}
 	return line
