@@ -21,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rig"
 	"github.com/muster/muster/internal/rig/crowd"
+	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
 )
 
@@ -32,7 +33,7 @@ const large = 10_000
 func (s *stage) crowded(id string, size int, masterArgs ...string) (string, *crowd.Crowd) {
 	master := s.muster(id, append([]string{"master", "-n", strconv.Itoa(size), "--log-level=warn"}, masterArgs...)...)
 	url := master.Err.Await(s, `dashboard: (http://[^/]+)`)[1]
-	workers := crowd.Join(s, s.zk, id, size, 8, nil)
+	workers := crowd.Join(s, store.Config(s.zk), id, size, 8, nil)
 	workers.Await(s.Context(), crowd.Running)
 	return url, workers
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -36,6 +37,8 @@ type Settings struct {
 
 	ID               *int
 	Procs            int
+	Role             string
+	CheckpointSignal syscall.Signal
 	NoWait           bool
 	Metadata         map[string]string
 	IsolationTimeout time.Duration
@@ -46,10 +49,10 @@ type Settings struct {
 	HookRetries               int
 	HookTimeout               time.Duration
 
-	JSON, Force, Watch  bool
-	Timeout             time.Duration
-	Reason, Text        string
-	LogLevel, LogFormat string
+	JSON, Force, Watch, Wait, OwnRole bool
+	Timeout                           time.Duration
+	Reason, Text, Scope               string
+	LogLevel, LogFormat               string
 
 	// Origins says where each value came from.
 	Origins []Origin

@@ -209,6 +209,9 @@ func flatten(tree map[string]any, prefix string, values map[string]any) error {
 		name := canonical(prefix + key)
 		// Without the hyphens, maxRestarts matches too.
 		at := slices.IndexFunc(all, func(s setting) bool { return strings.ReplaceAll(s.name, "-", "") == strings.ReplaceAll(name, "-", "") })
+		if _, ok := tree[key].(map[string]any); ok && name == "roles" {
+			return errors.New(`roles have an order, so give them as a list, such as ["ps=2", "trainer=8"]`)
+		}
 		if section, ok := tree[key].(map[string]any); ok && (at < 0 || all[at].kind != pairs) {
 			if err := flatten(section, prefix+key+".", values); err != nil {
 				return err

@@ -3,6 +3,7 @@ package conf
 import (
 	"slices"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/muster/muster/internal/store"
@@ -64,9 +65,16 @@ func specSettings() []setting {
 	d := job.DefaultSpec()
 	return []setting{
 		{name: "job", help: "the job's ID", apply: into(func(id string) (string, error) { return id, job.ValidateID(id) }, func(s *Settings) *string { return &s.Job })},
-		{name: "workers", short: "n", kind: number, help: "number of workers", apply: into(between(1, job.MaxWorkers), func(s *Settings) *int { return &s.Spec.Workers })},
-		{name: "on-failure", fallback: string(d.OnFailure), inherits: true, help: "restart-worker, restart-all, fail or ignore",
-			apply: into(oneOf(job.RestartWorker, job.RestartAll, job.Fail, job.Ignore), func(s *Settings) *job.Policy { return &s.Spec.OnFailure })},
+		{name: "workers", short: "n", kind: number, help: "number of workers, or MIN:MAX for an elastic job", apply: setWorkers},
+		{name: "settle", kind: duration, fallback: d.Settle.String(), inherits: true, help: "how long an elastic job waits for more workers before it forms without them",
+			apply: into(atLeastAnInstant, func(s *Settings) *time.Duration { return &s.Spec.Settle })},
+		{name: "spares", kind: number, help: "workers beyond the job's size that may wait to take a lost number",
+			apply: into(between(0, job.MaxWorkers), func(s *Settings) *int { return &s.Spec.Spares })},
+		{name: "roles", kind: list, help: "roles and their sizes, such as ps=2,trainer=8; the last may be MIN:MAX", apply: setRoles},
+		{name: "role-on-failure", kind: pairs, help: "policy for the failures in one role, such as ps=fail", apply: setRolePolicies},
+		{name: "complete-with", help: "complete the job when this role has completed", apply: into(anyText, func(s *Settings) *string { return &s.Spec.CompleteWith })},
+		{name: "on-failure", fallback: string(d.OnFailure), inherits: true, help: "restart-worker, restart-all, fail or ignore; an elastic job defaults to restart-all",
+			apply: into(policy, func(s *Settings) *job.Policy { return &s.Spec.OnFailure })},
 		{name: "max-restarts", kind: number, fallback: strconv.Itoa(*d.MaxRestarts), inherits: true, help: "restart budget of the whole job",
 			apply: into(optional(between(0, 1e9)), func(s *Settings) **int { return &s.Spec.MaxRestarts })},
 		{name: "max-worker-restarts", kind: number, help: "how often one worker may spend the budget (default: no cap)",
@@ -105,6 +113,9 @@ func processSettings() []setting {
 		{name: "data-dir", kind: path, help: "keep the embedded server's data in this folder (default: in memory)", apply: into(anyText, func(s *Settings) *string { return &s.DataDir })},
 		{name: "id", kind: number, help: "the worker's number", apply: into(optional(between(0, job.MaxWorkers-1)), func(s *Settings) **int { return &s.ID })},
 		{name: "procs", kind: number, fallback: "1", help: "workers to run; with --id they take consecutive numbers", apply: into(between(1, job.MaxWorkers), func(s *Settings) *int { return &s.Procs })},
+		{name: "role", help: "take a number of this role only", apply: into(anyText, func(s *Settings) *string { return &s.Role })},
+		{name: "checkpoint-signal", help: "signal that asks the command for a checkpoint, such as USR1",
+			apply: into(checkpointSignal, func(s *Settings) *syscall.Signal { return &s.CheckpointSignal })},
 		{name: "no-wait", kind: boolean, help: "start the command without waiting for all workers", apply: into(truth, func(s *Settings) *bool { return &s.NoWait })},
 		{name: "metadata", kind: pairs, help: "entry for the roster; may be repeated", apply: into(keyValues, func(s *Settings) *map[string]string { return &s.Metadata })},
 		{name: "isolation-timeout", kind: duration, help: "kill the command when ZooKeeper has been silent this long (default: never)",
@@ -126,7 +137,10 @@ func commandSettings() []setting {
 		{name: "text", help: "a few words on what is being done", apply: into(anyText, func(s *Settings) *string { return &s.Text })},
 		{name: "json", kind: boolean, help: "print JSON", apply: into(truth, func(s *Settings) *bool { return &s.JSON })},
 		{name: "force", kind: boolean, help: "remove the job even if it is active or damaged", apply: into(truth, func(s *Settings) *bool { return &s.Force })},
-		{name: "timeout", kind: duration, help: "give up after this long, with exit code 4 (default: never)", apply: into(anyDuration, func(s *Settings) *time.Duration { return &s.Timeout })},
+		{name: "timeout", kind: duration, help: "give up after this long", apply: into(anyDuration, func(s *Settings) *time.Duration { return &s.Timeout })},
+		{name: "wait", kind: boolean, help: "return only when it is done, with exit code 1 if it fails", apply: into(truth, func(s *Settings) *bool { return &s.Wait })},
+		{name: "own-role", kind: boolean, help: "wait only for the workers of this worker's role", apply: into(truth, func(s *Settings) *bool { return &s.OwnRole })},
+		{name: "scope", fallback: "job", help: "how long keys last: job or generation", apply: into(oneOf[string]("job", "generation"), func(s *Settings) *string { return &s.Scope })},
 		{name: "reason", help: "why, for the job's history", apply: into(anyText, func(s *Settings) *string { return &s.Reason })},
 	}
 }

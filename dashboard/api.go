@@ -80,13 +80,6 @@ func (a *api) why(ctx context.Context, r *http.Request) (any, error) {
 	return explain.Job(ctx, a.source, r.PathValue("id"))
 }
 
-func (a *api) cancel(ctx context.Context, r *http.Request) (any, error) {
-	if err := a.source.Cancel(ctx, r.PathValue("id"), "cancelled over HTTP"); err != nil {
-		return nil, err
-	}
-	return a.source.Summary(ctx, r.PathValue("id"))
-}
-
 func queryOf(r *http.Request) (job.Query, error) {
 	values := r.URL.Query()
 	return query.Parse(values.Get("after"), strings.Join(values["type"], ","))
@@ -152,6 +145,8 @@ func fail(w http.ResponseWriter, r *http.Request, err error) {
 		refuse(w, r, http.StatusBadRequest, err.Error())
 	case errors.Is(err, job.ErrNotFound):
 		refuse(w, r, http.StatusNotFound, err.Error())
+	case errors.Is(err, job.ErrNotRunning):
+		refuse(w, r, http.StatusConflict, err.Error())
 	case errors.Is(err, job.ErrTrimmed):
 		refuse(w, r, http.StatusGone, err.Error())
 	case errors.Is(err, context.DeadlineExceeded):

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"net/http"
+	"time"
 
 	"github.com/muster/muster/job"
 )
@@ -24,6 +25,9 @@ type Source interface {
 	Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, error]
 	Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error]
 	Cancel(ctx context.Context, id, reason string) error
+	Scale(ctx context.Context, id string, scale job.Scale) error
+	Drain(ctx context.Context, id string, worker int) error
+	Checkpoint(ctx context.Context, id string, timeout time.Duration) error
 }
 
 // Options adjusts a Handler.
@@ -56,18 +60,21 @@ func Handler(source Source, options Options) http.Handler {
 // routes are those of static/openapi.yaml, which a test holds them to.
 func (a *api) routes(g guard) map[string]http.Handler {
 	return map[string]http.Handler{
-		"GET /api/v1/access":                         g.reading(http.HandlerFunc(g.access)),
-		"GET /api/v1/jobs":                           g.reading(a.json(a.jobs)),
-		"GET /api/v1/jobs/{id}":                      g.reading(a.json(a.status)),
-		"GET /api/v1/jobs/{id}/why":                  g.reading(a.json(a.why)),
-		"GET /api/v1/jobs/{id}/events":               g.reading(a.upgradable(a.json(a.eventPage), a.eventFeed)),
-		"GET /api/v1/jobs/{id}/events.jsonl":         g.reading(http.HandlerFunc(a.export)),
-		"GET /api/v1/jobs/{id}/live":                 g.reading(a.upgradable(a.json(onlyWebSocket), a.live)),
-		"GET /api/v1/jobs/{id}/workers/{worker}":     g.reading(a.json(a.worker)),
-		"GET /api/v1/jobs/{id}/workers/{worker}/log": g.reading(a.upgradable(a.log, a.activityFeed)),
-		"POST /api/v1/jobs/{id}/cancel":              g.acting(a.json(a.cancel)),
-		"GET /metrics":                               g.reading(http.HandlerFunc(a.metrics)),
-		"GET /healthz":                               http.HandlerFunc(g.health),
-		"GET /readyz":                                http.HandlerFunc(a.ready),
+		"GET /api/v1/access":                            g.reading(http.HandlerFunc(g.access)),
+		"GET /api/v1/jobs":                              g.reading(a.json(a.jobs)),
+		"GET /api/v1/jobs/{id}":                         g.reading(a.json(a.status)),
+		"GET /api/v1/jobs/{id}/why":                     g.reading(a.json(a.why)),
+		"GET /api/v1/jobs/{id}/events":                  g.reading(a.upgradable(a.json(a.eventPage), a.eventFeed)),
+		"GET /api/v1/jobs/{id}/events.jsonl":            g.reading(http.HandlerFunc(a.export)),
+		"GET /api/v1/jobs/{id}/live":                    g.reading(a.upgradable(a.json(onlyWebSocket), a.live)),
+		"GET /api/v1/jobs/{id}/workers/{worker}":        g.reading(a.json(a.worker)),
+		"GET /api/v1/jobs/{id}/workers/{worker}/log":    g.reading(a.upgradable(a.log, a.activityFeed)),
+		"POST /api/v1/jobs/{id}/cancel":                 g.acting(a.action(a.cancel)),
+		"POST /api/v1/jobs/{id}/scale":                  g.acting(a.action(a.scale)),
+		"POST /api/v1/jobs/{id}/checkpoint":             g.acting(a.action(a.checkpoint)),
+		"POST /api/v1/jobs/{id}/workers/{worker}/drain": g.acting(a.action(a.drain)),
+		"GET /metrics":                                  g.reading(http.HandlerFunc(a.metrics)),
+		"GET /healthz":                                  http.HandlerFunc(g.health),
+		"GET /readyz":                                   http.HandlerFunc(a.ready),
 	}
 }

@@ -47,6 +47,7 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 	for name, value := range map[string]any{
 		"Event": job.Event{}, "Summary": job.Summary{}, "Snapshot": job.Snapshot{}, "Worker": job.Worker{},
 		"Activity": job.Activity{}, "Report": explain.Report{}, "Group": explain.Group{}, "Frame": frame{},
+		"Role": job.Role{}, "Barrier": job.Barrier{}, "Straggler": job.Straggler{}, "Progress": job.Progress{},
 	} {
 		var fields []string
 		for field := range reflect.TypeOf(value).Fields() {

@@ -14,25 +14,28 @@ type frame struct {
 	Kind string `json:"kind"`
 	N    int64  `json:"n"`
 	// Away means that ZooKeeper does not answer, so that what is shown may be old.
-	Away     bool         `json:"away,omitempty"`
-	Summary  *job.Summary `json:"summary,omitempty"`
-	Sentence string       `json:"sentence,omitempty"`
-	Rows     []row        `json:"rows,omitempty"`
-	Events   []job.Event  `json:"events,omitempty"`
+	Away     bool          `json:"away,omitempty"`
+	Summary  *job.Summary  `json:"summary,omitempty"`
+	Sentence string        `json:"sentence,omitempty"`
+	Notes    []string      `json:"notes,omitempty"`
+	Progress *job.Progress `json:"progress,omitempty"`
+	Rows     []row         `json:"rows,omitempty"`
+	Events   []job.Event   `json:"events,omitempty"`
 	// Milestones reach further back than Events, which one restart of a large job can fill.
 	Milestones []job.Event `json:"milestones,omitempty"`
 }
 
-// row is a worker as an array, which is a third of the size: number, state, attempt, host, PID, cause, role.
-type row [7]any
+// row is a worker as an array, which is a third of the size: number, state, attempt, host, PID, cause, role,
+// rank and progress.
+type row [9]any
 
 func rowOf(w job.Worker) row {
-	return row{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause, w.Role}
+	return row{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause, w.Role, w.Rank, w.Progress}
 }
 
 // changes is the frame that leads from one snapshot to another. From the zero snapshot it has everything.
 func changes(before, after job.Snapshot) frame {
-	f := frame{Summary: &after.Summary, Sentence: explain.Sentence(after)}
+	f := frame{Summary: &after.Summary, Sentence: explain.Sentence(after), Notes: explain.Notes(after), Progress: after.Progress}
 	for i, w := range after.Workers {
 		if i >= len(before.Workers) || !sameRow(before.Workers[i], w) {
 			f.Rows = append(f.Rows, rowOf(w))
@@ -42,7 +45,8 @@ func changes(before, after job.Snapshot) frame {
 }
 
 func sameRow(a, b job.Worker) bool {
-	return a.State == b.State && a.Attempt == b.Attempt && a.Host == b.Host && a.PID == b.PID && a.Cause == b.Cause && a.Role == b.Role
+	return a.State == b.State && a.Attempt == b.Attempt && a.Host == b.Host && a.PID == b.PID && a.Cause == b.Cause && a.Role == b.Role &&
+		a.Rank == b.Rank && (a.Progress == b.Progress || a.Progress != nil && b.Progress != nil && *a.Progress == *b.Progress)
 }
 
 func isMilestone(e job.Event) bool {

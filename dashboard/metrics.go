@@ -56,7 +56,10 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 			labels := []string{"state"}[:len(state)]
 			metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("muster_"+name, help, labels, prometheus.Labels{"job_id": s.Job}), kind, value, state...)
 		}
-		add("job_size", "Workers that the job asks for.", prometheus.GaugeValue, float64(s.Size))
+		add("job_size", "Ranks of the running generation, or else the workers that the job waits for.", prometheus.GaugeValue, float64(s.Size))
+		add("job_spares", "Spare workers that are waiting.", prometheus.GaugeValue, float64(s.Spares))
+		add("job_checkpoint", "The newest checkpoint that all workers have saved.", prometheus.GaugeValue, float64(s.Checkpoint))
+		add("job_barriers_open", "Barriers that have been open for more than a second.", prometheus.GaugeValue, float64(len(s.Barriers)))
 		add("job_generation", "The generation that is running or forming.", prometheus.GaugeValue, float64(s.Generation))
 		add("job_epoch", "Masters that have been elected.", prometheus.GaugeValue, float64(s.Epoch))
 		add("job_has_leader", "Whether a master leads the job.", prometheus.GaugeValue, oneIf(s.Leader != nil))
@@ -71,7 +74,9 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 		}
 		counts := map[job.WorkerState]int{}
 		for _, w := range s.Workers {
-			counts[w.State]++
+			if w.Rank >= 0 {
+				counts[w.State]++
+			}
 		}
 		for _, state := range []job.WorkerState{job.StateMissing, job.StateRunning, job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft} {
 			add("workers", "Workers in each state.", prometheus.GaugeValue, float64(counts[state]), string(state))

@@ -21,8 +21,8 @@ func (a *api) workerNumber(ctx context.Context, r *http.Request) (int, error) {
 		return 0, err
 	}
 	number, err := strconv.Atoi(r.PathValue("worker"))
-	if err != nil || number < 0 || number >= summary.Size {
-		return 0, fault.New(job.ErrNotFound, "job %s has no worker %q; its numbers go from 0 to %d", summary.Job, r.PathValue("worker"), summary.Size-1)
+	if err != nil || number < 0 || number >= summary.Numbers {
+		return 0, fault.New(job.ErrNotFound, "job %s has no worker %q; its numbers go from 0 to %d", summary.Job, r.PathValue("worker"), summary.Numbers-1)
 	}
 	return number, nil
 }
@@ -33,7 +33,7 @@ func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
 		return nil, err
 	}
 	snapshot, err := a.source.Snapshot(ctx, r.PathValue("id"))
-	if err != nil || number >= snapshot.Size {
+	if err != nil || number >= snapshot.Numbers {
 		return nil, err
 	}
 	events := []job.Event{}

@@ -14,6 +14,10 @@ var (
 	ErrNotFound = errors.New("no such job")
 	// ErrTrimmed means that the events asked for are older than the job's retention.
 	ErrTrimmed = errors.New("events are no longer kept")
+	// ErrNotRunning means that a request needs a job or a worker to be running, and it is not.
+	ErrNotRunning = errors.New("not running")
+	// ErrTimedOut means that a wait ran past the time that was allowed for it.
+	ErrTimedOut = errors.New("timed out")
 	// ErrActive means that the job is still in use and so cannot be removed.
 	ErrActive = errors.New("job is still active")
 )

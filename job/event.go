@@ -11,28 +11,38 @@ type EventType string
 
 // The event types.
 const (
-	JobCreated       EventType = "job_created"
-	MasterElected    EventType = "master_elected"
-	WorkerJoined     EventType = "worker_joined"    // attempt 1
-	WorkerRestarted  EventType = "worker_restarted" // later attempts
-	WorkerCompleted  EventType = "worker_completed"
-	WorkerFailed     EventType = "worker_failed"
-	WorkerStopped    EventType = "worker_stopped" // by Muster
-	WorkerLeft       EventType = "worker_left"
-	AllJoined        EventType = "all_joined"
-	RootCause        EventType = "root_cause"
-	RestartRequested EventType = "restart_requested"
-	JobStopping      EventType = "job_stopping"
-	JobCompleted     EventType = "job_completed"
-	JobFailed        EventType = "job_failed"
-	JobCancelled     EventType = "job_cancelled"
+	JobCreated          EventType = "job_created"
+	MasterElected       EventType = "master_elected"
+	WorkerJoined        EventType = "worker_joined"    // attempt 1
+	WorkerRestarted     EventType = "worker_restarted" // later attempts
+	WorkerCompleted     EventType = "worker_completed"
+	WorkerFailed        EventType = "worker_failed"
+	WorkerStopped       EventType = "worker_stopped" // by Muster
+	WorkerLeft          EventType = "worker_left"
+	AllJoined           EventType = "all_joined"
+	RootCause           EventType = "root_cause"
+	RestartRequested    EventType = "restart_requested"
+	ScaleRequested      EventType = "scale_requested"
+	ScaleRolledBack     EventType = "scale_rolled_back"
+	JobScaled           EventType = "job_scaled"
+	JobGrowing          EventType = "job_growing" // an elastic job takes in workers that have come
+	DrainRequested      EventType = "drain_requested"
+	CheckpointRequested EventType = "checkpoint_requested"
+	CheckpointSaved     EventType = "checkpoint_saved"
+	CheckpointFailed    EventType = "checkpoint_failed"
+	Custom              EventType = "custom" // a worker's own
+	JobStopping         EventType = "job_stopping"
+	JobCompleted        EventType = "job_completed"
+	JobFailed           EventType = "job_failed"
+	JobCancelled        EventType = "job_cancelled"
 )
 
 // EventTypes lists the types that this version publishes.
 func EventTypes() []EventType {
 	return []EventType{
 		JobCreated, MasterElected, WorkerJoined, WorkerRestarted, WorkerCompleted, WorkerFailed, WorkerStopped,
-		WorkerLeft, AllJoined, RootCause, RestartRequested, JobStopping, JobCompleted, JobFailed, JobCancelled,
+		WorkerLeft, AllJoined, RootCause, RestartRequested, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing, DrainRequested,
+		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, JobStopping, JobCompleted, JobFailed, JobCancelled,
 	}
 }
 
@@ -68,6 +78,8 @@ type Event struct {
 	Attempt int    `json:"attempt,omitempty"`
 	Host    string `json:"host,omitempty"`
 	PID     int    `json:"pid,omitempty"`
+	// Role is set only in a job that has roles.
+	Role string `json:"role,omitempty"`
 
 	Cause      Cause  `json:"cause,omitempty"`
 	ExitCode   *int   `json:"exit_code,omitempty"`
@@ -82,10 +94,13 @@ type Event struct {
 	// It is set only in the events that a worker receives.
 	Omitted int `json:"omitted,omitempty"`
 
-	// Size is the number of workers that job_created asks for, or that all_joined counted.
+	// Size is the number of workers that job_created or a scale asks for, or that all_joined counted.
 	Size int `json:"size,omitempty"`
-	// Missing holds the workers, at most 1,000, that a job gave up waiting for.
+	// Missing holds the workers, at most 1,000, that a job or a checkpoint gave up waiting for.
 	Missing []int `json:"missing,omitempty"`
+	// Name is that of a custom event.
+	Name       string `json:"name,omitempty"`
+	Checkpoint int64  `json:"checkpoint,omitempty"`
 }
 
 // Now is the value of Query.After that skips all events that exist already.
@@ -111,7 +126,11 @@ func (e Event) String() string {
 		parts = append(parts, fmt.Sprintf("worker %d (attempt %d) on %s", *e.Worker, e.Attempt, e.Host))
 	}
 	switch e.Type {
-	case JobCreated:
+	case Custom:
+		parts = append(parts, e.Name)
+	case CheckpointRequested, CheckpointSaved, CheckpointFailed:
+		parts = append(parts, fmt.Sprintf("number %d", e.Checkpoint))
+	case JobCreated, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing:
 		parts = append(parts, fmt.Sprintf("size %d", e.Size))
 	case MasterElected:
 		parts = append(parts, fmt.Sprintf("epoch %d", e.Epoch))

@@ -33,9 +33,10 @@ const (
 
 // Summary is how a job stands after event Seq, without its workers.
 type Summary struct {
-	Job         string    `json:"job"`
-	UID         string    `json:"job_uid"`
-	State       State     `json:"state"`
+	Job   string `json:"job"`
+	UID   string `json:"job_uid"`
+	State State  `json:"state"`
+	// Size is the number of ranks of the running generation. While the job forms, it is the number wanted.
 	Size        int       `json:"size"`
 	Seq         int64     `json:"seq"`
 	Epoch       int64     `json:"epoch"`
@@ -44,6 +45,23 @@ type Summary struct {
 	MaxRestarts int       `json:"max_restarts"`
 	OnFailure   Policy    `json:"on_failure"`
 	Created     time.Time `json:"created"`
+	// Numbers is how many worker numbers the job has ever had. It is above Size once the job has shrunk.
+	Numbers int `json:"numbers"`
+	// MinSize and MaxSize are set in an elastic job, and ScalingTo while a scale is under way.
+	MinSize   int `json:"min_size,omitempty"`
+	MaxSize   int `json:"max_size,omitempty"`
+	ScalingTo int `json:"scaling_to,omitempty"`
+	// Roles is set in a job that has some.
+	Roles []Role `json:"roles,omitempty"`
+	// Spares counts the spare workers that are waiting.
+	Spares int `json:"spares,omitempty"`
+	// Checkpoint is the newest that all workers have saved, and CheckpointWanted one that is being asked for.
+	Checkpoint       int64 `json:"checkpoint,omitempty"`
+	CheckpointWanted int64 `json:"checkpoint_wanted,omitempty"`
+	// Barriers holds those that have been open for more than a second, the oldest first.
+	Barriers []Barrier `json:"barriers,omitempty"`
+	// Stragglers holds the workers that are repeatedly last at barriers, the worst first.
+	Stragglers []Straggler `json:"stragglers,omitempty"`
 	// OldestSeq is the oldest event that is kept.
 	OldestSeq int64 `json:"oldest_seq"`
 	// Message says why the job is stopping or has ended.
@@ -65,8 +83,31 @@ type Summary struct {
 type Snapshot struct {
 	Summary
 	// Missing holds the workers that the job is waiting for.
-	Missing []int    `json:"missing"`
+	Missing []int `json:"missing"`
+	// Workers has one entry for each number that the job has ever had, at that index.
 	Workers []Worker `json:"workers"`
+	// Progress adds up that of the running workers, with the longest of their estimates.
+	Progress *Progress `json:"progress,omitempty"`
+}
+
+// Barrier is one at which workers are waiting.
+type Barrier struct {
+	Name string `json:"name"`
+	// Role is set if only that role takes part.
+	Role    string    `json:"role,omitempty"`
+	Since   time.Time `json:"since"`
+	Arrived int       `json:"arrived"`
+	Absent  int       `json:"absent"`
+	// Missing holds the first of those that are absent.
+	Missing []int `json:"missing"`
+}
+
+// Straggler is a worker that came last at Last of the latest Of barriers, on average Seconds after all others.
+type Straggler struct {
+	Worker  int     `json:"worker"`
+	Last    int     `json:"last"`
+	Of      int     `json:"of"`
+	Seconds float64 `json:"seconds"`
 }
 
 // Leader is the master that leads a job.
@@ -78,7 +119,8 @@ type Leader struct {
 
 // Worker is one worker and its latest attempt.
 type Worker struct {
-	Worker  int         `json:"worker"`
+	Worker int `json:"worker"`
+	// Rank is -1 for a number that the job does without.
 	Rank    int         `json:"rank"`
 	Role    string      `json:"role"`
 	State   WorkerState `json:"state"`
@@ -95,6 +137,8 @@ type Worker struct {
 	Stopping bool `json:"stopping,omitempty"`
 	// Cause is set while the worker is failed.
 	Cause Cause `json:"cause,omitempty"`
+	// Progress is set while the worker runs, has reported some, and the leader can be asked for it.
+	Progress *Progress `json:"progress,omitempty"`
 }
 
 // Activity is what a worker's process tells of itself on demand. None of it is stored.
@@ -123,4 +167,6 @@ type Progress struct {
 	Step  int64  `json:"step"`
 	Total int64  `json:"total,omitempty"`
 	Text  string `json:"text,omitempty"`
+	// RemainingSeconds is estimated from the recent pace. It is 0 if there is no estimate.
+	RemainingSeconds float64 `json:"remaining_seconds,omitempty"`
 }

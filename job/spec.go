@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -20,7 +21,19 @@ const (
 // Spec is what a job should be. A field left zero takes its default when the job is created, and the
 // stored value when the job is resumed.
 type Spec struct {
-	Workers   int
+	// Workers is the job's size, or the upper limit of an elastic job. With Roles it may be left out.
+	Workers int
+	// MinWorkers makes the job elastic: it runs with any number from this to Workers.
+	MinWorkers int
+	// Settle is how long an elastic job waits for more workers before it forms with those it has.
+	Settle time.Duration
+	// Spares is how many workers beyond the job's size may wait to take a number that is lost.
+	Spares int
+	// Roles take the worker numbers in turn. Only the last changes its size when the job does.
+	Roles []Role
+	// CompleteWith names a role whose completion completes the job. The other workers are then stopped.
+	CompleteWith string
+	// OnFailure defaults to RestartWorker, and in an elastic job to RestartAll.
 	OnFailure Policy
 	// MaxRestarts is the budget of the whole job.
 	MaxRestarts *int
@@ -42,6 +55,36 @@ type Spec struct {
 	EventRetention int
 }
 
+// Role is a part of a job's workers, with ranks of its own.
+type Role struct {
+	Name    string `json:"name"`
+	Workers int    `json:"workers"`
+	// OnFailure applies to failures in this role. It defaults to the job's.
+	OnFailure Policy `json:"on_failure"`
+}
+
+// DefaultRole is the role of every worker of a job that has no Roles.
+const DefaultRole = "default"
+
+// Size is Workers, or else the sum of the roles.
+func (s Spec) Size() int { return cmp.Or(s.Workers, s.rolesSize()) }
+
+func (s Spec) rolesSize() (size int) {
+	for _, role := range s.Roles {
+		size += role.Workers
+	}
+	return size
+}
+
+// Scale is a job's new size. With roles it counts all of them, and the last takes the change.
+type Scale struct {
+	Workers int
+	// MinWorkers gives an elastic job the new range from this to Workers.
+	MinWorkers int
+	// Timeout is how long newcomers have to join. It defaults to the job's join timeout.
+	Timeout time.Duration
+}
+
 // DefaultSpec returns the values that a new job takes for the fields its Spec leaves zero.
 func DefaultSpec() Spec {
 	return Spec{
@@ -49,6 +92,7 @@ func DefaultSpec() Spec {
 		MaxRestarts:    new(3),
 		JoinTimeout:    10 * time.Minute,
 		Grace:          30 * time.Second,
+		Settle:         2 * time.Second,
 		EventRetention: 100_000,
 	}
 }
@@ -58,8 +102,14 @@ func (s Spec) Validate() error {
 	switch {
 	case s.Workers < 0 || s.Workers > MaxWorkers:
 		return invalid("workers is %d; a job has from 1 to %d", s.Workers, MaxWorkers)
-	case !slices.Contains([]Policy{"", RestartWorker, RestartAll, Fail, Ignore}, s.OnFailure):
+	case !s.OnFailure.valid():
 		return invalid("on-failure is %q; use restart-worker, restart-all, fail or ignore", s.OnFailure)
+	case s.MinWorkers < 0 || s.MinWorkers > s.Size():
+		return invalid("workers is %d:%d; the minimum must be from 1 to the maximum, as in 2:8", s.MinWorkers, s.Size())
+	case s.Settle < 0:
+		return invalid("settle is %s; use a positive duration such as 2s", s.Settle)
+	case s.Spares < 0 || s.Spares > MaxWorkers:
+		return invalid("spares is %d; use 0 to %d", s.Spares, MaxWorkers)
 	case s.MaxRestarts != nil && *s.MaxRestarts < 0:
 		return invalid("max-restarts is %d; use 0 or more", *s.MaxRestarts)
 	case s.MaxWorkerRestarts != nil && *s.MaxWorkerRestarts < 0:
@@ -85,6 +135,41 @@ func (s Spec) Validate() error {
 			return invalid("exit code %d is both fatal and free; keep it in one list", code)
 		}
 	}
+	return s.validateRoles()
+}
+
+func (p Policy) valid() bool {
+	return slices.Contains([]Policy{"", RestartWorker, RestartAll, Fail, Ignore}, p)
+}
+
+func (s Spec) validateRoles() error {
+	var names []string
+	for _, role := range s.Roles {
+		switch err := validateName("role", role.Name); {
+		case err != nil:
+			return err
+		case slices.Contains(names, role.Name):
+			return invalid("role %s is given twice; keep one", role.Name)
+		case role.Workers < 1 || role.Workers > MaxWorkers:
+			return invalid("role %s has %d workers; give it from 1 to %d", role.Name, role.Workers, MaxWorkers)
+		case !role.OnFailure.valid():
+			return invalid("on-failure of role %s is %q; use restart-worker, restart-all, fail or ignore", role.Name, role.OnFailure)
+		}
+		names = append(names, role.Name)
+	}
+	switch size := s.rolesSize(); {
+	case s.CompleteWith != "" && s.Size() > 0 && !slices.Contains(names, s.CompleteWith):
+		return invalid("complete-with names the role %q, and the roles are %v; give them with --roles", s.CompleteWith, names)
+	case len(names) == 0:
+	case len(names) > MaxRoles:
+		return invalid("the job has %d roles; the limit is %d", len(names), MaxRoles)
+	case size > MaxWorkers:
+		return invalid("the roles have %d workers; the limit is %d", size, MaxWorkers)
+	case size != s.Size():
+		return invalid("workers is %d, but the roles add up to %d; leave workers out", s.Workers, size)
+	case s.MinWorkers > 0 && s.MinWorkers <= size-s.Roles[len(names)-1].Workers:
+		return invalid("a minimum of %d leaves no worker in the last role, %s, which is the one that shrinks", s.MinWorkers, names[len(names)-1])
+	}
 	return nil
 }
 
@@ -94,16 +179,23 @@ func ValidateID(id string) error {
 	if id == "" {
 		return invalid("no job ID; name one with --job or MUSTER_JOB")
 	}
+	return validateName("job ID", id)
+}
+
+func validateName(what, id string) error {
+	if id == "" {
+		return invalid("a %s needs a name", what)
+	}
 	if len(id) > MaxIDBytes {
-		return invalid("the job ID has %d bytes; the limit is %d", len(id), MaxIDBytes)
+		return invalid("the %s has %d bytes; the limit is %d", what, len(id), MaxIDBytes)
 	}
 	for i, r := range id {
 		switch {
 		case r >= 'a' && r <= 'z', r >= 'A' && r <= 'Z', r >= '0' && r <= '9':
 		case r != '-' && r != '_' && r != '.':
-			return invalid("job ID %q contains %q; use only ASCII letters, digits, '-', '_' and '.'", id, r)
+			return invalid("%s %q contains %q; use only ASCII letters, digits, '-', '_' and '.'", what, id, r)
 		case i == 0:
-			return invalid("job ID %q starts with %q; start it with a letter or a digit", id, r)
+			return invalid("%s %q starts with %q; start it with a letter or a digit", what, id, r)
 		}
 	}
 	return nil

@@ -20,6 +20,7 @@ import (
 // run stands by and leads, session after session, until the job ends.
 func (m *Master) run(ctx context.Context) (job.Summary, error) {
 	self := &pb.Leader{Process: proto.CloneOf(m.endpoint.Process), Address: m.server.Address, CertificateHash: m.server.CertificateHash}
+	self.DeskAddress = self.GetProcess().GetProbeAddress()
 	trustProbes := !m.cfg.DisableFastDetection
 	for {
 		if !trustProbes {

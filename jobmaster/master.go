@@ -8,9 +8,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/muster/muster/internal/activity"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/httpserve"
 	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
@@ -87,17 +89,26 @@ func (m *Master) open(ctx context.Context) (err error) {
 	if m.job, err = m.openJob(ctx); err != nil {
 		return err
 	}
-	m.endpoint, err = probe.Listen(m.job.Def.GetSecret(), store.RandomHex(8), session.Timeout(), nil, m.server.Host(), session.LocalIP().String())
+	secret, token := m.job.Def.GetSecret(), store.RandomHex(8)
+	guests := probe.Guests{activity.Magic: activity.NewDesk(secret, token).LeaderGuest(m.progress)}
+	m.endpoint, err = probe.Listen(secret, token, session.Timeout(), guests, m.server.Host(), session.LocalIP().String())
 	if err != nil {
 		return err
 	}
 	return m.server.serve(ctx, m)
 }
 
+func (m *Master) progress() []*pb.Progress {
+	if workers := m.hub.Get(); workers != nil {
+		return workers.Progress()
+	}
+	return nil
+}
+
 func (m *Master) openJob(ctx context.Context) (*store.Job, error) {
 	j, err := m.store.Open(ctx, m.cfg.Job)
 	if errors.Is(err, job.ErrNotFound) {
-		if m.cfg.Spec.Workers == 0 {
+		if m.cfg.Spec.Size() == 0 {
 			return nil, fault.New(job.ErrInvalid, "job %s does not exist yet; give its size with --workers N", m.cfg.Job)
 		}
 		if err = m.store.Prepare(ctx); err == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/httpserve"
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/proof"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/jobmaster/internal/hub"
 	"github.com/muster/muster/zkstate"
 )
@@ -53,7 +54,7 @@ func (s *server) serve(ctx context.Context, m *Master) (err error) {
 		}
 		workers.ServeHTTP(w, r)
 	})
-	s.stop = s.Start(mux, int(m.job.Def.GetSpec().GetWorkers()))
+	s.stop = s.Start(mux, state.MaxNumbers(m.job.Def)+int(m.job.Def.GetSpec().GetSpares()))
 	return nil
 }
 

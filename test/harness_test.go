@@ -13,7 +13,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/promise"
 	"github.com/muster/muster/internal/rig"
 	"github.com/muster/muster/internal/store"
@@ -148,6 +150,10 @@ func brief(e job.Event) string {
 		words = append(words, fmt.Sprintf("%d/%d", *e.Worker, e.Attempt), string(e.Cause))
 	case e.Type == job.AllJoined:
 		words = append(words, fmt.Sprint("g", e.Generation))
+	case e.Checkpoint != 0:
+		words = append(words, fmt.Sprint(e.Checkpoint))
+	case e.Size != 0 && e.Type != job.JobCreated:
+		words = append(words, fmt.Sprint(e.Size))
 	case e.Type == job.MasterElected:
 		words = append(words, fmt.Sprint("e", e.Epoch))
 	}
@@ -179,8 +185,15 @@ func (c *cluster) history() (events []job.Event) {
 		rig.OK(c, err)
 		events = append(events, event)
 	}
+	if len(events) == 0 {
+		return nil
+	}
 	status := c.status()
-	rig.OK(c, promise.Check(&promise.History{Size: status.Size, Policy: status.OnFailure, Log: events}))
+	policy := status.OnFailure
+	if slices.ContainsFunc(status.Roles, func(r job.Role) bool { return r.OnFailure == job.Ignore }) {
+		policy = job.Ignore
+	}
+	rig.OK(c, promise.Check(&promise.History{Size: events[0].Size, MinSize: status.MinSize, Policy: policy, Log: events}))
 	return events
 }
 
@@ -254,4 +267,11 @@ func writeFile(t testing.TB, name, content string) string {
 	defer syscall.ForkLock.RUnlock()
 	rig.OK(t, os.WriteFile(path, []byte(content), 0o700))
 	return path
+}
+
+// fence ends a worker's attempt behind its back.
+func (c *cluster) fence(session *zksession.Session, dir string, number int) {
+	page := &pb.WorkerPage{}
+	rig.OK(c, proto.Unmarshal(rig.Must(session.Get(c.ctx, dir+"/workers/0"))[0].Data, page))
+	rig.OK(c, session.Multi(c.ctx, zksession.Op{Kind: zksession.Delete, Path: dir + "/alive/0/" + page.GetWorkers()[number].GetToken(), Version: zksession.AnyVersion}))
 }

@@ -55,7 +55,7 @@ func TestLibraryWorkersSeeTheRosterAndFailures(t *testing.T) {
 				w := c.join(cfg)
 				c.worker(1)
 				first := rig.Must(w.WaitAll(c.ctx))
-				equal(c, first, worker.View{Generation: 1, Rank: 0, Size: 2})
+				equal(c, first, worker.View{Generation: 1, Rank: 0, Size: 2, Role: "default", RoleSize: 2})
 				roster := rig.Must(w.Roster(c.ctx, first))
 				equal(c, []any{len(roster), roster[0].Address, roster[0].Metadata, roster[1].Address, roster[1].Host != ""}, []any{2, cfg.Address, cfg.Metadata, "127.0.0.1", true})
 

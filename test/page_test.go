@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rig"
 	"github.com/muster/muster/internal/rig/crowd"
+	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
 )
 
@@ -114,7 +115,7 @@ func TestAWorkersPanel(t *testing.T) {
 	const markup = `<img src=x onerror="document.title='owned'">`
 	c.env = append(c.env, "MARKUP="+markup)
 	master := c.master("-n", "2")
-	crowd.Join(c, c.zk, "demo", 1, 1, func(string) string { return markup + "host" })
+	crowd.Join(c, store.Config(c.zk), "demo", 1, 1, func(string) string { return markup + "host" })
 	c.shell(rig.Build(c, "cmd/muster")+` progress 3 10 --text "$MARKUP"; printf '\033[1m%s é\n' "$MARKUP" >&2; `+puppet, "--id=1", "--metadata", "note="+markup)
 	c.fail(1, 1)
 	c.up(1, 2)
@@ -145,7 +146,7 @@ func TestAWorkersPanel(t *testing.T) {
 func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 	c := onEmbedded(t)
 	master := c.master("-n", "2000", "--on-failure=ignore", "--log-level=warn")
-	workers := crowd.Join(c, c.zk, "demo", 2000, 100, nil)
+	workers := crowd.Join(c, store.Config(c.zk), "demo", 2000, 100, nil)
 	workers.Await(c.ctx, crowd.Running)
 	page := rig.Browser(c).Open(urlOf(c, master))
 	page.Shows("#legend", "2,000 running")

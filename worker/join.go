@@ -33,6 +33,8 @@ type Config struct {
 	ZooKeeper zkstate.Config
 	// ID asks for one worker number (MUSTER_ID). By default the worker gets the lowest that is vacant.
 	ID *int
+	// Role confines the worker to the numbers of one role (MUSTER_ROLE). By default any will do.
+	Role string
 	// Address is the host[:port] that peers see in the roster (MUSTER_ADVERTISE). It defaults to the local
 	// address that reaches ZooKeeper.
 	Address string
@@ -106,7 +108,7 @@ func Join(ctx context.Context, cfg Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	standing, err := await(ctx, w.attempt, func(s member.Standing) bool { return s.Grant != nil })
+	standing, err := member.Await(ctx, w.attempt.Standing, func(s member.Standing) bool { return s.Grant != nil })
 	if err != nil {
 		result := &pb.Result{State: string(job.StateLeft)}
 		if standing.Stop != nil {
@@ -120,7 +122,7 @@ func Join(ctx context.Context, cfg Config) (*Worker, error) {
 	w.grant = standing.Grant
 	w.life, w.end = context.WithCancelCause(context.Background())
 	w.watching.Go(func() {
-		_, err := await(w.life, w.attempt, func(member.Standing) bool { return false })
+		_, err := member.Await(w.life, w.attempt.Standing, func(member.Standing) bool { return false })
 		w.end(err)
 		if errors.Is(err, ErrHung) { // the work may never return
 			go func() { _ = w.Leave(w.life) }()
@@ -154,7 +156,7 @@ func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	claim := &pb.Claim{Metadata: cfg.Metadata}
+	claim := &pb.Claim{Metadata: cfg.Metadata, Role: cfg.Role}
 	if cfg.ID != nil {
 		claim.Number, claim.Pinned = new(int64(*cfg.ID)), true
 	}
@@ -179,6 +181,9 @@ func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
 }
 
 func (cfg *Config) fillFromEnv() (err error) {
+	if os.Getenv(local.SocketVariable) == "" { // else it is the role in another job
+		cfg.Role = cmp.Or(cfg.Role, os.Getenv("MUSTER_ROLE"))
+	}
 	cfg.Address = cmp.Or(cfg.Address, os.Getenv("MUSTER_ADVERTISE"))
 	if value := os.Getenv("MUSTER_ID"); cfg.ID == nil && value != "" {
 		id, err := strconv.Atoi(strings.TrimSpace(value))

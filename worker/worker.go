@@ -1,11 +1,12 @@
-// Package worker lets a Go program take part in a job: join it, wait for all workers, read the roster,
-// hear of failures, and stop when it has been declared dead.
+// Package worker lets a Go program take part in a job: join it, wait for all workers, keep in step with
+// them, share values, send messages, save checkpoints, hear of failures, and stop when it has been declared dead.
 //
 // A program that is started by muster worker or muster run shares its wrapper's attempt. It does not
 // join a second time, and the wrapper's settings apply instead of the Config.
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/text"
@@ -34,10 +36,21 @@ var (
 	ErrHung = member.ErrHung
 	// ErrRefused means that the job has no place for the worker.
 	ErrRefused = member.ErrRefused
+	// ErrDismissed is an ErrStopped that is no failure: the worker has been drained or scaled away, or the job
+	// has completed without it.
+	ErrDismissed = member.ErrDismissed
+	// ErrPeerCompleted means that a call needs a worker which has completed.
+	ErrPeerCompleted = member.ErrPeerCompleted
+	// ErrPeerUnreachable means that a worker does not answer, although the job has not lost it.
+	ErrPeerUnreachable = member.ErrPeerUnreachable
 )
 
-// lastEventsWait bounds how long Events goes on after its context ends.
-const lastEventsWait = time.Second
+const (
+	// lastEventsWait bounds how long Events goes on after its context ends.
+	lastEventsWait = time.Second
+	// callbackWait is how long an end waits for handlers to hand in what they return.
+	callbackWait = time.Second
+)
 
 // Worker is one attempt of a worker. It is safe for concurrent use.
 type Worker struct {
@@ -46,10 +59,12 @@ type Worker struct {
 	// finish stores the result and releases everything.
 	finish func(context.Context, *pb.Result) error
 
-	life     context.Context
-	end      context.CancelCauseFunc
-	watching sync.WaitGroup
-	finished sync.Once
+	life      context.Context
+	end       context.CancelCauseFunc
+	watching  sync.WaitGroup
+	finished  sync.Once
+	callbacks notify.Value[int]
+	gathers   rounds
 }
 
 // View is a worker's place in one generation.
@@ -57,7 +72,21 @@ type View struct {
 	Generation int
 	// Rank is from 0 to Size-1.
 	Rank, Size int
+	// RoleRank is from 0 to RoleSize-1.
+	Role               string
+	RoleRank, RoleSize int
 }
+
+func (w *Worker) viewOf(formed *pb.Formed, number int) View {
+	spec := w.attempt.Def().GetSpec()
+	ranks, role := state.RanksOf(spec, formed), state.RoleOf(spec, number)
+	rank := ranks.Of(number)
+	first, size := ranks.Within(role)
+	return View{Generation: int(formed.GetGeneration()), Rank: rank, Size: ranks.Size(), Role: role.Name, RoleRank: rank - first, RoleSize: size}
+}
+
+// Role is the worker's, which goes with its number.
+func (w *Worker) Role() string { return state.RoleOf(w.attempt.Def().GetSpec(), w.ID()).Name }
 
 // ID is the worker's number.
 func (w *Worker) ID() int { return int(w.grant.GetWorker()) }
@@ -71,28 +100,18 @@ func (w *Worker) Context() context.Context { return w.life }
 // WaitAll returns when all workers have joined: at once if the job is whole, or else when the next
 // generation forms.
 func (w *Worker) WaitAll(ctx context.Context) (View, error) {
-	standing, err := await(ctx, w.attempt, func(s member.Standing) bool {
-		return s.Formed() && state.Current(s.Phase, s.Phase.GetGeneration())
-	})
+	standing, err := member.Await(ctx, w.attempt.Standing, member.Standing.Running)
 	if err != nil {
 		return View{}, err
 	}
-	_, _, size := w.attempt.Job()
-	return View{Generation: int(standing.Phase.GetGeneration()), Rank: w.ID(), Size: size}, nil
+	return w.viewOf(standing.Phase.GetFormed(), w.ID()), nil
 }
 
 // Roster returns the members of a generation in order of rank, or ErrRegrouped if it has ended. Workers
 // that were lost under the ignore policy are left out. Its cost grows with the job.
 func (w *Worker) Roster(ctx context.Context, view View) ([]job.Worker, error) {
-	members, err := w.attempt.Roster(ctx, int64(view.Generation))
-	if err != nil {
-		return nil, err
-	}
-	roster := make([]job.Worker, len(members))
-	for i, m := range members {
-		roster[i] = state.Worker(int(m.GetGrant().GetWorker()), m)
-	}
-	return roster, nil
+	roster, err := local.Roster(ctx, w.attempt, int64(view.Generation))
+	return roster, w.caughtUp(ctx, int64(view.Generation), err)
 }
 
 // Events yields, in order and each once, what workers are told from this attempt's start on: all_joined,
@@ -118,13 +137,13 @@ func (w *Worker) Events(ctx context.Context) iter.Seq2[job.Event, error] {
 				time.AfterFunc(lastEventsWait, func() { stop(context.Cause(ctx)) })
 			}
 		})()
-		id, uid, _ := w.attempt.Job()
+		def := w.attempt.Def()
 		for notice, err := range w.attempt.Notices(reading) {
 			if err != nil {
 				yield(job.Event{}, err)
 				return
 			}
-			event := state.Event(id, uid, notice)
+			event := state.Event(def.GetId(), def.GetUid(), notice)
 			event.Omitted = int(notice.GetOmitted())
 			if position.Store(event.Seq); !yield(event, nil) {
 				return
@@ -141,6 +160,40 @@ func (w *Worker) Events(ctx context.Context) iter.Seq2[job.Event, error] {
 // unknown. It never blocks, and only the latest report counts.
 func (w *Worker) Progress(step, total int64, note string) {
 	w.attempt.Progress(&pb.Progress{Step: step, Total: total, Text: text.Head(note, job.MaxMessageBytes)})
+}
+
+// Emit adds a custom event to the job's history, with a message of up to job.MaxMessageBytes. It returns when
+// the event is stored. It is published once, before the attempt's end.
+func (w *Worker) Emit(ctx context.Context, name, message string) error {
+	_, err := w.do(ctx, &pb.Call{Request: &pb.Call_Emit{Emit: &pb.Event{Name: name, Message: message}}})
+	return err
+}
+
+func (w *Worker) do(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
+	if err := member.CheckCall(call); err != nil {
+		return nil, err
+	}
+	if stop := w.stop(); member.Over(stop) {
+		return nil, stop
+	}
+	reply, err := w.attempt.Do(ctx, call)
+	return reply, w.caughtUp(ctx, cmp.Or(call.GetBarrier().GetGeneration(), call.GetEntry().GetGeneration(), call.GetSend().GetGeneration(), call.GetReceive().GetGeneration()), err)
+}
+
+// caughtUp waits for the standing to show a regrouping that a wrapper, a peer or ZooKeeper has shown first.
+// Otherwise WaitAll would return the generation that has ended.
+func (w *Worker) caughtUp(ctx context.Context, generation int64, err error) error {
+	if !errors.Is(err, ErrRegrouped) {
+		return err
+	}
+	_, stop := member.Await(ctx, w.attempt.Standing, func(s member.Standing) bool { return !state.Current(s.Phase, generation) })
+	return cmp.Or(stop, err)
+}
+
+// callback holds up the attempt's end for a moment, until done is called.
+func (w *Worker) callback() (done func()) {
+	w.callbacks.Update(func(n *int) { *n++ })
+	return func() { w.callbacks.Update(func(n *int) { *n-- }) }
 }
 
 // Complete ends the attempt as a success. Like Fail and Leave it waits out an outage until 10 s after ctx ends,
@@ -190,6 +243,9 @@ func (w *Worker) store(ctx context.Context, result *pb.Result) error {
 	if member.Over(stop) {
 		result = member.ResultOfStop(stop)
 	}
+	waiting, stopWaiting := context.WithTimeout(context.WithoutCancel(ctx), callbackWait)
+	defer stopWaiting()
+	_, _ = w.callbacks.Wait(waiting, func(n int) bool { return n == 0 })
 	w.end(ErrFenced)
 	w.watching.Wait()
 	// An end that is not stored would be published as a death.
@@ -200,19 +256,4 @@ func (w *Worker) store(ctx context.Context, result *pb.Result) error {
 		return stop
 	}
 	return err
-}
-
-// await returns the first standing that satisfies ready, unless the attempt must stop before.
-func await(ctx context.Context, attempt local.Attempt, ready func(member.Standing) bool) (member.Standing, error) {
-	for {
-		standing, changed := attempt.Standing()
-		if standing.Stop != nil || ready(standing) {
-			return standing, standing.Stop
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return standing, context.Cause(ctx)
-		}
-	}
 }

@@ -30,6 +30,13 @@ func (c *Client) Activity(ctx context.Context, id string, worker int, follow boo
 	}
 }
 
+func checkNumber(def *pb.Job, phase *pb.Phase, number int) error {
+	if numbers := state.ShapeOf(def.GetSpec(), phase).Numbers; number < 0 || number >= numbers {
+		return fault.New(job.ErrInvalid, "job %s has no worker %d; its numbers go from 0 to %d", def.GetId(), number, numbers-1)
+	}
+	return nil
+}
+
 type inspection struct {
 	client *Client
 	job    *store.Job
@@ -46,9 +53,6 @@ type inspection struct {
 
 func (i *inspection) run(ctx context.Context) error {
 	def := i.job.Def
-	if size := def.GetSpec().GetWorkers(); i.number < 0 || i.number >= size {
-		return fault.New(job.ErrInvalid, "job %s has no worker %d; its numbers go from 0 to %d", def.GetId(), i.number, size-1)
-	}
 	bell := notify.NewBell()
 	defer i.job.WatchPhase(bell.Ring)()
 	defer i.job.WatchWorker(i.number, bell.Ring)()
@@ -57,13 +61,16 @@ func (i *inspection) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if err := checkNumber(def, phase, int(i.number)); err != nil {
+			return err
+		}
 		w, err := i.job.Worker(ctx, i.number)
 		if err != nil {
 			return err
 		}
 		err = i.fetch(ctx, w)
-		seat := state.SeatOf(def.GetSpec(), phase, w)
-		done := seat == state.Out || seat == state.Done && job.Policy(def.GetSpec().GetOnFailure()) != job.RestartAll || job.State(phase.GetState()).Final()
+		seat := state.SeatOf(def.GetSpec(), phase, int(i.number), w)
+		done := seat == state.Out || seat == state.Closed || seat == state.Done && !state.RestartsAll(def.GetSpec()) || job.State(phase.GetState()).Final()
 		switch {
 		case ctx.Err() != nil && !i.declined:
 			return context.Cause(ctx)
@@ -102,12 +109,9 @@ func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
 	defer stop()
 	request := &pb.ActivityRequest{Worker: i.number, Offset: i.offset, Follow: i.follow}
 	err := activity.Fetch(ctx, i.job.Def.GetSecret(), process, request, func(reply *pb.Activity) bool {
-		shown := job.Activity{Log: reply.GetLog(), Skipped: reply.GetOffset() - i.offset}
+		shown := job.Activity{Log: reply.GetLog(), Skipped: reply.GetOffset() - i.offset, Progress: state.Progress(reply.GetProgress())}
 		if usage := reply.GetUsage(); usage != nil {
 			shown.Usage = &job.Usage{Cores: usage.GetCores(), MemoryBytes: usage.GetMemoryBytes()}
-		}
-		if progress := reply.GetProgress(); progress != nil {
-			shown.Progress = &job.Progress{Step: progress.GetStep(), Total: progress.GetTotal(), Text: progress.GetText()}
 		}
 		i.failures = 0
 		i.offset, i.reached, i.declined = reply.GetOffset()+int64(len(reply.GetLog())), true, !i.yield(shown, nil)

@@ -1,5 +1,5 @@
 // Package zkstate is the client for programs outside a job: it reads status, follows events, and
-// cancels and removes jobs. It talks to ZooKeeper alone, so it works while no master runs.
+// controls jobs. It works through ZooKeeper, and so also while no master runs.
 package zkstate
 
 import (
@@ -105,12 +105,12 @@ func (c *Client) Snapshot(ctx context.Context, id string) (job.Snapshot, error) 
 	if err != nil {
 		return job.Snapshot{}, err
 	}
-	summary, err := summaryAt(ctx, j, stored.Head)
-	return state.Snapshot(j.Def.GetSpec(), stored, summary), err
+	return snapshotOf(ctx, j, stored)
 }
 
 // Watch yields a snapshot, and another whenever the job has changed since the last was handled, until it
-// ends. It reads only what has changed, so a worker in a snapshot may be ahead of its Seq.
+// ends. It reads only what has changed, so a worker in a snapshot may be ahead of its Seq. Once workers
+// report progress, it also yields every second.
 func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, error] {
 	return func(yield func(job.Snapshot, error) bool) {
 		j, err := c.open(ctx, id)
@@ -120,18 +120,23 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, e
 		}
 		mirror := store.NewMirror(j)
 		defer mirror.Close()
-		for {
-			var summary job.Summary
+		sample := time.AfterFunc(progressInterval, mirror.Wake)
+		defer sample.Stop()
+		for sample.Stop(); ; {
+			var snapshot job.Snapshot
 			stored, err := mirror.Next(ctx)
 			if err == nil {
-				summary, err = summaryAt(ctx, j, stored.Head)
+				snapshot, err = snapshotOf(ctx, j, stored)
 			}
 			if err != nil {
 				yield(job.Snapshot{}, err)
 				return
 			}
-			if !yield(state.Snapshot(j.Def.GetSpec(), stored, summary), nil) || summary.State.Final() {
+			if !yield(snapshot, nil) || snapshot.State.Final() {
 				return
+			}
+			if stored.Head.GetHasProgress() {
+				sample.Reset(progressInterval)
 			}
 		}
 	}
@@ -142,25 +147,26 @@ func summaryOf(ctx context.Context, j *store.Job) (job.Summary, error) {
 	if err != nil {
 		return job.Summary{}, err
 	}
-	return summaryAt(ctx, j, head)
+	summary, _, err := summaryAt(ctx, j, head)
+	return summary, err
 }
 
-func summaryAt(ctx context.Context, j *store.Job, head *pb.Head) (job.Summary, error) {
+func summaryAt(ctx context.Context, j *store.Job, head *pb.Head) (job.Summary, *pb.Leader, error) {
 	leader, err := j.Leader(ctx)
 	if err != nil && !errors.Is(err, store.ErrDamaged) {
-		return job.Summary{}, err
+		return job.Summary{}, nil, err
 	}
 	summary := state.Summary(j.Def, head, leader)
 	if summary.Standbys, err = j.Standbys(ctx, leader); err != nil {
-		return job.Summary{}, err
+		return job.Summary{}, nil, err
 	}
 	if state.Winding(head.GetPhase()) {
-		return summary, nil
+		return summary, leader, nil
 	}
 	// Workers obey a cancel that no master has seen yet.
 	cancel, err := j.Cancelled(ctx)
 	if cancel != nil {
 		summary.State, summary.Message = job.Stopping, cancel.Reason
 	}
-	return summary, err
+	return summary, leader, err
 }

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
@@ -26,18 +27,77 @@ func (c *Client) Cancel(ctx context.Context, id, reason string) error {
 // Restart stores a request to end the running generation, and does not wait. Wrapped commands start again,
 // whatever the policy, and no budget is spent. It fails if no generation is running.
 func (c *Client) Restart(ctx context.Context, id, reason string) error {
-	j, err := c.open(ctx, id)
+	j, generation, err := c.openRunning(ctx, id)
 	if err != nil {
 		return err
+	}
+	return j.RequestRestart(ctx, &pb.Restart{Generation: generation, Reason: text.Head(reason, job.MaxMessageBytes)})
+}
+
+func (c *Client) openRunning(ctx context.Context, id string) (j *store.Job, generation int64, err error) {
+	if j, err = c.open(ctx, id); err != nil {
+		return nil, 0, err
 	}
 	summary, err := summaryOf(ctx, j)
+	if err == nil && summary.State != job.Running {
+		err = fault.New(job.ErrNotRunning, "job %s is %s, so it has no running generation; see: muster why --job %[1]s", id, summary.State)
+	}
+	return j, int64(summary.Generation), err
+}
+
+// Checkpoint stores a request that all workers save, and does not wait. An event checkpoint_saved follows, or
+// checkpoint_failed, at the latest after timeout, for which 0 means 10 minutes. It fails if no generation is running.
+func (c *Client) Checkpoint(ctx context.Context, id string, timeout time.Duration) error {
+	j, generation, err := c.openRunning(ctx, id)
 	if err != nil {
 		return err
 	}
-	if summary.State != job.Running {
-		return fmt.Errorf("job %s is %s, so it has no running generation to restart; see: muster why --job %[1]s", id, summary.State)
+	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_Save{Save: &pb.Save{Generation: generation, TimeoutNanos: int64(max(timeout, 0))}}})
+}
+
+// Scale stores a request to change a job's size, and does not wait. An event job_scaled or scale_rolled_back
+// follows, unless a later request replaces it.
+func (c *Client) Scale(ctx context.Context, id string, scale job.Scale) error {
+	j, phase, err := c.openActive(ctx, id)
+	if err != nil {
+		return err
 	}
-	return j.RequestRestart(ctx, &pb.Restart{Generation: int64(summary.Generation), Reason: text.Head(reason, job.MaxMessageBytes)})
+	request := &pb.Scale{Workers: int64(scale.Workers), MinWorkers: int64(scale.MinWorkers), TimeoutNanos: int64(max(scale.Timeout, 0))}
+	if problem := state.ScaleProblem(j.Def, phase, request); problem != "" {
+		return fault.New(job.ErrInvalid, "%s", problem)
+	}
+	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_Scale{Scale: request}})
+}
+
+// Drain stores a request that a running worker leave, and does not wait. That is no failure under any policy.
+func (c *Client) Drain(ctx context.Context, id string, worker int) error {
+	j, phase, err := c.openActive(ctx, id)
+	if err == nil {
+		err = checkNumber(j.Def, phase, worker)
+	}
+	if err != nil {
+		return err
+	}
+	w, err := j.Worker(ctx, int64(worker))
+	if err != nil {
+		return err
+	}
+	if now := cmp.Or(job.WorkerState(w.GetState()), job.StateMissing); now != job.StateRunning {
+		return fault.New(job.ErrNotRunning, "worker %d of job %s is not running but %s, so there is nothing to drain", worker, id, now)
+	}
+	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_Drain{Drain: &pb.Drain{Worker: int64(worker), Process: w.GetClaim().GetProcess().GetToken()}}})
+}
+
+func (c *Client) openActive(ctx context.Context, id string) (*store.Job, *pb.Phase, error) {
+	j, err := c.open(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	phase, err := j.Phase(ctx)
+	if err == nil && state.Winding(phase) {
+		err = fault.New(job.ErrNotRunning, "job %s is %s, so it can no longer be changed", id, phase.GetState())
+	}
+	return j, phase, err
 }
 
 // RemoveOptions adjusts Remove.

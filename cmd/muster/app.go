@@ -31,7 +31,7 @@ const (
 	storeFlags  = logFlags + "zk zk-root zk-auth zk-auth-file zk-tls-ca zk-tls-cert zk-tls-key session-timeout "
 	jobFlags    = storeFlags + "job "
 	masterFlags = jobFlags + "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
-		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout " +
+		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle spares roles role-on-failure complete-with " +
 		"listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
 )
 
@@ -74,6 +74,28 @@ func noArguments(command *cobra.Command, args []string) error {
 		return fmt.Errorf("unexpected argument %q; name a job with --job", args[0])
 	}
 	return fmt.Errorf("unexpected argument %q", args[0])
+}
+
+// arguments shows the verb's form when their number is wrong.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("got %s; the form is: %s %s", text.Count(len(args), "argument"), command.Parent().CommandPath(), command.Use)
+		}
+		return nil
+	}
+}
+
+// family makes a verb that only has subcommands refuse anything else.
+func family(command *cobra.Command) *cobra.Command {
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		var names []string
+		for _, sub := range command.Commands() {
+			names = append(names, sub.Name())
+		}
+		return fmt.Errorf("follow it with one of: %s", strings.Join(names, ", "))
+	}
+	return command
 }
 
 // wrapping makes a verb take a command to run, whose own flags are left alone.

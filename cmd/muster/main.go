@@ -23,8 +23,6 @@ const (
 	exitNoSuchJob   = 5
 )
 
-var errTimedOut = errors.New("timed out")
-
 func main() {
 	if len(os.Args) == 2 && os.Args[1] == proctree.GuardianVerb {
 		if err := proctree.Guard(); err != nil {
@@ -55,7 +53,7 @@ func exitCode(err error) int {
 		return exitUsage
 	case errors.Is(err, job.ErrUnreachable), errors.Is(err, job.ErrDenied):
 		return exitUnreachable
-	case errors.Is(err, errTimedOut):
+	case errors.Is(err, job.ErrTimedOut):
 		return exitTimedOut
 	case errors.Is(err, job.ErrNotFound):
 		return exitNoSuchJob
@@ -82,8 +80,8 @@ Exit codes: 0 success; 1 the job or worker failed, was cancelled or was refused;
 	}{
 		{"Run a job:", []*cobra.Command{a.runVerb(), a.masterVerb(), a.workerVerb()}},
 		{"Observe:", []*cobra.Command{a.statusVerb(), a.whyVerb(), a.eventsVerb(), a.logsVerb(), a.waitVerb(), a.jobsVerb(), a.dashboardVerb(), a.urlVerb()}},
-		{"Inside a worker:", []*cobra.Command{a.progressVerb()}},
-		{"Control:", []*cobra.Command{a.cancelVerb(), a.restartVerb(), a.rmVerb()}},
+		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb()}},
+		{"Control:", []*cobra.Command{a.cancelVerb(), a.restartVerb(), a.scaleVerb(), a.drainVerb(), a.checkpointVerb(), a.rmVerb()}},
 		{"Tools:", []*cobra.Command{a.zkVerb(), a.doctorVerb(), a.configVerb(), versionVerb(), manVerb()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

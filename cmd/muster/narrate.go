@@ -41,7 +41,8 @@ func (r *run) narrate(ctx context.Context, before job.Snapshot, size int) {
 func worthALine(event job.Event, size int, statusLine bool) bool {
 	const fewWorkers = 16
 	switch event.Type {
-	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.RestartRequested, job.JobStopping:
+	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.ScaleRolledBack,
+		job.JobScaled, job.JobGrowing, job.DrainRequested, job.CheckpointRequested, job.CheckpointFailed, job.Custom:
 		return true
 	case job.RootCause:
 		return size > 1
@@ -53,7 +54,7 @@ func worthALine(event job.Event, size int, statusLine bool) bool {
 	return false
 }
 
-// showStatus redraws at each event, and each second for the clock.
+// showStatus redraws at each event, and each second for the clock and the progress.
 func (r *run) showStatus(ctx context.Context, changed notify.Bell) {
 	defer r.console.SetStatus("")
 	started, clock := time.Now(), time.NewTicker(time.Second)
@@ -62,12 +63,12 @@ func (r *run) showStatus(ctx context.Context, changed notify.Bell) {
 	for {
 		select {
 		case <-changed:
-			if latest, err := r.client.Snapshot(ctx, r.settings.Job); err == nil {
-				snapshot = latest
-			}
 		case <-clock.C:
 		case <-ctx.Done():
 			return
+		}
+		if latest, err := r.client.Snapshot(ctx, r.settings.Job); err == nil {
+			snapshot = latest
 		}
 		r.console.SetStatus(fmt.Sprintf("%s %s · %s", snapshot.State, time.Since(started).Truncate(time.Second), statusCounts(snapshot)))
 	}
@@ -86,6 +87,9 @@ func statusCounts(s job.Snapshot) string {
 	}
 	if s.Restarts > 0 {
 		parts = append(parts, fmt.Sprintf("%d of %s", s.Restarts, text.Count(s.MaxRestarts, "restart")))
+	}
+	if s.Progress != nil {
+		parts = append(parts, text.Progress(s.Progress))
 	}
 	return strings.Join(parts, " · ")
 }

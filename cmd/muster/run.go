@@ -40,7 +40,7 @@ it uses an embedded server that only this user can reach. While it runs, other v
 With --data-dir, a run that was killed resumes when it is started again. SIGINT or SIGTERM cancels the
 job; a second one kills the commands at once.`,
 		Example: "  muster run -n 4 --on-failure restart-all -- python train.py",
-	}), masterFlags+"data-dir no-wait metadata isolation-timeout", a.run)
+	}), masterFlags+"data-dir checkpoint-signal no-wait metadata isolation-timeout", a.run)
 	command.Flags().Lookup("zk").DefValue = ""
 	return command
 }
@@ -99,9 +99,9 @@ func (a *app) checkRunSettings() error {
 		}
 	}
 	switch {
-	case s.Spec.Workers > wrapper.MaxProcs:
+	case s.Spec.Size() > wrapper.MaxProcs:
 		return fault.New(job.ErrInvalid, "muster run has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)
-	case s.Spec.Workers == 0 && s.DataDir == "" && s.ZooKeeper.Servers == "":
+	case s.Spec.Size() == 0 && s.DataDir == "" && s.ZooKeeper.Servers == "":
 		return fault.New(job.ErrInvalid, "how many workers? Say it with -n, as in: muster run -n 4 -- ./work.sh")
 	case s.DataDir != "" && s.ZooKeeper.Servers != "":
 		return fault.New(job.ErrInvalid, "--data-dir is for the embedded server, but zk is set too (%s); leave one out", a.source("zk"))
@@ -159,7 +159,7 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 	r.compareCommand(command)
 	r.announceMaster(master)
 
-	size := cmp.Or(before.Size, r.settings.Spec.Workers)
+	size := min(cmp.Or(len(before.Workers), r.settings.Spec.Size()), wrapper.MaxProcs)
 	var parts sync.WaitGroup
 	parts.Go(func() { r.narrate(ctx, before, size) })
 	parts.Go(func() {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -43,16 +45,48 @@ func printStatus(out io.Writer, s job.Snapshot) error {
 }
 
 func headline(s job.Summary) string {
-	return fmt.Sprintf("job %s %s: generation %d, %d of %d restarts, epoch %d, leader %s", s.Job, s.State, s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s))
+	line := fmt.Sprintf("job %s %s: generation %d, %d of %d restarts, epoch %d, leader %s", s.Job, s.State, s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s))
+	if s.Spares > 0 {
+		line += ", " + text.Count(s.Spares, "spare")
+	}
+	if s.Checkpoint > 0 {
+		line += fmt.Sprint(", checkpoint ", s.Checkpoint)
+	}
+	return line
 }
 
+// printWorkers leaves out the columns that would say nothing.
 func printWorkers(out io.Writer, workers []job.Worker) error {
-	rows := [][]any{{"WORKER", "STATE", "ATTEMPT", "HOST", "PID", "CAUSE"}}
-	for _, w := range workers {
-		if w.State == job.StateMissing {
-			rows = append(rows, []any{w.Worker, w.State, "-", "-", "-", ""})
-		} else {
-			rows = append(rows, []any{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause})
+	joined := func(cell func(job.Worker) any) func(job.Worker) any {
+		return func(w job.Worker) any {
+			if w.State == job.StateMissing {
+				return "-"
+			}
+			return cell(w)
+		}
+	}
+	rows := make([][]any, len(workers)+1)
+	for _, column := range []struct {
+		title string
+		cell  func(job.Worker) any
+		// needed is nil for a column that is always shown.
+		needed func(job.Worker) bool
+	}{
+		{"WORKER", func(w job.Worker) any { return w.Worker }, nil},
+		{"RANK", func(w job.Worker) any { return strings.Replace(strconv.Itoa(w.Rank), "-1", "-", 1) }, func(w job.Worker) bool { return w.Rank != w.Worker }},
+		{"ROLE", func(w job.Worker) any { return w.Role }, func(w job.Worker) bool { return w.Role != job.DefaultRole }},
+		{"STATE", func(w job.Worker) any { return w.State }, nil},
+		{"ATTEMPT", joined(func(w job.Worker) any { return w.Attempt }), nil},
+		{"HOST", joined(func(w job.Worker) any { return w.Host }), nil},
+		{"PID", joined(func(w job.Worker) any { return w.PID }), nil},
+		{"CAUSE", func(w job.Worker) any { return w.Cause }, nil},
+		{"PROGRESS", func(w job.Worker) any { return text.Progress(w.Progress) }, func(w job.Worker) bool { return w.Progress != nil }},
+	} {
+		if column.needed == nil || slices.ContainsFunc(workers, column.needed) {
+			rows[0] = append(rows[0], column.title)
+			for i, w := range workers {
+				rows[i+1] = append(rows[i+1], column.cell(w))
+			}
 		}
 	}
 	return printTable(out, rows)

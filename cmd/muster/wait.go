@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
 )
 
@@ -19,7 +20,7 @@ func (a *app) waitVerb() *cobra.Command {
 		return a.withJob(func(ctx context.Context, client *zkstate.Client) error {
 			if limit := a.settings.Timeout; limit > 0 {
 				var cancel context.CancelFunc
-				ctx, cancel = context.WithDeadlineCause(ctx, started.Add(limit), fault.New(errTimedOut, "job %s did not end within %s", a.settings.Job, limit))
+				ctx, cancel = context.WithDeadlineCause(ctx, started.Add(limit), fault.New(job.ErrTimedOut, "job %s did not end within %s", a.settings.Job, limit))
 				defer cancel()
 			}
 			summary, err := client.Wait(ctx, a.settings.Job)

@@ -38,6 +38,9 @@ func (a *app) whyVerb() *cobra.Command {
 func whyText(report explain.Report) string {
 	var b strings.Builder
 	b.WriteString(text.Line(report.Sentence) + "\n")
+	for _, note := range report.Notes {
+		b.WriteString(text.Line(note) + "\n")
+	}
 	if report.FirstFailure != nil {
 		b.WriteString("\n" + failureReport(job.Summary{FirstFailure: report.FirstFailure, RootCause: report.RootCause}))
 	}

@@ -5,7 +5,9 @@ import (
 	"context"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 
@@ -19,7 +21,7 @@ import (
 
 func (a *app) workerVerb() *cobra.Command {
 	return a.verb(wrapping(&cobra.Command{
-		Use:   "worker --job ID [--id N] [--procs K] -- CMD…",
+		Use:   "worker --job ID [--id N] [--procs K] [--role R] -- CMD…",
 		Short: "Join a job and run a command as its worker",
 		Long: `Joins the job, starts the command when all workers have joined, and restarts it as the job's policy
 says. Without --id it takes the lowest vacant number.
@@ -28,12 +30,13 @@ The command gets MUSTER_WORKER, MUSTER_ATTEMPT and torchrun's variables, such as
 SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
 grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 		Example: "  muster worker --job demo --procs 8 -- python train.py",
-	}), jobFlags+"id procs no-wait grace metadata advertise isolation-timeout tls-cert tls-key", func(command []string) error {
+	}), jobFlags+"id procs role checkpoint-signal no-wait grace metadata advertise isolation-timeout tls-cert tls-key", func(command []string) error {
 		if _, err := a.locate(context.Background()); err != nil {
 			return err
 		}
 		cfg := a.wrapperConfig(command)
 		cfg.Procs, cfg.ID, cfg.Grace, cfg.Member.Address = a.settings.Procs, a.settings.ID, a.settings.Spec.Grace, a.settings.Advertise
+		cfg.Role = a.settings.Role
 		stdout := &warnOnFailure{Writer: os.Stdout, log: a.log}
 		cfg.Output = func(int) (io.Writer, io.Writer) { return stdout, os.Stderr }
 		cfg.Signals = catchSignals()
@@ -45,12 +48,18 @@ func (a *app) wrapperConfig(command []string) wrapper.Config {
 	s := a.settings
 	cfg := wrapper.Config{
 		Member:  member.Config{Store: store.Config(s.ZooKeeper), Job: s.Job, IsolationTimeout: s.IsolationTimeout},
-		Command: command, Metadata: s.Metadata, NoWait: s.NoWait, Stdin: os.Stdin,
+		Command: command, Metadata: s.Metadata, NoWait: s.NoWait, CheckpointSignal: s.CheckpointSignal, Stdin: os.Stdin,
 		// With these, muster status and the like work inside the command.
 		Env: []string{"MUSTER_ZK=" + cmp.Or(s.ZooKeeper.Servers, store.DefaultServers), "MUSTER_ZK_ROOT=" + s.ZooKeeper.Root},
 	}
 	// Python holds its output back when it writes to a pipe.
 	cfg.Env = append(cfg.Env, "PYTHONUNBUFFERED="+cmp.Or(os.Getenv("PYTHONUNBUFFERED"), "1"))
+	// The verbs that belong inside a command must be found there, wherever this binary lies.
+	if _, missing := exec.LookPath("muster"); missing != nil && os.Getenv("PATH") != "" {
+		if self, err := os.Executable(); err == nil && filepath.Base(self) == "muster" {
+			cfg.Env = append(cfg.Env, "PATH="+os.Getenv("PATH")+string(filepath.ListSeparator)+filepath.Dir(self))
+		}
+	}
 	if s.TLS != nil {
 		cfg.Member.Certificates = s.TLS.Certificates
 	}

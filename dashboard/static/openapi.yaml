@@ -84,15 +84,40 @@ paths:
         "101": { description: A WebSocket with one Activity in each text message until the worker is done. }
         "200": { description: What the wrapper still keeps., content: { text/plain: {} } }
         default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/workers/{worker}/drain:
+    parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/worker" }]
+    post:
+      summary: Take a worker out of a job
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
   /api/v1/jobs/{id}/cancel:
     parameters: [{ $ref: "#/components/parameters/id" }]
     post:
       summary: Cancel a job
       security: [{ token: [] }]
       responses:
-        "200":
-          description: The request is stored.
-          content: { application/json: { schema: { $ref: "#/components/schemas/Summary" } } }
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/scale:
+    parameters:
+      - { $ref: "#/components/parameters/id" }
+      - { name: workers, in: query, required: true, schema: { type: integer } }
+      - { name: min_workers, in: query, description: Gives an elastic job a new range, schema: { type: integer } }
+    post:
+      summary: Change the size of a job
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/checkpoint:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Ask all workers to save a checkpoint
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
         default: { $ref: "#/components/responses/Error" }
   /metrics:
     get:
@@ -117,8 +142,11 @@ components:
     after: { name: after, in: query, description: "SEQ, JOB_UID:SEQ or now", schema: { type: string } }
     type: { name: type, in: query, description: Event types separated by commas, schema: { type: string } }
   responses:
+    Stored:
+      description: The request is stored.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Summary" } } }
     Error:
-      description: 400 bad query, 401 token, 403 Origin or Host, 404 unknown, 410 past the retention, 502 and 503 cannot be read now.
+      description: 400 bad query, 401 token, 403 Origin or Host, 404 unknown, 409 not running, 410 past the retention, 502 and 503 cannot be read now.
       content: { application/json: { schema: { type: object, properties: { error: { type: string } } } } }
   schemas:
     Event:
@@ -143,6 +171,9 @@ components:
         traceback: { type: string }
         knock_on: { type: boolean }
         omitted: { type: integer }
+        role: { type: string }
+        name: { type: string }
+        checkpoint: { type: integer }
         size: { type: integer }
         missing: { type: array, items: { type: integer } }
     OptionalEvent:
@@ -155,6 +186,16 @@ components:
         state: { type: string }
         size: { type: integer }
         seq: { type: integer }
+        numbers: { type: integer }
+        min_size: { type: integer }
+        max_size: { type: integer }
+        scaling_to: { type: integer }
+        roles: { type: array, items: { $ref: "#/components/schemas/Role" } }
+        spares: { type: integer }
+        checkpoint: { type: integer }
+        checkpoint_wanted: { type: integer }
+        barriers: { type: array, items: { $ref: "#/components/schemas/Barrier" } }
+        stragglers: { type: array, items: { $ref: "#/components/schemas/Straggler" } }
         oldest_seq: { type: integer }
         epoch: { type: integer }
         generation: { type: integer }
@@ -173,9 +214,29 @@ components:
       properties:
         missing: { type: array, items: { type: integer } }
         workers: { type: array, items: { $ref: "#/components/schemas/Worker" } }
+        progress: { $ref: "#/components/schemas/Progress" }
+    Role:
+      type: object
+      properties: { name: { type: string }, workers: { type: integer }, on_failure: { type: string } }
+    Barrier:
+      type: object
+      properties:
+        name: { type: string }
+        role: { type: string }
+        since: { type: string, format: date-time }
+        arrived: { type: integer }
+        absent: { type: integer }
+        missing: { type: array, items: { type: integer } }
+    Straggler:
+      type: object
+      properties: { worker: { type: integer }, last: { type: integer }, of: { type: integer }, seconds: { type: number } }
+    Progress:
+      type: object
+      properties: { step: { type: integer }, total: { type: integer }, text: { type: string }, remaining_seconds: { type: number } }
     Worker:
       type: object
       properties:
+        progress: { $ref: "#/components/schemas/Progress" }
         worker: { type: integer }
         rank: { type: integer }
         role: { type: string }
@@ -194,6 +255,7 @@ components:
         job: { type: string }
         state: { type: string }
         sentence: { type: string }
+        notes: { type: array, items: { type: string } }
         first_failure: { $ref: "#/components/schemas/OptionalEvent" }
         root_cause: { $ref: "#/components/schemas/OptionalEvent" }
         knock_ons: { type: array, items: { $ref: "#/components/schemas/Group" } }
@@ -212,7 +274,7 @@ components:
         trouble: { type: string }
         skipped: { type: integer }
         usage: { type: object, properties: { cores: { type: number }, memory_bytes: { type: integer } } }
-        progress: { type: object, properties: { step: { type: integer }, total: { type: integer }, text: { type: string } } }
+        progress: { $ref: "#/components/schemas/Progress" }
     Frame:
       type: object
       description: >
@@ -224,6 +286,8 @@ components:
         away: { type: boolean, description: ZooKeeper does not answer }
         summary: { $ref: "#/components/schemas/Summary" }
         sentence: { type: string }
-        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role]", items: { type: array } }
+        notes: { type: array, items: { type: string } }
+        progress: { $ref: "#/components/schemas/Progress" }
+        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress]", items: { type: array } }
         milestones: { type: array, description: "Failures, root causes, generations and elections, also from before the history", items: { $ref: "#/components/schemas/Event" } }
         events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/Event" } }

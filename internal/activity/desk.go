@@ -1,5 +1,5 @@
 // Package activity shows a worker's log, use of resources and progress to whoever asks its process. None
-// of it touches ZooKeeper or the master, and nothing is measured or sent while nobody asks.
+// of it touches ZooKeeper, and nothing is measured or sent while nobody asks.
 package activity
 
 import (
@@ -16,9 +16,14 @@ import (
 
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/proof"
 )
 
+// Magic opens a connection to a Desk.
+const Magic = "MUSTERA1"
+
 const (
+	purpose       = "activity"
 	maxChunkBytes = 64 << 10
 	// sampleInterval is also the heartbeat, and patience how long either side waits for the other.
 	sampleInterval = time.Second
@@ -42,7 +47,7 @@ type Desk struct {
 // NewDesk returns the desk of the process with the given token.
 func NewDesk(secret []byte, process string) *Desk {
 	return &Desk{
-		secure: sync.OnceValue(func() *tls.Config { return secure(secret) }), process: process,
+		secure: sync.OnceValue(func() *tls.Config { return proof.TLS(secret, purpose) }), process: process,
 		closing: make(chan struct{}), workers: map[int64]*Worker{},
 	}
 }
@@ -73,10 +78,16 @@ func (d *Desk) Close() {
 	_, _ = d.callers.Wait(ctx, func(n int) bool { return n == 0 })
 }
 
+func (d *Desk) greet(raw net.Conn) (conn net.Conn, request *pb.ActivityRequest, ok bool) {
+	conn, request = tls.Server(raw, d.secure()), &pb.ActivityRequest{}
+	err := protodelim.UnmarshalOptions{MaxSize: 1 << 10}.UnmarshalFrom(bufio.NewReader(conn), request)
+	return conn, request, err == nil && request.GetProcess() == d.process
+}
+
 // Serve is a probe.Guest.
 func (d *Desk) Serve(ctx context.Context, raw net.Conn) {
-	conn, request := tls.Server(raw, d.secure()), &pb.ActivityRequest{}
-	if err := (protodelim.UnmarshalOptions{MaxSize: 1 << 10}).UnmarshalFrom(bufio.NewReader(conn), request); err != nil || request.GetProcess() != d.process {
+	conn, request, ok := d.greet(raw)
+	if !ok {
 		return
 	}
 	d.callers.Update(func(n *int) { *n++ })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/probe"
+	"github.com/muster/muster/internal/proof"
 	"github.com/muster/muster/internal/rig"
 )
 
@@ -19,7 +20,7 @@ func TestOnlyHoldersOfTheSecretGetALog(t *testing.T) {
 	desk := NewDesk(secret, "p")
 	desk.Of(0).Begin(1, 4)
 	desk.Of(0).Log([]byte("private"))
-	endpoint := rig.Must(probe.Listen(secret, "p", time.Second, desk.Serve, "127.0.0.1"))
+	endpoint := rig.Must(probe.Listen(secret, "p", time.Second, probe.Guests{Magic: desk.Serve}, "127.0.0.1"))
 	defer endpoint.Close()
 	fetch := func(secret []byte) (log string, err error) {
 		err = Fetch(t.Context(), secret, endpoint.Process, &pb.ActivityRequest{}, func(a *pb.Activity) bool { log += string(a.GetLog()); return true })
@@ -33,11 +34,11 @@ func TestOnlyHoldersOfTheSecretGetALog(t *testing.T) {
 	}
 
 	// A caller that does not mind whom it talks to.
-	careless := secure([]byte("guess"))
+	careless := proof.TLS([]byte("guess"), purpose)
 	careless.VerifyConnection = nil
 	raw := rig.Must(net.Dial("tcp", endpoint.Process.GetProbeAddress()))
 	defer raw.Close()
-	io.WriteString(raw, probe.GuestMagic)
+	io.WriteString(raw, Magic)
 	conn := tls.Client(raw, careless)
 	protodelim.MarshalTo(conn, &pb.ActivityRequest{Process: "p"})
 	if answer, _ := io.ReadAll(conn); len(answer) > 0 {

@@ -20,6 +20,7 @@ type Report struct {
 	Job          string     `json:"job"`
 	State        job.State  `json:"state"`
 	Sentence     string     `json:"sentence"`
+	Notes        []string   `json:"notes,omitempty"`
 	FirstFailure *job.Event `json:"first_failure"`
 	RootCause    *job.Event `json:"root_cause"`
 	// KnockOns are the failures that only followed another, as far as their events are kept.
@@ -56,7 +57,7 @@ func Job(ctx context.Context, source Source, id string) (Report, error) {
 		suspect.Type = job.RootCause
 		failures = append(failures, suspect)
 	}
-	return Report{Job: s.Job, State: s.State, Sentence: Sentence(s), FirstFailure: s.FirstFailure, RootCause: s.RootCause, KnockOns: knockOns(failures)}, nil
+	return Report{Job: s.Job, State: s.State, Sentence: Sentence(s), Notes: Notes(s), FirstFailure: s.FirstFailure, RootCause: s.RootCause, KnockOns: knockOns(failures)}, nil
 }
 
 // knockOns goes by the root cause that was named, since the failure noticed first may be only an effect.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
@@ -25,7 +26,7 @@ func doing(s job.Snapshot) string {
 	case job.Running:
 		return running(s)
 	case job.Forming:
-		return forming(s, stopping)
+		return forming(s, stopping) + outlook(s)
 	case job.Stopping:
 		if len(stopping) == 0 {
 			return "Stopping: " + s.Message + after(s.BrokenBy)
@@ -43,23 +44,75 @@ func doing(s job.Snapshot) string {
 }
 
 func running(s job.Snapshot) string {
+	if len(s.Barriers) > 0 {
+		return "Waiting " + atBarrier(s, s.Barriers[0])
+	}
 	busy := filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateRunning })
+	completed := len(filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateCompleted && w.Rank >= 0 }))
 	lost := filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateFailed || w.State == job.StateLeft })
-	completed := s.Size - len(busy) - len(lost)
 	sentence := "Running with " + text.Count(len(busy), "worker")
 	switch {
 	case completed > 0:
 		sentence = fmt.Sprintf("Waiting for %s to complete, as %d of %d have", name(busy), completed, s.Size)
+	case s.Size < s.MaxSize:
+		sentence = fmt.Sprintf("Running with %d of up to %d workers", len(busy), s.MaxSize)
 	case len(lost) == 0 && s.Size > 1:
 		sentence = "Running with all " + text.Count(s.Size, "worker")
 	}
-	if len(lost) > 0 {
+	switch {
+	case s.ScalingTo > s.Size:
+		return fmt.Sprintf("%s, and waiting for %d more to scale out to %d", sentence, s.ScalingTo-s.Size, s.ScalingTo)
+	case s.CheckpointWanted > 0:
+		return fmt.Sprintf("%s, and waiting for checkpoint %d to be saved", sentence, s.CheckpointWanted)
+	case len(lost) > 0:
 		return sentence + ", without " + name(lost)
-	}
-	if s.Restarts > 0 && s.RootCause != nil {
+	case s.Restarts > 0 && s.RootCause != nil:
 		return sentence + restarts(s) + ", the last because " + failure(s.RootCause)
 	}
 	return sentence
+}
+
+func atBarrier(s job.Snapshot, b job.Barrier) string {
+	var missing []job.Worker
+	for _, number := range b.Missing {
+		if number < len(s.Workers) {
+			missing = append(missing, s.Workers[number])
+		}
+	}
+	who := name(missing)
+	if b.Absent > len(missing) {
+		who = text.Count(b.Absent, "worker")
+	}
+	return fmt.Sprintf("at barrier %q for %s, as %d of %d have arrived", b.Name, who, b.Arrived, b.Arrived+b.Absent)
+}
+
+// Notes are what else is worth knowing, a sentence each. They may hold a worker's own text.
+func Notes(s job.Snapshot) (notes []string) {
+	for _, b := range s.Barriers[min(len(s.Barriers), 1):] {
+		notes = append(notes, "Also waiting "+atBarrier(s, b)+".")
+	}
+	for _, slow := range s.Stragglers {
+		if slow.Worker < len(s.Workers) {
+			late := time.Duration(slow.Seconds * float64(time.Second)).Round(time.Millisecond)
+			notes = append(notes, fmt.Sprintf("Last at %d of the latest %d barriers: %s, by %s on average.", slow.Last, slow.Of, name(s.Workers[slow.Worker:slow.Worker+1]), late))
+		}
+	}
+	if s.Checkpoint > 0 {
+		notes = append(notes, fmt.Sprintf("The newest checkpoint that all workers have saved is %d.", s.Checkpoint))
+	}
+	return notes
+}
+
+// outlook says what an elastic job does about workers that are missing.
+func outlook(s job.Snapshot) string {
+	switch present := s.Size - len(s.Missing); {
+	case s.MinSize == 0 || len(s.Missing) == 0:
+		return ""
+	case present < s.MinSize:
+		return fmt.Sprintf("; it has %d of the %d that it needs", present, s.MinSize)
+	default:
+		return fmt.Sprintf("; it can go on with the %d that it has", present)
+	}
 }
 
 func forming(s job.Snapshot, stopping []job.Worker) string {

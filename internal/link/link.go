@@ -18,9 +18,11 @@ const (
 	Version = 1
 	// MinVersion is the oldest that it accepts.
 	MinVersion = 1
+	// MaxProgressBytes is how much of a progress report's text goes to the leader.
+	MaxProgressBytes = 100
 
 	maxHandshakeBytes = 1 << 10
-	maxReportBytes    = 256 << 10
+	maxReportBytes    = 1 << 20
 	maxUpdateBytes    = 4 << 20
 	bufferBytes       = 1 << 10
 

@@ -92,7 +92,7 @@ func TestTheCertificateIsPinnedAndFramesAreBounded(t *testing.T) {
 	conn := rig.Must(dial(server.Certificate().Raw))
 	defer conn.Close()
 	conn.Send(&pb.Report{Statuses: []*pb.Status{{Token: strings.Repeat("x", maxReportBytes)}}})
-	if err := <-results; err == nil || !strings.Contains(err.Error(), "limit of 262144 bytes") {
+	if err := <-results; err == nil || !strings.Contains(err.Error(), "limit of 1048576 bytes") {
 		t.Fatal(err)
 	}
 }

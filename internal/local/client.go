@@ -21,7 +21,7 @@ import (
 // Client is a wrapper's attempt as seen from inside its command.
 type Client struct {
 	socket, key string
-	first       *pb.Standing
+	def         *pb.Job
 	standing    notify.Value[member.Standing]
 	stop        context.CancelFunc
 	running     sync.WaitGroup
@@ -52,10 +52,10 @@ func (c *Client) follow(ctx context.Context) {
 			return
 		}
 		standing := reply.GetStanding()
-		if c.first == nil {
-			c.first = standing
+		if c.def == nil {
+			c.def = &pb.Job{Id: standing.GetJob(), Uid: standing.GetJobUid(), Spec: standing.GetSpec()}
 		}
-		c.standing.Set(member.Standing{Phase: standing.GetPhase(), Grant: standing.GetGrant(), Stop: errorOf(standing.GetStop())})
+		c.standing.Set(member.Standing{Phase: standing.GetPhase(), Grant: standing.GetGrant(), Stop: member.ErrorOf(standing.GetStop())})
 	}
 }
 
@@ -65,10 +65,8 @@ func (c *Client) Close() {
 	c.running.Wait()
 }
 
-// Job implements Attempt.
-func (c *Client) Job() (id, uid string, size int) {
-	return c.first.GetJob(), c.first.GetJobUid(), int(c.first.GetSize())
-}
+// Def implements Attempt.
+func (c *Client) Def() *pb.Job { return c.def }
 
 // Standing implements Attempt.
 func (c *Client) Standing() (member.Standing, <-chan struct{}) { return c.standing.Load() }
@@ -97,7 +95,8 @@ func (c *Client) Notices(ctx context.Context) iter.Seq2[*pb.Event, error] {
 
 // Fail makes the wrapper fail the attempt.
 func (c *Client) Fail(ctx context.Context, message string) error {
-	return c.tell(ctx, &pb.Call{Request: &pb.Call_Fail{Fail: text.Head(message, job.MaxMessageBytes)}})
+	_, err := c.Do(ctx, &pb.Call{Request: &pb.Call_Fail{Fail: text.Head(message, job.MaxMessageBytes)}})
+	return err
 }
 
 // Progress implements Attempt.
@@ -108,23 +107,26 @@ func (c *Client) relayProgress(ctx context.Context) {
 	var sent *pb.Progress
 	for {
 		latest, err := c.progress.Wait(ctx, func(p *pb.Progress) bool { return p != sent })
-		if sent = latest; err != nil || SendProgress(ctx, c.socket, c.key, latest) != nil || notify.Pause(ctx, 100*time.Millisecond) != nil {
+		if sent = latest; err == nil {
+			_, err = c.Do(ctx, &pb.Call{Request: &pb.Call_Progress{Progress: latest}})
+		}
+		if err != nil || notify.Pause(ctx, 100*time.Millisecond) != nil {
 			return
 		}
 	}
 }
 
-// SendProgress reports to a wrapper without attaching to it.
-func SendProgress(ctx context.Context, socket, key string, progress *pb.Progress) error {
-	return (&Client{socket: socket, key: key}).tell(ctx, &pb.Call{Request: &pb.Call_Progress{Progress: progress}})
+// Do makes one call to a wrapper without attaching to it.
+func Do(ctx context.Context, socket, key string, call *pb.Call) (*pb.Reply, error) {
+	return (&Client{socket: socket, key: key}).Do(ctx, call)
 }
 
-// tell makes a call that has no replies.
-func (c *Client) tell(ctx context.Context, call *pb.Call) error {
-	for _, err := range c.call(ctx, call) {
-		return err
+// Do implements Attempt.
+func (c *Client) Do(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
+	for reply, err := range c.call(ctx, call) {
+		return reply, err
 	}
-	return nil
+	return &pb.Reply{}, nil
 }
 
 // call yields the replies to one call, and then its error if it has one.
@@ -137,7 +139,7 @@ func (c *Client) call(ctx context.Context, call *pb.Call) iter.Seq2[*pb.Reply, e
 		case err != nil:
 			yield(nil, fault.New(member.ErrFenced, "the wrapper no longer serves this attempt: %v", err))
 		case last.GetError() != nil:
-			yield(nil, errorOf(last.GetError()))
+			yield(nil, member.ErrorOf(last.GetError()))
 		}
 	}
 }
@@ -155,7 +157,7 @@ func (c *Client) exchange(ctx context.Context, call *pb.Call, each func(*pb.Repl
 	}
 	for reader := bufio.NewReader(conn); ; {
 		reply := &pb.Reply{}
-		if err := protodelim.UnmarshalFrom(reader, reply); err != nil {
+		if err := (protodelim.UnmarshalOptions{MaxSize: maxCallBytes}).UnmarshalFrom(reader, reply); err != nil {
 			return nil, err
 		}
 		if reply.GetDone() || !each(reply) {

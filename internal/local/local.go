@@ -7,10 +7,9 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
 
@@ -22,37 +21,32 @@ const (
 
 // Attempt is what a program sees of its attempt, be it its own or its wrapper's.
 type Attempt interface {
-	Job() (id, uid string, size int)
+	// Def has at least the job's ID, UID and spec.
+	Def() *pb.Job
 	Standing() (member.Standing, <-chan struct{})
 	Roster(ctx context.Context, generation int64) ([]*pb.Worker, error)
 	Notices(ctx context.Context) iter.Seq2[*pb.Event, error]
 	// Progress never blocks.
 	Progress(*pb.Progress)
+	// Do makes a call that has passed member.CheckCall.
+	Do(ctx context.Context, call *pb.Call) (*pb.Reply, error)
 }
 
-func errorKinds() map[string]error {
-	return map[string]error{
-		"fenced": member.ErrFenced, "stopped": member.ErrStopped, "regrouped": member.ErrRegrouped,
-		"hung": member.ErrHung, "not_found": job.ErrNotFound, "trimmed": job.ErrTrimmed,
+// Roster is the public form of a generation's members, in order of rank.
+func Roster(ctx context.Context, attempt Attempt, generation int64) ([]job.Worker, error) {
+	standing, _ := attempt.Standing()
+	if err := standing.Check(generation); errors.Is(err, member.ErrRegrouped) {
+		return nil, err
 	}
-}
-
-func troubleOf(err error) *pb.Trouble {
-	if err == nil {
-		return nil
+	members, err := attempt.Roster(ctx, generation)
+	if err != nil {
+		return nil, err
 	}
-	trouble := &pb.Trouble{Message: text.Head(err.Error(), job.MaxMessageBytes)}
-	for name, kind := range errorKinds() {
-		if errors.Is(err, kind) {
-			trouble.Kind = name
-		}
+	spec := attempt.Def().GetSpec()
+	ranks, roster := state.RanksOf(spec, standing.Phase.GetFormed()), make([]job.Worker, len(members))
+	for i, m := range members {
+		number := int(m.GetGrant().GetWorker())
+		roster[i] = state.Worker(spec, number, ranks.Of(number), m)
 	}
-	return trouble
-}
-
-func errorOf(trouble *pb.Trouble) error {
-	if trouble == nil {
-		return nil
-	}
-	return fault.New(errorKinds()[trouble.GetKind()], "%s", trouble.GetMessage())
+	return roster, nil
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"crypto/rand"
-	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -20,10 +19,11 @@ import (
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/job"
 )
 
 const (
-	maxCallBytes    = 16 << 10
+	maxCallBytes    = job.MaxGatheredBytes + 4<<20
 	maxConnections  = 8192
 	callTimeout     = 5 * time.Second
 	membersPerReply = 256
@@ -112,7 +112,7 @@ func (s *Server) serve(conn net.Conn) {
 		err = shared.answer(ctx, call, reply)
 	}
 	if ctx.Err() == nil {
-		_ = reply(&pb.Reply{Done: true, Error: troubleOf(err)})
+		_ = reply(&pb.Reply{Done: true, Error: member.TroubleOf(err)})
 	}
 }
 
@@ -138,21 +138,25 @@ func (s *share) answer(ctx context.Context, call *pb.Call, reply func(*pb.Reply)
 			}
 		}
 		return nil
-	case *pb.Call_Progress:
-		s.Progress(request.Progress)
-		return nil
 	case *pb.Call_Fail:
 		s.fail(request.Fail)
 		return nil
 	}
-	return errors.New("the wrapper is older than this program and does not know the call; upgrade muster")
+	if err := member.CheckCall(call); err != nil {
+		return err
+	}
+	answer, err := s.Do(ctx, call)
+	if err != nil {
+		return err
+	}
+	return reply(answer)
 }
 
 func (s *share) follow(ctx context.Context, reply func(*pb.Reply) error) error {
-	id, uid, size := s.Job()
+	def := s.Def()
 	for {
 		now, changed := s.Standing()
-		standing := &pb.Standing{Job: id, JobUid: uid, Size: int64(size), Phase: now.Phase, Grant: now.Grant, Stop: troubleOf(now.Stop)}
+		standing := &pb.Standing{Job: def.GetId(), JobUid: def.GetUid(), Spec: def.GetSpec(), Phase: now.Phase, Grant: now.Grant, Stop: member.TroubleOf(now.Stop)}
 		if err := reply(&pb.Reply{Standing: standing}); err != nil {
 			return err
 		}

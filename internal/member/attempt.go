@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/barrier"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
@@ -27,7 +28,11 @@ type Attempt struct {
 	registration store.Registration
 	standing     notify.Value[Standing]
 	pace         pace
-	commandPID   int64 // guarded by the process's mutex
+	waiter       notify.Value[barrier.Waiter]
+	mailbox      notify.Value[mailbox]
+	// The process's mutex guards these two.
+	commandPID int64
+	saving     *pb.Saving
 
 	life     context.Context
 	end      context.CancelFunc
@@ -37,6 +42,9 @@ type Attempt struct {
 // Register starts an attempt for each claim. It fills in the claims' process and address.
 func (p *Process) Register(ctx context.Context, claims ...*pb.Claim) ([]*Attempt, error) {
 	for _, claim := range claims {
+		if _, err := state.RoleNamed(p.job.Def.GetSpec(), claim.GetRole()); err != nil {
+			return nil, err
+		}
 		if problem := state.ClaimProblem(p.job.Def, p.complete(claim)); problem != "" {
 			return nil, fault.New(ErrRefused, "%s", problem)
 		}
@@ -89,11 +97,11 @@ func (a *Attempt) drop() {
 // Token names the attempt in ZooKeeper.
 func (a *Attempt) Token() string { return a.registration.Token }
 
-// Job returns the job's ID, UID and size.
-func (a *Attempt) Job() (id, uid string, size int) {
-	def := a.process.Def()
-	return def.GetId(), def.GetUid(), int(def.GetSpec().GetWorkers())
-}
+// Claim is what the attempt has asked for.
+func (a *Attempt) Claim() *pb.Claim { return a.registration.Claim }
+
+// Def is the job's definition.
+func (a *Attempt) Def() *pb.Job { return a.process.Def() }
 
 // Standing returns what the attempt knows, and a channel that closes when that changes.
 func (a *Attempt) Standing() (Standing, <-chan struct{}) { return a.standing.Load() }
@@ -122,6 +130,9 @@ func (a *Attempt) End(ctx context.Context, result *pb.Result, successor *pb.Clai
 	result = proto.CloneOf(result)
 	result.Message, result.StderrTail = text.Head(result.GetMessage(), job.MaxMessageBytes), text.Tail(result.GetStderrTail(), job.MaxStderrBytes)
 	result.Traceback = text.Tail(result.GetTraceback(), job.MaxTracebackBytes)
+	a.process.mu.Lock()
+	result.Saved = a.saving.GetSaved()
+	a.process.mu.Unlock()
 	if successor == nil {
 		return nil, a.process.job.End(ctx, a.registration, grant, result, nil)
 	}

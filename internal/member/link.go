@@ -63,6 +63,10 @@ func (p *Process) converse(ctx context.Context, conn *link.Conn) error {
 			if err := conn.Receive(update); err != nil {
 				return err
 			}
+			p.hearBarriers(update.GetBarriers(), update.GetAnswers())
+			if update.GetPhase() == nil && len(update.GetOrders()) == 0 {
+				continue
+			}
 			p.learn(func(o *Outlook) {
 				o.linked = true
 				o.notices.Add(update.GetNoticesAfter(), update.GetPhase().GetNoticeSeq(), update.GetNotices())
@@ -71,48 +75,4 @@ func (p *Process) converse(ctx context.Context, conn *link.Conn) error {
 		}
 	})
 	return both.Wait()
-}
-
-type status struct{ rollCall, commandPID int64 }
-
-// sendReports starts from nothing on each link, so a new leader hears everything again.
-func (p *Process) sendReports(ctx context.Context, conn *link.Conn) error {
-	pings := time.NewTicker(conn.PingInterval())
-	defer pings.Stop()
-	sent := map[string]status{}
-	for {
-		var err error
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-pings.C:
-			err = conn.Ping()
-		case <-p.report:
-			report := &pb.Report{}
-			if sent, report.Statuses = p.statuses(sent); len(report.GetStatuses()) > 0 {
-				err = conn.Send(report)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func (p *Process) statuses(sent map[string]status) (all map[string]status, changed []*pb.Status) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	all = make(map[string]status, len(p.attempts))
-	for token, a := range p.attempts {
-		standing := a.standing.Get()
-		// One that is hung answers a roll call with its end.
-		if standing.Grant == nil || errors.Is(standing.Stop, ErrHung) {
-			continue
-		}
-		now := status{rollCall: max(standing.Phase.GetRollCall(), sent[token].rollCall), commandPID: a.commandPID}
-		if all[token] = now; now != sent[token] {
-			changed = append(changed, &pb.Status{Token: token, RollCall: now.rollCall, CommandPid: now.commandPID})
-		}
-	}
-	return all, changed
 }

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -15,8 +16,8 @@ import (
 // looksPerTimeout is how often a pace is judged, and so how exactly a timeout is kept.
 const looksPerTimeout = 16
 
-// pace judges whether an attempt is hung. Time counts only while a generation runs: otherwise it is Muster
-// that makes the attempt wait.
+// pace judges whether an attempt is hung. Time counts only while a generation runs and no call waits:
+// otherwise it is Muster that holds the attempt up.
 type pace struct {
 	mu sync.Mutex
 	// first and later are the allowances for the first report and for each further one. They are 0 until the
@@ -26,17 +27,55 @@ type pace struct {
 	generation int64
 	// since is when the present allowance began, and looked when the pace was last judged.
 	since, looked time.Time
-	reported      bool
-	step          int64
+	// last is nil until the first report.
+	last     *pb.Progress
+	estimate estimate
+	// waits counts the calls in which Muster keeps the attempt waiting, since pausedAt.
+	waits    int
+	pausedAt time.Time
 	// silent is how long the attempt had been silent when it was found hung.
 	silent time.Duration
 }
 
-func (p *pace) report(now time.Time, step int64) {
+// report keeps the last step if this one has none.
+func (p *pace) report(now time.Time, progress *pb.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.silent == 0 {
-		p.since, p.reported, p.step = now, true, step
+	if p.silent > 0 {
+		return
+	}
+	step, total, note := max(progress.GetStep(), 0), max(progress.GetTotal(), 0), progress.GetText()
+	if step == 0 && total == 0 {
+		step, total, note = p.last.GetStep(), p.last.GetTotal(), cmp.Or(note, p.last.GetText())
+	}
+	p.since, p.pausedAt = now, now
+	p.last = &pb.Progress{Step: step, Total: total, Text: note, RemainingNanos: int64(p.estimate.remaining(now, step, total))}
+}
+
+func (p *pace) latest() *pb.Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.last
+}
+
+// pause stops the clock until resume is called.
+func (p *pace) pause(clock func() time.Time) (resume func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waits++; p.waits == 1 {
+		p.pausedAt = clock()
+	}
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.skipPause(clock())
+		p.waits--
+	}
+}
+
+func (p *pace) skipPause(now time.Time) {
+	if p.waits > 0 {
+		p.since, p.pausedAt = p.since.Add(now.Sub(p.pausedAt)), now
 	}
 }
 
@@ -46,13 +85,14 @@ func (p *pace) hung(now time.Time, phase *pb.Phase) bool {
 	if p.later == 0 || p.silent > 0 {
 		return p.silent > 0
 	}
+	p.skipPause(now)
 	// If this process has itself stood still, reports may be waiting to be heard.
 	if now.Sub(p.looked) > p.later/2 {
 		p.since = now
 	}
 	p.looked = now
 	silent, allowed := now.Sub(p.since), p.first
-	if p.reported {
+	if p.last != nil {
 		allowed = p.later
 	}
 	switch running := state.Current(phase, phase.GetGeneration()); {
@@ -61,7 +101,7 @@ func (p *pace) hung(now time.Time, phase *pb.Phase) bool {
 	case running && silent >= allowed:
 		p.silent = silent
 	// A peer has failed first. This one, nearly as late, may be the cause, and must say so before it is stopped.
-	case !running && p.generation != 0 && phase.GetRollCall() != 0 && silent >= allowed*3/4:
+	case !running && p.generation != 0 && phase.GetRollCall() != 0 && p.waits == 0 && silent >= allowed*3/4:
 		p.silent = silent
 	case !running:
 		p.generation = 0
@@ -71,8 +111,9 @@ func (p *pace) hung(now time.Time, phase *pb.Phase) bool {
 
 // Progress shows how far a granted attempt has come, and that it is not hung. It never blocks.
 func (a *Attempt) Progress(progress *pb.Progress) {
-	a.pace.report(time.Now(), progress.GetStep())
-	a.process.desk.Of(a.standing.Get().Grant.GetWorker()).SetProgress(progress)
+	a.pace.report(time.Now(), progress)
+	a.process.progressed.Ring()
+	a.process.desk.Of(a.standing.Get().Grant.GetWorker()).SetProgress(a.pace.latest())
 }
 
 // ExpectProgress starts the job's progress timeout, if it has one. When that runs out, Standing.Stop
@@ -106,13 +147,14 @@ func (a *Attempt) Stalled(ctx context.Context, pid int) *pb.Result {
 	a.pace.mu.Lock()
 	defer a.pace.mu.Unlock()
 	message := fmt.Sprintf("no progress for %s", a.pace.silent.Round(100*time.Millisecond))
-	if !a.pace.reported {
+	step := a.pace.last.GetStep()
+	if a.pace.last == nil {
 		message += " since it started"
-	} else if a.pace.step > 0 {
-		message += fmt.Sprintf(" after step %d", a.pace.step)
+	} else if step > 0 {
+		message += fmt.Sprintf(" after step %d", step)
 	}
 	if frozen {
 		message += "; it is stopped, as by SIGSTOP"
 	}
-	return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseHung), Message: message, Stall: &pb.Stall{Frozen: frozen, Step: a.pace.step}}
+	return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseHung), Message: message, Stall: &pb.Stall{Frozen: frozen, Step: step}}
 }

@@ -15,7 +15,7 @@ func (p *Process) workers(ctx context.Context) ([]*pb.Worker, *pb.Phase, error) 
 	if err := p.job.Sync(ctx); err != nil {
 		return nil, nil, err
 	}
-	workers, err := p.job.Workers(ctx)
+	workers, err := p.job.Workers(ctx, p.outlook.Get().Phase)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -35,19 +35,19 @@ func (a *Attempt) Roster(ctx context.Context, generation int64) ([]*pb.Worker, e
 		return nil, err
 	}
 	if !state.Current(phase, generation) {
-		return nil, ErrRegrouped
+		return nil, regrouped(generation)
 	}
-	spec := a.process.Def().GetSpec()
-	return slices.DeleteFunc(workers, func(w *pb.Worker) bool { return state.SeatOf(spec, phase, w) == state.Out }), nil
+	ranks := state.RanksOf(a.Def().GetSpec(), phase.GetFormed())
+	return slices.DeleteFunc(workers, func(w *pb.Worker) bool { return w == nil || !ranks.IsMember(int(w.GetGrant().GetWorker())) }), nil
 }
 
 // Placement works out what the link would have said. The attempt must have been granted.
 func (a *Attempt) Placement(ctx context.Context) (*pb.Placement, error) {
-	workers, _, err := a.process.workers(ctx)
+	workers, phase, err := a.process.workers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return state.Placements(workers)[a.standing.Get().Grant.GetWorker()], nil
+	return state.Placements(state.RanksOf(a.Def().GetSpec(), phase.GetFormed()), workers)[a.standing.Get().Grant.GetWorker()], nil
 }
 
 // Notices yields the events meant for workers, from the attempt's grant until the job ends. They come

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/post"
 	"github.com/muster/muster/internal/probe"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
@@ -35,11 +36,13 @@ type Config struct {
 
 // Process is one session, one link and one probe port, shared by any number of attempts.
 type Process struct {
-	cfg      Config
-	store    *store.Client
-	job      *store.Job
-	endpoint *probe.Endpoint
-	desk     *activity.Desk
+	cfg       Config
+	store     *store.Client
+	job       *store.Job
+	endpoint  *probe.Endpoint
+	desk      *activity.Desk
+	post      *post.Office
+	addresses addresses
 	// One bucket for all attempts lets the master see an end and its successor in one listing.
 	bucket int
 
@@ -47,8 +50,8 @@ type Process struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 	outlook notify.Value[Outlook]
-	// report rings when the link may have something to send.
-	report notify.Bell
+	// report rings when the link may have something to send, and progressed when that is progress, which can wait.
+	report, progressed notify.Bell
 
 	mu       sync.Mutex
 	attempts map[string]*Attempt
@@ -63,7 +66,7 @@ func Open(ctx context.Context, cfg Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{cfg: cfg, store: client, report: notify.NewBell(), attempts: map[string]*Attempt{}}
+	p := &Process{cfg: cfg, store: client, report: notify.NewBell(), progressed: notify.NewBell(), attempts: map[string]*Attempt{}}
 	if err := p.open(ctx); err != nil {
 		client.Close()
 		return nil, err
@@ -100,7 +103,9 @@ func (p *Process) open(ctx context.Context) (err error) {
 	p.cfg.Address = cmp.Or(p.cfg.Address, session.LocalIP().String())
 	token := store.RandomHex(8)
 	p.desk = activity.NewDesk(p.job.Def.GetSecret(), token)
-	p.endpoint, err = probe.Listen(p.job.Def.GetSecret(), token, session.Timeout(), p.desk.Serve, HostOf(p.cfg.Address), session.LocalIP().String())
+	p.post = post.New(p.job.Def.GetSecret(), session.Timeout(), p.deliver)
+	guests := probe.Guests{activity.Magic: p.desk.Serve, post.Magic: p.post.Serve}
+	p.endpoint, err = probe.Listen(p.job.Def.GetSecret(), token, session.Timeout(), guests, HostOf(p.cfg.Address), session.LocalIP().String())
 	return err
 }
 
@@ -118,6 +123,7 @@ func (p *Process) Close() {
 	p.running.Wait()
 	p.store.Close()
 	p.desk.Close()
+	p.post.Close()
 	p.endpoint.Close()
 }
 

@@ -4,26 +4,13 @@ package member
 
 import (
 	"cmp"
+	"context"
 	"errors"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
-	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
-)
-
-// Reasons for an attempt to stop, and for a call to fail.
-var (
-	ErrFenced    = store.ErrFenced
-	ErrRefused   = errors.New("the job has refused this worker")
-	ErrStopped   = errors.New("the job has told this worker to stop")
-	ErrHung      = errors.New("it reported no progress in time")
-	ErrRegrouped = errors.New("the generation has ended")
-
-	// ErrRestarting is an ErrStopped, and ErrIsolated an ErrFenced.
-	ErrRestarting = fault.New(ErrStopped, "the group is restarting")
-	ErrIsolated   = fault.New(ErrFenced, "it could not reach ZooKeeper within its isolation timeout")
 )
 
 // Standing is everything an attempt knows of its place in the job.
@@ -47,6 +34,34 @@ func (s Standing) Formed() bool {
 	return s.Grant != nil && s.Phase.GetFormed().GetGeneration() >= s.Grant.GetGeneration()
 }
 
+// Running reports whether a generation that counts the attempt is running.
+func (s Standing) Running() bool {
+	return s.Formed() && state.Current(s.Phase, s.Phase.GetGeneration())
+}
+
+// Check says why a call that is bound to a generation cannot go on, or returns nil.
+func (s Standing) Check(generation int64) error {
+	if s.Stop == nil && (!s.Formed() || !state.Current(s.Phase, generation)) {
+		return regrouped(generation)
+	}
+	return s.Stop
+}
+
+// Await returns the first standing that satisfies ready, unless the attempt must stop before.
+func Await(ctx context.Context, load func() (Standing, <-chan struct{}), ready func(Standing) bool) (Standing, error) {
+	for {
+		standing, changed := load()
+		if standing.Stop != nil || ready(standing) {
+			return standing, standing.Stop
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return standing, context.Cause(ctx)
+		}
+	}
+}
+
 // Outlook is what a process knows of the job as a whole.
 type Outlook struct {
 	Phase  *pb.Phase
@@ -63,6 +78,8 @@ func (o Outlook) Stop() error {
 	switch {
 	case o.Lost != nil:
 		return o.Lost
+	case job.State(cmp.Or(o.Phase.GetOutcome(), o.Phase.GetState())) == job.Completed:
+		return fault.New(ErrDismissed, "the job has completed")
 	case job.State(o.Phase.GetState()).Final():
 		return fault.New(ErrStopped, "the job has ended as %s", o.Phase.GetState())
 	case state.Winding(o.Phase):
@@ -82,7 +99,12 @@ func (s *Standing) stopFor(reason error) {
 func (s *Standing) follow(outlook Outlook, claim *pb.Claim) {
 	s.Phase = outlook.Phase
 	s.stopFor(outlook.Stop())
-	if state.Superseded(s.Phase, claim, s.Grant) {
+	switch {
+	case state.Drained(s.Phase, claim, s.Grant):
+		s.stopFor(ErrDrained)
+	case state.ScaledAway(s.Phase, s.Grant):
+		s.stopFor(ErrScaledAway)
+	case state.Superseded(s.Phase, claim, s.Grant):
 		s.stopFor(ErrRestarting)
 	}
 }
@@ -105,6 +127,9 @@ func ResultOfStop(stop error) *pb.Result {
 	// Nobody ordered this stop, so the job has lost a worker, if it has not found that out already.
 	if errors.Is(stop, ErrFenced) {
 		return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: stop.Error()}
+	}
+	if errors.Is(stop, ErrDrained) {
+		return &pb.Result{State: string(job.StateLeft), Message: stop.Error()}
 	}
 	return &pb.Result{State: string(job.StateStopped), Message: stop.Error()}
 }

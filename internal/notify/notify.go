@@ -17,12 +17,20 @@ type Value[T any] struct {
 
 // Load returns the value and a channel that closes at its next change.
 func (v *Value[T]) Load() (T, <-chan struct{}) {
+	var value T
+	changed := v.Inspect(func(now *T) { value = *now })
+	return value, changed
+}
+
+// Inspect is Load for a value that is changed in place. What look does to it wakes nobody.
+func (v *Value[T]) Inspect(look func(*T)) <-chan struct{} {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	look(&v.value)
 	if v.changed == nil {
 		v.changed = make(chan struct{})
 	}
-	return v.value, v.changed
+	return v.changed
 }
 
 // Get returns the value.

@@ -102,7 +102,9 @@ type Activity struct {
 	Usage    *Usage    `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	Progress *Progress `protobuf:"bytes,4,opt,name=progress,proto3" json:"progress,omitempty"`
 	// Nothing more will come.
-	Done          bool `protobuf:"varint,5,opt,name=done,proto3" json:"done,omitempty"`
+	Done bool `protobuf:"varint,5,opt,name=done,proto3" json:"done,omitempty"`
+	// The leader's only reply: the progress of every running worker that has reported some.
+	Workers       []*Progress `protobuf:"bytes,6,rep,name=workers,proto3" json:"workers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +174,13 @@ func (x *Activity) GetDone() bool {
 	return false
 }
 
+func (x *Activity) GetWorkers() []*Progress {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
 type Usage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cores         float64                `protobuf:"fixed64,1,opt,name=cores,proto3" json:"cores,omitempty"`
@@ -225,10 +234,14 @@ func (x *Usage) GetMemoryBytes() int64 {
 }
 
 type Progress struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Step          int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
-	Total         int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
-	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  int64                  `protobuf:"varint,1,opt,name=step,proto3" json:"step,omitempty"`
+	Total int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	Text  string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// An estimate, or 0.
+	RemainingNanos int64 `protobuf:"varint,4,opt,name=remaining_nanos,json=remainingNanos,proto3" json:"remaining_nanos,omitempty"`
+	// Set in the leader's reply.
+	Worker        int64 `protobuf:"varint,5,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +297,20 @@ func (x *Progress) GetText() string {
 	return ""
 }
 
+func (x *Progress) GetRemainingNanos() int64 {
+	if x != nil {
+		return x.RemainingNanos
+	}
+	return 0
+}
+
+func (x *Progress) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
 var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
@@ -293,20 +320,23 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06follow\x18\x04 \x01(\bR\x06follow\"\xa1\x01\n" +
+	"\x06follow\x18\x04 \x01(\bR\x06follow\"\xd0\x01\n" +
 	"\bActivity\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x10\n" +
 	"\x03log\x18\x02 \x01(\fR\x03log\x12&\n" +
 	"\x05usage\x18\x03 \x01(\v2\x10.muster.v1.UsageR\x05usage\x12/\n" +
 	"\bprogress\x18\x04 \x01(\v2\x13.muster.v1.ProgressR\bprogress\x12\x12\n" +
-	"\x04done\x18\x05 \x01(\bR\x04done\"@\n" +
+	"\x04done\x18\x05 \x01(\bR\x04done\x12-\n" +
+	"\aworkers\x18\x06 \x03(\v2\x13.muster.v1.ProgressR\aworkers\"@\n" +
 	"\x05Usage\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"H\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\x89\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x12\n" +
-	"\x04text\x18\x03 \x01(\tR\x04textB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x04text\x18\x03 \x01(\tR\x04text\x12'\n" +
+	"\x0fremaining_nanos\x18\x04 \x01(\x03R\x0eremainingNanos\x12\x16\n" +
+	"\x06worker\x18\x05 \x01(\x03R\x06workerB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_activity_proto_rawDescOnce sync.Once
@@ -330,11 +360,12 @@ var file_muster_v1_activity_proto_goTypes = []any{
 var file_muster_v1_activity_proto_depIdxs = []int32{
 	2, // 0: muster.v1.Activity.usage:type_name -> muster.v1.Usage
 	3, // 1: muster.v1.Activity.progress:type_name -> muster.v1.Progress
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 2: muster.v1.Activity.workers:type_name -> muster.v1.Progress
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_activity_proto_init() }

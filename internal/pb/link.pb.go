@@ -217,12 +217,15 @@ func (x *Welcome) GetProof() []byte {
 }
 
 type Update struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Phase  *Phase                 `protobuf:"bytes,1,opt,name=phase,proto3" json:"phase,omitempty"`
-	Orders []*Order               `protobuf:"bytes,2,rep,name=orders,proto3" json:"orders,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Left out if it has not changed, and so is barriers.
+	Phase  *Phase   `protobuf:"bytes,1,opt,name=phase,proto3" json:"phase,omitempty"`
+	Orders []*Order `protobuf:"bytes,2,rep,name=orders,proto3" json:"orders,omitempty"`
 	// Every notice in the range (notices_after, phase.notice_seq].
-	Notices       []*Event `protobuf:"bytes,3,rep,name=notices,proto3" json:"notices,omitempty"`
-	NoticesAfter  int64    `protobuf:"varint,4,opt,name=notices_after,json=noticesAfter,proto3" json:"notices_after,omitempty"`
+	Notices       []*Event  `protobuf:"bytes,3,rep,name=notices,proto3" json:"notices,omitempty"`
+	NoticesAfter  int64     `protobuf:"varint,4,opt,name=notices_after,json=noticesAfter,proto3" json:"notices_after,omitempty"`
+	Barriers      *Barriers `protobuf:"bytes,5,opt,name=barriers,proto3" json:"barriers,omitempty"`
+	Answers       []*Answer `protobuf:"bytes,6,rep,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +288,73 @@ func (x *Update) GetNoticesAfter() int64 {
 	return 0
 }
 
+func (x *Update) GetBarriers() *Barriers {
+	if x != nil {
+		return x.Barriers
+	}
+	return nil
+}
+
+func (x *Update) GetAnswers() []*Answer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+// Answer tells an attempt that has asked whom a barrier waits for.
+type Answer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Holdup        *Holdup                `protobuf:"bytes,2,opt,name=holdup,proto3" json:"holdup,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_muster_v1_link_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_link_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Answer) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Answer) GetHoldup() *Holdup {
+	if x != nil {
+		return x.Holdup
+	}
+	return nil
+}
+
 // Order is what the leader has to tell one attempt.
 type Order struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -299,7 +369,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_muster_v1_link_proto_msgTypes[4]
+	mi := &file_muster_v1_link_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +381,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_link_proto_msgTypes[4]
+	mi := &file_muster_v1_link_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +394,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_muster_v1_link_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Order) GetToken() string {
@@ -368,7 +438,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_muster_v1_link_proto_msgTypes[5]
+	mi := &file_muster_v1_link_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +450,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_link_proto_msgTypes[5]
+	mi := &file_muster_v1_link_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +463,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_muster_v1_link_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Placement) GetLocalRank() int64 {
@@ -433,7 +503,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_muster_v1_link_proto_msgTypes[6]
+	mi := &file_muster_v1_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +515,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_link_proto_msgTypes[6]
+	mi := &file_muster_v1_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +528,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_muster_v1_link_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Report) GetStatuses() []*Status {
@@ -470,17 +540,21 @@ func (x *Report) GetStatuses() []*Status {
 
 // Status is what a running attempt says of itself.
 type Status struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	RollCall      int64                  `protobuf:"varint,2,opt,name=roll_call,json=rollCall,proto3" json:"roll_call,omitempty"`
-	CommandPid    int64                  `protobuf:"varint,3,opt,name=command_pid,json=commandPid,proto3" json:"command_pid,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Token      string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	RollCall   int64                  `protobuf:"varint,2,opt,name=roll_call,json=rollCall,proto3" json:"roll_call,omitempty"`
+	CommandPid int64                  `protobuf:"varint,3,opt,name=command_pid,json=commandPid,proto3" json:"command_pid,omitempty"`
+	// Each of these is left out if it has not changed on this link.
+	Arrivals      *Arrivals `protobuf:"bytes,4,opt,name=arrivals,proto3" json:"arrivals,omitempty"`
+	Saving        *Saving   `protobuf:"bytes,5,opt,name=saving,proto3" json:"saving,omitempty"`
+	Progress      *Progress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_muster_v1_link_proto_msgTypes[7]
+	mi := &file_muster_v1_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +566,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_link_proto_msgTypes[7]
+	mi := &file_muster_v1_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +579,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_muster_v1_link_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Status) GetToken() string {
@@ -529,11 +603,217 @@ func (x *Status) GetCommandPid() int64 {
 	return 0
 }
 
+func (x *Status) GetArrivals() *Arrivals {
+	if x != nil {
+		return x.Arrivals
+	}
+	return nil
+}
+
+func (x *Status) GetSaving() *Saving {
+	if x != nil {
+		return x.Saving
+	}
+	return nil
+}
+
+func (x *Status) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+// Arrivals is all the barriers at which an attempt waits, as of having heard a release.
+type Arrivals struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Heard         int64                  `protobuf:"varint,2,opt,name=heard,proto3" json:"heard,omitempty"`
+	Arrivals      []*Arrival             `protobuf:"bytes,3,rep,name=arrivals,proto3" json:"arrivals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Arrivals) Reset() {
+	*x = Arrivals{}
+	mi := &file_muster_v1_link_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Arrivals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Arrivals) ProtoMessage() {}
+
+func (x *Arrivals) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_link_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Arrivals.ProtoReflect.Descriptor instead.
+func (*Arrivals) Descriptor() ([]byte, []int) {
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Arrivals) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Arrivals) GetHeard() int64 {
+	if x != nil {
+		return x.Heard
+	}
+	return 0
+}
+
+func (x *Arrivals) GetArrivals() []*Arrival {
+	if x != nil {
+		return x.Arrivals
+	}
+	return nil
+}
+
+type Arrival struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Barrier *Barrier               `protobuf:"bytes,1,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	// The attempt is about to give up, and wants an Answer.
+	Asking        bool `protobuf:"varint,2,opt,name=asking,proto3" json:"asking,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Arrival) Reset() {
+	*x = Arrival{}
+	mi := &file_muster_v1_link_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Arrival) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Arrival) ProtoMessage() {}
+
+func (x *Arrival) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_link_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
+func (*Arrival) Descriptor() ([]byte, []int) {
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Arrival) GetBarrier() *Barrier {
+	if x != nil {
+		return x.Barrier
+	}
+	return nil
+}
+
+func (x *Arrival) GetAsking() bool {
+	if x != nil {
+		return x.Asking
+	}
+	return false
+}
+
+// Saving is an attempt's part in checkpoints.
+type Saving struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Able  bool                   `protobuf:"varint,1,opt,name=able,proto3" json:"able,omitempty"`
+	// The newest that it has saved.
+	Saved []int64 `protobuf:"varint,2,rep,packed,name=saved,proto3" json:"saved,omitempty"`
+	// The latest that it could not save, and why.
+	Failed        int64  `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failure       string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Saving) Reset() {
+	*x = Saving{}
+	mi := &file_muster_v1_link_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Saving) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Saving) ProtoMessage() {}
+
+func (x *Saving) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_link_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Saving.ProtoReflect.Descriptor instead.
+func (*Saving) Descriptor() ([]byte, []int) {
+	return file_muster_v1_link_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Saving) GetAble() bool {
+	if x != nil {
+		return x.Able
+	}
+	return false
+}
+
+func (x *Saving) GetSaved() []int64 {
+	if x != nil {
+		return x.Saved
+	}
+	return nil
+}
+
+func (x *Saving) GetFailed() int64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Saving) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 var File_muster_v1_link_proto protoreflect.FileDescriptor
 
 const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x15muster/v1/store.proto\"!\n" +
+	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\"!\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"\xc4\x01\n" +
 	"\x05Hello\x12\x18\n" +
@@ -546,12 +826,17 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\x0epatience_nanos\x18\a \x01(\x03R\rpatienceNanos\"9\n" +
 	"\aWelcome\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x14\n" +
-	"\x05proof\x18\x02 \x01(\fR\x05proof\"\xab\x01\n" +
+	"\x05proof\x18\x02 \x01(\fR\x05proof\"\x89\x02\n" +
 	"\x06Update\x12&\n" +
 	"\x05phase\x18\x01 \x01(\v2\x10.muster.v1.PhaseR\x05phase\x12(\n" +
 	"\x06orders\x18\x02 \x03(\v2\x10.muster.v1.OrderR\x06orders\x12*\n" +
 	"\anotices\x18\x03 \x03(\v2\x10.muster.v1.EventR\anotices\x12#\n" +
-	"\rnotices_after\x18\x04 \x01(\x03R\fnoticesAfter\"\x93\x01\n" +
+	"\rnotices_after\x18\x04 \x01(\x03R\fnoticesAfter\x12/\n" +
+	"\bbarriers\x18\x05 \x01(\v2\x13.muster.v1.BarriersR\bbarriers\x12+\n" +
+	"\aanswers\x18\x06 \x03(\v2\x11.muster.v1.AnswerR\aanswers\"I\n" +
+	"\x06Answer\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12)\n" +
+	"\x06holdup\x18\x02 \x01(\v2\x11.muster.v1.HoldupR\x06holdup\"\x93\x01\n" +
 	"\x05Order\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12&\n" +
 	"\x05grant\x18\x02 \x01(\v2\x10.muster.v1.GrantR\x05grant\x122\n" +
@@ -567,12 +852,29 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\vgroup_count\x18\x04 \x01(\x03R\n" +
 	"groupCount\"7\n" +
 	"\x06Report\x12-\n" +
-	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\"\\\n" +
+	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\"\xe9\x01\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n" +
 	"\troll_call\x18\x02 \x01(\x03R\brollCall\x12\x1f\n" +
 	"\vcommand_pid\x18\x03 \x01(\x03R\n" +
-	"commandPidB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"commandPid\x12/\n" +
+	"\barrivals\x18\x04 \x01(\v2\x13.muster.v1.ArrivalsR\barrivals\x12)\n" +
+	"\x06saving\x18\x05 \x01(\v2\x11.muster.v1.SavingR\x06saving\x12/\n" +
+	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressR\bprogress\"p\n" +
+	"\bArrivals\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12\x14\n" +
+	"\x05heard\x18\x02 \x01(\x03R\x05heard\x12.\n" +
+	"\barrivals\x18\x03 \x03(\v2\x12.muster.v1.ArrivalR\barrivals\"O\n" +
+	"\aArrival\x12,\n" +
+	"\abarrier\x18\x01 \x01(\v2\x12.muster.v1.BarrierR\abarrier\x12\x16\n" +
+	"\x06asking\x18\x02 \x01(\bR\x06asking\"d\n" +
+	"\x06Saving\x12\x12\n" +
+	"\x04able\x18\x01 \x01(\bR\x04able\x12\x14\n" +
+	"\x05saved\x18\x02 \x03(\x03R\x05saved\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\x03R\x06failed\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailureB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_link_proto_rawDescOnce sync.Once
@@ -586,32 +888,48 @@ func file_muster_v1_link_proto_rawDescGZIP() []byte {
 	return file_muster_v1_link_proto_rawDescData
 }
 
-var file_muster_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_v1_link_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_muster_v1_link_proto_goTypes = []any{
 	(*Challenge)(nil), // 0: muster.v1.Challenge
 	(*Hello)(nil),     // 1: muster.v1.Hello
 	(*Welcome)(nil),   // 2: muster.v1.Welcome
 	(*Update)(nil),    // 3: muster.v1.Update
-	(*Order)(nil),     // 4: muster.v1.Order
-	(*Placement)(nil), // 5: muster.v1.Placement
-	(*Report)(nil),    // 6: muster.v1.Report
-	(*Status)(nil),    // 7: muster.v1.Status
-	(*Phase)(nil),     // 8: muster.v1.Phase
-	(*Event)(nil),     // 9: muster.v1.Event
-	(*Grant)(nil),     // 10: muster.v1.Grant
+	(*Answer)(nil),    // 4: muster.v1.Answer
+	(*Order)(nil),     // 5: muster.v1.Order
+	(*Placement)(nil), // 6: muster.v1.Placement
+	(*Report)(nil),    // 7: muster.v1.Report
+	(*Status)(nil),    // 8: muster.v1.Status
+	(*Arrivals)(nil),  // 9: muster.v1.Arrivals
+	(*Arrival)(nil),   // 10: muster.v1.Arrival
+	(*Saving)(nil),    // 11: muster.v1.Saving
+	(*Phase)(nil),     // 12: muster.v1.Phase
+	(*Event)(nil),     // 13: muster.v1.Event
+	(*Barriers)(nil),  // 14: muster.v1.Barriers
+	(*Holdup)(nil),    // 15: muster.v1.Holdup
+	(*Grant)(nil),     // 16: muster.v1.Grant
+	(*Progress)(nil),  // 17: muster.v1.Progress
+	(*Barrier)(nil),   // 18: muster.v1.Barrier
 }
 var file_muster_v1_link_proto_depIdxs = []int32{
-	8,  // 0: muster.v1.Update.phase:type_name -> muster.v1.Phase
-	4,  // 1: muster.v1.Update.orders:type_name -> muster.v1.Order
-	9,  // 2: muster.v1.Update.notices:type_name -> muster.v1.Event
-	10, // 3: muster.v1.Order.grant:type_name -> muster.v1.Grant
-	5,  // 4: muster.v1.Order.placement:type_name -> muster.v1.Placement
-	7,  // 5: muster.v1.Report.statuses:type_name -> muster.v1.Status
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	12, // 0: muster.v1.Update.phase:type_name -> muster.v1.Phase
+	5,  // 1: muster.v1.Update.orders:type_name -> muster.v1.Order
+	13, // 2: muster.v1.Update.notices:type_name -> muster.v1.Event
+	14, // 3: muster.v1.Update.barriers:type_name -> muster.v1.Barriers
+	4,  // 4: muster.v1.Update.answers:type_name -> muster.v1.Answer
+	15, // 5: muster.v1.Answer.holdup:type_name -> muster.v1.Holdup
+	16, // 6: muster.v1.Order.grant:type_name -> muster.v1.Grant
+	6,  // 7: muster.v1.Order.placement:type_name -> muster.v1.Placement
+	8,  // 8: muster.v1.Report.statuses:type_name -> muster.v1.Status
+	9,  // 9: muster.v1.Status.arrivals:type_name -> muster.v1.Arrivals
+	11, // 10: muster.v1.Status.saving:type_name -> muster.v1.Saving
+	17, // 11: muster.v1.Status.progress:type_name -> muster.v1.Progress
+	10, // 12: muster.v1.Arrivals.arrivals:type_name -> muster.v1.Arrival
+	18, // 13: muster.v1.Arrival.barrier:type_name -> muster.v1.Barrier
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_link_proto_init() }
@@ -619,6 +937,7 @@ func file_muster_v1_link_proto_init() {
 	if File_muster_v1_link_proto != nil {
 		return
 	}
+	file_muster_v1_activity_proto_init()
 	file_muster_v1_store_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -626,7 +945,7 @@ func file_muster_v1_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_link_proto_rawDesc), len(file_muster_v1_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

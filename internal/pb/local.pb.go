@@ -35,6 +35,13 @@ type Call struct {
 	//	*Call_Notices
 	//	*Call_Fail
 	//	*Call_Progress
+	//	*Call_Barrier
+	//	*Call_Entry
+	//	*Call_Emit
+	//	*Call_Saving
+	//	*Call_Send
+	//	*Call_Receive
+	//	*Call_Answer
 	Request       isCall_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -129,6 +136,69 @@ func (x *Call) GetProgress() *Progress {
 	return nil
 }
 
+func (x *Call) GetBarrier() *BarrierCall {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Barrier); ok {
+			return x.Barrier
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetEntry() *KeyCall {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Entry); ok {
+			return x.Entry
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetEmit() *Event {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Emit); ok {
+			return x.Emit
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetSaving() *Saving {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Saving); ok {
+			return x.Saving
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetSend() *Letter {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Send); ok {
+			return x.Send
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetReceive() *Letter {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Receive); ok {
+			return x.Receive
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetAnswer() *Letter {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -157,6 +227,38 @@ type Call_Progress struct {
 	Progress *Progress `protobuf:"bytes,6,opt,name=progress,proto3,oneof"`
 }
 
+type Call_Barrier struct {
+	Barrier *BarrierCall `protobuf:"bytes,7,opt,name=barrier,proto3,oneof"`
+}
+
+type Call_Entry struct {
+	Entry *KeyCall `protobuf:"bytes,8,opt,name=entry,proto3,oneof"`
+}
+
+type Call_Emit struct {
+	// Publishes a custom event with this name and message.
+	Emit *Event `protobuf:"bytes,9,opt,name=emit,proto3,oneof"`
+}
+
+type Call_Saving struct {
+	// Adds to what the attempt says of its checkpoints.
+	Saving *Saving `protobuf:"bytes,10,opt,name=saving,proto3,oneof"`
+}
+
+type Call_Send struct {
+	// Sends the letter, and replies with the answer as value.
+	Send *Letter `protobuf:"bytes,11,opt,name=send,proto3,oneof"`
+}
+
+type Call_Receive struct {
+	// Replies with the next letter of this generation and topic, which must then be answered.
+	Receive *Letter `protobuf:"bytes,12,opt,name=receive,proto3,oneof"`
+}
+
+type Call_Answer struct {
+	Answer *Letter `protobuf:"bytes,13,opt,name=answer,proto3,oneof"`
+}
+
 func (*Call_Follow) isCall_Request() {}
 
 func (*Call_Roster) isCall_Request() {}
@@ -167,6 +269,311 @@ func (*Call_Fail) isCall_Request() {}
 
 func (*Call_Progress) isCall_Request() {}
 
+func (*Call_Barrier) isCall_Request() {}
+
+func (*Call_Entry) isCall_Request() {}
+
+func (*Call_Emit) isCall_Request() {}
+
+func (*Call_Saving) isCall_Request() {}
+
+func (*Call_Send) isCall_Request() {}
+
+func (*Call_Receive) isCall_Request() {}
+
+func (*Call_Answer) isCall_Request() {}
+
+type BarrierCall struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Generation int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Barrier    *Barrier               `protobuf:"bytes,2,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	// 0 means none.
+	TimeoutNanos  int64 `protobuf:"varint,3,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BarrierCall) Reset() {
+	*x = BarrierCall{}
+	mi := &file_muster_v1_local_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BarrierCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BarrierCall) ProtoMessage() {}
+
+func (x *BarrierCall) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_local_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BarrierCall.ProtoReflect.Descriptor instead.
+func (*BarrierCall) Descriptor() ([]byte, []int) {
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *BarrierCall) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *BarrierCall) GetBarrier() *Barrier {
+	if x != nil {
+		return x.Barrier
+	}
+	return nil
+}
+
+func (x *BarrierCall) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+type KeyCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// get, wait, set, swap or delete.
+	Verb string `protobuf:"bytes,1,opt,name=verb,proto3" json:"verb,omitempty"`
+	// The key belongs to the generation, and not to the job.
+	Scoped     bool   `protobuf:"varint,2,opt,name=scoped,proto3" json:"scoped,omitempty"`
+	Generation int64  `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	Entry      *Entry `protobuf:"bytes,4,opt,name=entry,proto3" json:"entry,omitempty"`
+	// The value that a swap expects. Unset means that the key must not exist.
+	Old           []byte `protobuf:"bytes,5,opt,name=old,proto3,oneof" json:"old,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyCall) Reset() {
+	*x = KeyCall{}
+	mi := &file_muster_v1_local_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyCall) ProtoMessage() {}
+
+func (x *KeyCall) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_local_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyCall.ProtoReflect.Descriptor instead.
+func (*KeyCall) Descriptor() ([]byte, []int) {
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *KeyCall) GetVerb() string {
+	if x != nil {
+		return x.Verb
+	}
+	return ""
+}
+
+func (x *KeyCall) GetScoped() bool {
+	if x != nil {
+		return x.Scoped
+	}
+	return false
+}
+
+func (x *KeyCall) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *KeyCall) GetEntry() *Entry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+func (x *KeyCall) GetOld() []byte {
+	if x != nil {
+		return x.Old
+	}
+	return nil
+}
+
+// Letter is a message between two workers.
+type Letter struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Generation int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Empty for the program's own messages.
+	Topic string `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
+	// The role that a collective is confined to.
+	Role string `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	// Worker numbers.
+	From int64  `protobuf:"varint,4,opt,name=from,proto3" json:"from,omitempty"`
+	To   int64  `protobuf:"varint,5,opt,name=to,proto3" json:"to,omitempty"`
+	Body []byte `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
+	// Ties an answer to a letter that was received.
+	Id int64 `protobuf:"varint,7,opt,name=id,proto3" json:"id,omitempty"`
+	// Set in an answer instead of the body.
+	Trouble       *Trouble `protobuf:"bytes,8,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Letter) Reset() {
+	*x = Letter{}
+	mi := &file_muster_v1_local_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Letter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Letter) ProtoMessage() {}
+
+func (x *Letter) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_local_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Letter.ProtoReflect.Descriptor instead.
+func (*Letter) Descriptor() ([]byte, []int) {
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Letter) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Letter) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Letter) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Letter) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Letter) GetTo() int64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Letter) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Letter) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Letter) GetTrouble() *Trouble {
+	if x != nil {
+		return x.Trouble
+	}
+	return nil
+}
+
+// Gathered is the body of an all-gather's letters: values by position.
+type Gathered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        map[int64][]byte       `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gathered) Reset() {
+	*x = Gathered{}
+	mi := &file_muster_v1_local_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gathered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gathered) ProtoMessage() {}
+
+func (x *Gathered) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_local_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gathered.ProtoReflect.Descriptor instead.
+func (*Gathered) Descriptor() ([]byte, []int) {
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Gathered) GetValues() map[int64][]byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 type Reply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Standing *Standing              `protobuf:"bytes,1,opt,name=standing,proto3" json:"standing,omitempty"`
@@ -175,13 +582,15 @@ type Reply struct {
 	// The last reply of a call has done set, and an error if the call failed.
 	Done          bool     `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
 	Error         *Trouble `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	Value         []byte   `protobuf:"bytes,6,opt,name=value,proto3" json:"value,omitempty"`
+	Letter        *Letter  `protobuf:"bytes,7,opt,name=letter,proto3" json:"letter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_muster_v1_local_proto_msgTypes[1]
+	mi := &file_muster_v1_local_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -193,7 +602,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[1]
+	mi := &file_muster_v1_local_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -206,7 +615,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Reply) GetStanding() *Standing {
@@ -244,12 +653,26 @@ func (x *Reply) GetError() *Trouble {
 	return nil
 }
 
+func (x *Reply) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *Reply) GetLetter() *Letter {
+	if x != nil {
+		return x.Letter
+	}
+	return nil
+}
+
 // Standing is everything an attempt knows of its place in the job.
 type Standing struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Job    string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	JobUid string                 `protobuf:"bytes,2,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
-	Size   int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Spec   *Spec                  `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	Phase  *Phase                 `protobuf:"bytes,4,opt,name=phase,proto3" json:"phase,omitempty"`
 	Grant  *Grant                 `protobuf:"bytes,5,opt,name=grant,proto3" json:"grant,omitempty"`
 	// Set once the attempt must stop.
@@ -260,7 +683,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_muster_v1_local_proto_msgTypes[2]
+	mi := &file_muster_v1_local_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -272,7 +695,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[2]
+	mi := &file_muster_v1_local_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -285,7 +708,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Standing) GetJob() string {
@@ -302,11 +725,11 @@ func (x *Standing) GetJobUid() string {
 	return ""
 }
 
-func (x *Standing) GetSize() int64 {
+func (x *Standing) GetSpec() *Spec {
 	if x != nil {
-		return x.Size
+		return x.Spec
 	}
-	return 0
+	return nil
 }
 
 func (x *Standing) GetPhase() *Phase {
@@ -341,7 +764,7 @@ type Trouble struct {
 
 func (x *Trouble) Reset() {
 	*x = Trouble{}
-	mi := &file_muster_v1_local_proto_msgTypes[3]
+	mi := &file_muster_v1_local_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +776,7 @@ func (x *Trouble) String() string {
 func (*Trouble) ProtoMessage() {}
 
 func (x *Trouble) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[3]
+	mi := &file_muster_v1_local_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +789,7 @@ func (x *Trouble) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trouble.ProtoReflect.Descriptor instead.
 func (*Trouble) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Trouble) GetKind() string {
@@ -387,25 +810,66 @@ var File_muster_v1_local_proto protoreflect.FileDescriptor
 
 const file_muster_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\"\xbc\x01\n" +
+	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\xf6\x03\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\x06follow\x18\x02 \x01(\bH\x00R\x06follow\x12\x18\n" +
 	"\x06roster\x18\x03 \x01(\x03H\x00R\x06roster\x12\x1a\n" +
 	"\anotices\x18\x04 \x01(\bH\x00R\anotices\x12\x14\n" +
 	"\x04fail\x18\x05 \x01(\tH\x00R\x04fail\x121\n" +
-	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressH\x00R\bprogressB\t\n" +
-	"\arequest\"\xd1\x01\n" +
+	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressH\x00R\bprogress\x122\n" +
+	"\abarrier\x18\a \x01(\v2\x16.muster.v1.BarrierCallH\x00R\abarrier\x12*\n" +
+	"\x05entry\x18\b \x01(\v2\x12.muster.v1.KeyCallH\x00R\x05entry\x12&\n" +
+	"\x04emit\x18\t \x01(\v2\x10.muster.v1.EventH\x00R\x04emit\x12+\n" +
+	"\x06saving\x18\n" +
+	" \x01(\v2\x11.muster.v1.SavingH\x00R\x06saving\x12'\n" +
+	"\x04send\x18\v \x01(\v2\x11.muster.v1.LetterH\x00R\x04send\x12-\n" +
+	"\areceive\x18\f \x01(\v2\x11.muster.v1.LetterH\x00R\areceive\x12+\n" +
+	"\x06answer\x18\r \x01(\v2\x11.muster.v1.LetterH\x00R\x06answerB\t\n" +
+	"\arequest\"\x80\x01\n" +
+	"\vBarrierCall\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12,\n" +
+	"\abarrier\x18\x02 \x01(\v2\x12.muster.v1.BarrierR\abarrier\x12#\n" +
+	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\"\x9c\x01\n" +
+	"\aKeyCall\x12\x12\n" +
+	"\x04verb\x18\x01 \x01(\tR\x04verb\x12\x16\n" +
+	"\x06scoped\x18\x02 \x01(\bR\x06scoped\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x03 \x01(\x03R\n" +
+	"generation\x12&\n" +
+	"\x05entry\x18\x04 \x01(\v2\x10.muster.v1.EntryR\x05entry\x12\x15\n" +
+	"\x03old\x18\x05 \x01(\fH\x00R\x03old\x88\x01\x01B\x06\n" +
+	"\x04_old\"\xc8\x01\n" +
+	"\x06Letter\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12\x14\n" +
+	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x12\n" +
+	"\x04role\x18\x03 \x01(\tR\x04role\x12\x12\n" +
+	"\x04from\x18\x04 \x01(\x03R\x04from\x12\x0e\n" +
+	"\x02to\x18\x05 \x01(\x03R\x02to\x12\x12\n" +
+	"\x04body\x18\x06 \x01(\fR\x04body\x12\x0e\n" +
+	"\x02id\x18\a \x01(\x03R\x02id\x12,\n" +
+	"\atrouble\x18\b \x01(\v2\x12.muster.v1.TroubleR\atrouble\"~\n" +
+	"\bGathered\x127\n" +
+	"\x06values\x18\x01 \x03(\v2\x1f.muster.v1.Gathered.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x03R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x92\x02\n" +
 	"\x05Reply\x12/\n" +
 	"\bstanding\x18\x01 \x01(\v2\x13.muster.v1.StandingR\bstanding\x12/\n" +
 	"\amembers\x18\x02 \x01(\v2\x15.muster.v1.WorkerPageR\amembers\x12(\n" +
 	"\x06notice\x18\x03 \x01(\v2\x10.muster.v1.EventR\x06notice\x12\x12\n" +
 	"\x04done\x18\x04 \x01(\bR\x04done\x12(\n" +
-	"\x05error\x18\x05 \x01(\v2\x12.muster.v1.TroubleR\x05error\"\xc1\x01\n" +
+	"\x05error\x18\x05 \x01(\v2\x12.muster.v1.TroubleR\x05error\x12\x14\n" +
+	"\x05value\x18\x06 \x01(\fR\x05value\x12)\n" +
+	"\x06letter\x18\a \x01(\v2\x11.muster.v1.LetterR\x06letter\"\xd2\x01\n" +
 	"\bStanding\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x17\n" +
-	"\ajob_uid\x18\x02 \x01(\tR\x06jobUid\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\x03R\x04size\x12&\n" +
+	"\ajob_uid\x18\x02 \x01(\tR\x06jobUid\x12#\n" +
+	"\x04spec\x18\x03 \x01(\v2\x0f.muster.v1.SpecR\x04spec\x12&\n" +
 	"\x05phase\x18\x04 \x01(\v2\x10.muster.v1.PhaseR\x05phase\x12&\n" +
 	"\x05grant\x18\x05 \x01(\v2\x10.muster.v1.GrantR\x05grant\x12&\n" +
 	"\x04stop\x18\x06 \x01(\v2\x12.muster.v1.TroubleR\x04stop\"7\n" +
@@ -425,32 +889,54 @@ func file_muster_v1_local_proto_rawDescGZIP() []byte {
 	return file_muster_v1_local_proto_rawDescData
 }
 
-var file_muster_v1_local_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_v1_local_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_muster_v1_local_proto_goTypes = []any{
-	(*Call)(nil),       // 0: muster.v1.Call
-	(*Reply)(nil),      // 1: muster.v1.Reply
-	(*Standing)(nil),   // 2: muster.v1.Standing
-	(*Trouble)(nil),    // 3: muster.v1.Trouble
-	(*Progress)(nil),   // 4: muster.v1.Progress
-	(*WorkerPage)(nil), // 5: muster.v1.WorkerPage
-	(*Event)(nil),      // 6: muster.v1.Event
-	(*Phase)(nil),      // 7: muster.v1.Phase
-	(*Grant)(nil),      // 8: muster.v1.Grant
+	(*Call)(nil),        // 0: muster.v1.Call
+	(*BarrierCall)(nil), // 1: muster.v1.BarrierCall
+	(*KeyCall)(nil),     // 2: muster.v1.KeyCall
+	(*Letter)(nil),      // 3: muster.v1.Letter
+	(*Gathered)(nil),    // 4: muster.v1.Gathered
+	(*Reply)(nil),       // 5: muster.v1.Reply
+	(*Standing)(nil),    // 6: muster.v1.Standing
+	(*Trouble)(nil),     // 7: muster.v1.Trouble
+	nil,                 // 8: muster.v1.Gathered.ValuesEntry
+	(*Progress)(nil),    // 9: muster.v1.Progress
+	(*Event)(nil),       // 10: muster.v1.Event
+	(*Saving)(nil),      // 11: muster.v1.Saving
+	(*Barrier)(nil),     // 12: muster.v1.Barrier
+	(*Entry)(nil),       // 13: muster.v1.Entry
+	(*WorkerPage)(nil),  // 14: muster.v1.WorkerPage
+	(*Spec)(nil),        // 15: muster.v1.Spec
+	(*Phase)(nil),       // 16: muster.v1.Phase
+	(*Grant)(nil),       // 17: muster.v1.Grant
 }
 var file_muster_v1_local_proto_depIdxs = []int32{
-	4, // 0: muster.v1.Call.progress:type_name -> muster.v1.Progress
-	2, // 1: muster.v1.Reply.standing:type_name -> muster.v1.Standing
-	5, // 2: muster.v1.Reply.members:type_name -> muster.v1.WorkerPage
-	6, // 3: muster.v1.Reply.notice:type_name -> muster.v1.Event
-	3, // 4: muster.v1.Reply.error:type_name -> muster.v1.Trouble
-	7, // 5: muster.v1.Standing.phase:type_name -> muster.v1.Phase
-	8, // 6: muster.v1.Standing.grant:type_name -> muster.v1.Grant
-	3, // 7: muster.v1.Standing.stop:type_name -> muster.v1.Trouble
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	9,  // 0: muster.v1.Call.progress:type_name -> muster.v1.Progress
+	1,  // 1: muster.v1.Call.barrier:type_name -> muster.v1.BarrierCall
+	2,  // 2: muster.v1.Call.entry:type_name -> muster.v1.KeyCall
+	10, // 3: muster.v1.Call.emit:type_name -> muster.v1.Event
+	11, // 4: muster.v1.Call.saving:type_name -> muster.v1.Saving
+	3,  // 5: muster.v1.Call.send:type_name -> muster.v1.Letter
+	3,  // 6: muster.v1.Call.receive:type_name -> muster.v1.Letter
+	3,  // 7: muster.v1.Call.answer:type_name -> muster.v1.Letter
+	12, // 8: muster.v1.BarrierCall.barrier:type_name -> muster.v1.Barrier
+	13, // 9: muster.v1.KeyCall.entry:type_name -> muster.v1.Entry
+	7,  // 10: muster.v1.Letter.trouble:type_name -> muster.v1.Trouble
+	8,  // 11: muster.v1.Gathered.values:type_name -> muster.v1.Gathered.ValuesEntry
+	6,  // 12: muster.v1.Reply.standing:type_name -> muster.v1.Standing
+	14, // 13: muster.v1.Reply.members:type_name -> muster.v1.WorkerPage
+	10, // 14: muster.v1.Reply.notice:type_name -> muster.v1.Event
+	7,  // 15: muster.v1.Reply.error:type_name -> muster.v1.Trouble
+	3,  // 16: muster.v1.Reply.letter:type_name -> muster.v1.Letter
+	15, // 17: muster.v1.Standing.spec:type_name -> muster.v1.Spec
+	16, // 18: muster.v1.Standing.phase:type_name -> muster.v1.Phase
+	17, // 19: muster.v1.Standing.grant:type_name -> muster.v1.Grant
+	7,  // 20: muster.v1.Standing.stop:type_name -> muster.v1.Trouble
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_local_proto_init() }
@@ -459,6 +945,7 @@ func file_muster_v1_local_proto_init() {
 		return
 	}
 	file_muster_v1_activity_proto_init()
+	file_muster_v1_link_proto_init()
 	file_muster_v1_store_proto_init()
 	file_muster_v1_local_proto_msgTypes[0].OneofWrappers = []any{
 		(*Call_Follow)(nil),
@@ -466,14 +953,22 @@ func file_muster_v1_local_proto_init() {
 		(*Call_Notices)(nil),
 		(*Call_Fail)(nil),
 		(*Call_Progress)(nil),
+		(*Call_Barrier)(nil),
+		(*Call_Entry)(nil),
+		(*Call_Emit)(nil),
+		(*Call_Saving)(nil),
+		(*Call_Send)(nil),
+		(*Call_Receive)(nil),
+		(*Call_Answer)(nil),
 	}
+	file_muster_v1_local_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_local_proto_rawDesc), len(file_muster_v1_local_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -120,22 +120,30 @@ func (x *Job) GetSecret() []byte {
 }
 
 type Spec struct {
-	state                protoimpl.MessageState `protogen:"open.v1"`
-	Workers              int64                  `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
-	OnFailure            string                 `protobuf:"bytes,2,opt,name=on_failure,json=onFailure,proto3" json:"on_failure,omitempty"`
-	MaxRestarts          int64                  `protobuf:"varint,3,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
-	MaxWorkerRestarts    *int64                 `protobuf:"varint,4,opt,name=max_worker_restarts,json=maxWorkerRestarts,proto3,oneof" json:"max_worker_restarts,omitempty"`
-	RestartDelayNanos    int64                  `protobuf:"varint,5,opt,name=restart_delay_nanos,json=restartDelayNanos,proto3" json:"restart_delay_nanos,omitempty"`
-	JoinTimeoutNanos     int64                  `protobuf:"varint,6,opt,name=join_timeout_nanos,json=joinTimeoutNanos,proto3" json:"join_timeout_nanos,omitempty"`
-	GraceNanos           int64                  `protobuf:"varint,7,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
-	EventRetention       int64                  `protobuf:"varint,8,opt,name=event_retention,json=eventRetention,proto3" json:"event_retention,omitempty"`
-	FatalExitCodes       []int64                `protobuf:"varint,9,rep,packed,name=fatal_exit_codes,json=fatalExitCodes,proto3" json:"fatal_exit_codes,omitempty"`
-	FreeExitCodes        []int64                `protobuf:"varint,10,rep,packed,name=free_exit_codes,json=freeExitCodes,proto3" json:"free_exit_codes,omitempty"`
-	ProgressTimeoutNanos int64                  `protobuf:"varint,11,opt,name=progress_timeout_nanos,json=progressTimeoutNanos,proto3" json:"progress_timeout_nanos,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The size at the start, and the upper limit of an elastic job. Phase.shape overrides it.
+	Workers              int64   `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
+	OnFailure            string  `protobuf:"bytes,2,opt,name=on_failure,json=onFailure,proto3" json:"on_failure,omitempty"`
+	MaxRestarts          int64   `protobuf:"varint,3,opt,name=max_restarts,json=maxRestarts,proto3" json:"max_restarts,omitempty"`
+	MaxWorkerRestarts    *int64  `protobuf:"varint,4,opt,name=max_worker_restarts,json=maxWorkerRestarts,proto3,oneof" json:"max_worker_restarts,omitempty"`
+	RestartDelayNanos    int64   `protobuf:"varint,5,opt,name=restart_delay_nanos,json=restartDelayNanos,proto3" json:"restart_delay_nanos,omitempty"`
+	JoinTimeoutNanos     int64   `protobuf:"varint,6,opt,name=join_timeout_nanos,json=joinTimeoutNanos,proto3" json:"join_timeout_nanos,omitempty"`
+	GraceNanos           int64   `protobuf:"varint,7,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
+	EventRetention       int64   `protobuf:"varint,8,opt,name=event_retention,json=eventRetention,proto3" json:"event_retention,omitempty"`
+	FatalExitCodes       []int64 `protobuf:"varint,9,rep,packed,name=fatal_exit_codes,json=fatalExitCodes,proto3" json:"fatal_exit_codes,omitempty"`
+	FreeExitCodes        []int64 `protobuf:"varint,10,rep,packed,name=free_exit_codes,json=freeExitCodes,proto3" json:"free_exit_codes,omitempty"`
+	ProgressTimeoutNanos int64   `protobuf:"varint,11,opt,name=progress_timeout_nanos,json=progressTimeoutNanos,proto3" json:"progress_timeout_nanos,omitempty"`
 	// 0 means five progress timeouts.
 	FirstProgressTimeoutNanos int64 `protobuf:"varint,12,opt,name=first_progress_timeout_nanos,json=firstProgressTimeoutNanos,proto3" json:"first_progress_timeout_nanos,omitempty"`
-	unknownFields             protoimpl.UnknownFields
-	sizeCache                 protoimpl.SizeCache
+	// Set only in an elastic job.
+	MinWorkers  int64 `protobuf:"varint,13,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	SettleNanos int64 `protobuf:"varint,14,opt,name=settle_nanos,json=settleNanos,proto3" json:"settle_nanos,omitempty"`
+	Spares      int64 `protobuf:"varint,15,opt,name=spares,proto3" json:"spares,omitempty"`
+	// Roles take the worker numbers in turn. The last has all that remain, so only its size can change.
+	Roles         []*Role `protobuf:"bytes,16,rep,name=roles,proto3" json:"roles,omitempty"`
+	CompleteWith  string  `protobuf:"bytes,17,opt,name=complete_with,json=completeWith,proto3" json:"complete_with,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Spec) Reset() {
@@ -252,6 +260,102 @@ func (x *Spec) GetFirstProgressTimeoutNanos() int64 {
 	return 0
 }
 
+func (x *Spec) GetMinWorkers() int64 {
+	if x != nil {
+		return x.MinWorkers
+	}
+	return 0
+}
+
+func (x *Spec) GetSettleNanos() int64 {
+	if x != nil {
+		return x.SettleNanos
+	}
+	return 0
+}
+
+func (x *Spec) GetSpares() int64 {
+	if x != nil {
+		return x.Spares
+	}
+	return 0
+}
+
+func (x *Spec) GetRoles() []*Role {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *Spec) GetCompleteWith() string {
+	if x != nil {
+		return x.CompleteWith
+	}
+	return ""
+}
+
+type Role struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Workers int64                  `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
+	// Empty means the job's.
+	OnFailure     string `protobuf:"bytes,3,opt,name=on_failure,json=onFailure,proto3" json:"on_failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Role) Reset() {
+	*x = Role{}
+	mi := &file_muster_v1_store_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Role) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Role) ProtoMessage() {}
+
+func (x *Role) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Role.ProtoReflect.Descriptor instead.
+func (*Role) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Role) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Role) GetWorkers() int64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Role) GetOnFailure() string {
+	if x != nil {
+		return x.OnFailure
+	}
+	return ""
+}
+
 // Process is an operating-system process that takes part in a job.
 type Process struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -270,7 +374,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_store_proto_msgTypes[2]
+	mi := &file_muster_v1_store_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +386,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[2]
+	mi := &file_muster_v1_store_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +399,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Process) GetToken() string {
@@ -352,7 +456,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +468,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +481,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Epoch) GetNumber() int64 {
@@ -403,13 +507,15 @@ type Leader struct {
 	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	// SHA-256 of the certificate that address serves. Empty without TLS.
 	CertificateHash []byte `protobuf:"bytes,4,opt,name=certificate_hash,json=certificateHash,proto3" json:"certificate_hash,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Where it tells the workers' progress; see activity.proto.
+	DeskAddress   string `protobuf:"bytes,5,opt,name=desk_address,json=deskAddress,proto3" json:"desk_address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +527,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +540,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Leader) GetEpoch() int64 {
@@ -465,6 +571,13 @@ func (x *Leader) GetCertificateHash() []byte {
 	return nil
 }
 
+func (x *Leader) GetDeskAddress() string {
+	if x != nil {
+		return x.DeskAddress
+	}
+	return ""
+}
+
 // Record is the persistent znode of an attempt. Only its worker writes it.
 type Record struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -478,7 +591,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +603,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,7 +616,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Record) GetFormat() int64 {
@@ -550,14 +663,16 @@ type Claim struct {
 	Group      string `protobuf:"bytes,11,opt,name=group,proto3" json:"group,omitempty"`
 	GraceNanos int64  `protobuf:"varint,12,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
 	// The process is also the job's master, as in muster run. Its death interrupts the job and is no failure.
-	Hosted        bool `protobuf:"varint,13,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	Hosted bool `protobuf:"varint,13,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	// Empty means any.
+	Role          string `protobuf:"bytes,14,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +684,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +697,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Claim) GetProcess() *Process {
@@ -676,6 +791,13 @@ func (x *Claim) GetHosted() bool {
 	return false
 }
 
+func (x *Claim) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
 // Result is how an attempt ended.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -688,14 +810,16 @@ type Result struct {
 	StderrTail string `protobuf:"bytes,6,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
 	Traceback  string `protobuf:"bytes,7,opt,name=traceback,proto3" json:"traceback,omitempty"`
 	// Set if the cause is hung.
-	Stall         *Stall `protobuf:"bytes,8,opt,name=stall,proto3" json:"stall,omitempty"`
+	Stall *Stall `protobuf:"bytes,8,opt,name=stall,proto3" json:"stall,omitempty"`
+	// The newest checkpoints that the attempt has saved.
+	Saved         []int64 `protobuf:"varint,9,rep,packed,name=saved,proto3" json:"saved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +831,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +844,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Result) GetState() string {
@@ -779,6 +903,13 @@ func (x *Result) GetStall() *Stall {
 	return nil
 }
 
+func (x *Result) GetSaved() []int64 {
+	if x != nil {
+		return x.Saved
+	}
+	return nil
+}
+
 // Stall is the evidence by which, of several hung attempts, the one that stopped first is told.
 type Stall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -792,7 +923,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +935,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +948,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Stall) GetFrozen() bool {
@@ -847,14 +978,16 @@ type Grant struct {
 	// The event that announced the attempt.
 	Seq int64 `protobuf:"varint,6,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The refusal is because the process was taken for dead, and its liveness node is gone. It may claim again.
-	Fenced        bool `protobuf:"varint,7,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Fenced bool `protobuf:"varint,7,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	// The Shape.version that it was granted under.
+	Shape         int64 `protobuf:"varint,8,opt,name=shape,proto3" json:"shape,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +999,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1012,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Grant) GetRefusal() string {
@@ -931,7 +1064,16 @@ func (x *Grant) GetFenced() bool {
 	return false
 }
 
-// Phase is what every worker needs to know. Its size does not depend on the job's.
+func (x *Grant) GetShape() int64 {
+	if x != nil {
+		return x.Shape
+	}
+	return 0
+}
+
+// Phase is what every worker needs to know. Its size does not depend on the job's, but for a few bytes for
+// each hole in the worker numbers. A set of numbers is a sorted list of bounds: from, to, from, to…, with
+// each "to" left out.
 type Phase struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Grows with every change, so that the newer of two copies can be told.
@@ -948,14 +1090,23 @@ type Phase struct {
 	// If not 0, running attempts should show that they are alive by answering with this number.
 	RollCall int64 `protobuf:"varint,8,opt,name=roll_call,json=rollCall,proto3" json:"roll_call,omitempty"`
 	// The latest event that is meant for workers.
-	NoticeSeq     int64 `protobuf:"varint,9,opt,name=notice_seq,json=noticeSeq,proto3" json:"notice_seq,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NoticeSeq int64 `protobuf:"varint,9,opt,name=notice_seq,json=noticeSeq,proto3" json:"notice_seq,omitempty"`
+	// The state that a stopping job will end in.
+	Outcome string `protobuf:"bytes,10,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// Set once the job has been scaled.
+	Shape *Shape `protobuf:"bytes,11,opt,name=shape,proto3" json:"shape,omitempty"`
+	// The workers that must leave.
+	Drained []*Drain `protobuf:"bytes,12,rep,name=drained,proto3" json:"drained,omitempty"`
+	// The newest checkpoint that all have saved, and the one that is being asked for, if any.
+	Checkpoint       int64 `protobuf:"varint,13,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	CheckpointWanted int64 `protobuf:"varint,14,opt,name=checkpoint_wanted,json=checkpointWanted,proto3" json:"checkpoint_wanted,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1118,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1131,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Phase) GetRevision() int64 {
@@ -1046,18 +1197,135 @@ func (x *Phase) GetNoticeSeq() int64 {
 	return 0
 }
 
+func (x *Phase) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *Phase) GetShape() *Shape {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
+func (x *Phase) GetDrained() []*Drain {
+	if x != nil {
+		return x.Drained
+	}
+	return nil
+}
+
+func (x *Phase) GetCheckpoint() int64 {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return 0
+}
+
+func (x *Phase) GetCheckpointWanted() int64 {
+	if x != nil {
+		return x.CheckpointWanted
+	}
+	return 0
+}
+
+// Shape says which worker numbers the job wants filled: those below numbers that are not closed.
+type Shape struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Numbers int64                  `protobuf:"varint,2,opt,name=numbers,proto3" json:"numbers,omitempty"`
+	Closed  []int64                `protobuf:"varint,3,rep,packed,name=closed,proto3" json:"closed,omitempty"`
+	// The limits of an elastic job.
+	MinWorkers    int64 `protobuf:"varint,4,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	MaxWorkers    int64 `protobuf:"varint,5,opt,name=max_workers,json=maxWorkers,proto3" json:"max_workers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shape) Reset() {
+	*x = Shape{}
+	mi := &file_muster_v1_store_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shape) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shape) ProtoMessage() {}
+
+func (x *Shape) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shape.ProtoReflect.Descriptor instead.
+func (*Shape) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Shape) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Shape) GetNumbers() int64 {
+	if x != nil {
+		return x.Numbers
+	}
+	return 0
+}
+
+func (x *Shape) GetClosed() []int64 {
+	if x != nil {
+		return x.Closed
+	}
+	return nil
+}
+
+func (x *Shape) GetMinWorkers() int64 {
+	if x != nil {
+		return x.MinWorkers
+	}
+	return 0
+}
+
+func (x *Shape) GetMaxWorkers() int64 {
+	if x != nil {
+		return x.MaxWorkers
+	}
+	return 0
+}
+
 type Formed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
-	MasterHost    string                 `protobuf:"bytes,2,opt,name=master_host,json=masterHost,proto3" json:"master_host,omitempty"`
-	MasterPort    int64                  `protobuf:"varint,3,opt,name=master_port,json=masterPort,proto3" json:"master_port,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Generation int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	MasterHost string                 `protobuf:"bytes,2,opt,name=master_host,json=masterHost,proto3" json:"master_host,omitempty"`
+	MasterPort int64                  `protobuf:"varint,3,opt,name=master_port,json=masterPort,proto3" json:"master_port,omitempty"`
+	// Each number below numbers that is not absent has a rank, in order. A lost one has a rank and no member.
+	Numbers       int64   `protobuf:"varint,4,opt,name=numbers,proto3" json:"numbers,omitempty"`
+	Absent        []int64 `protobuf:"varint,5,rep,packed,name=absent,proto3" json:"absent,omitempty"`
+	Lost          []int64 `protobuf:"varint,6,rep,packed,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1337,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1350,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Formed) GetGeneration() int64 {
@@ -1106,6 +1374,27 @@ func (x *Formed) GetMasterPort() int64 {
 	return 0
 }
 
+func (x *Formed) GetNumbers() int64 {
+	if x != nil {
+		return x.Numbers
+	}
+	return 0
+}
+
+func (x *Formed) GetAbsent() []int64 {
+	if x != nil {
+		return x.Absent
+	}
+	return nil
+}
+
+func (x *Formed) GetLost() []int64 {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
 // Head is the master's state apart from the workers. Every commit writes it.
 type Head struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1113,8 +1402,7 @@ type Head struct {
 	OldestSeq int64                  `protobuf:"varint,2,opt,name=oldest_seq,json=oldestSeq,proto3" json:"oldest_seq,omitempty"`
 	Epoch     int64                  `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Phase     *Phase                 `protobuf:"bytes,4,opt,name=phase,proto3" json:"phase,omitempty"`
-	// The state that a stopping job will end in, and the workers it gave up on.
-	Outcome string  `protobuf:"bytes,5,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// The workers that a stopping job gave up on.
 	GivenUp []int64 `protobuf:"varint,6,rep,packed,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
 	// Set from the break of a generation until the next forms.
 	Incident  *Incident `protobuf:"bytes,7,opt,name=incident,proto3" json:"incident,omitempty"`
@@ -1125,13 +1413,27 @@ type Head struct {
 	RootCause    *Event `protobuf:"bytes,11,opt,name=root_cause,json=rootCause,proto3" json:"root_cause,omitempty"`
 	// Hosts on which a probe has declared a live process gone.
 	DistrustedHosts []string `protobuf:"bytes,12,rep,name=distrusted_hosts,json=distrustedHosts,proto3" json:"distrusted_hosts,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The change of size that is under way, and the workers that are about to be drained.
+	Resize   *Resize  `protobuf:"bytes,13,opt,name=resize,proto3" json:"resize,omitempty"`
+	Draining []*Drain `protobuf:"bytes,14,rep,name=draining,proto3" json:"draining,omitempty"`
+	// The checkpoint that workers were asked for because the generation is about to be ended.
+	Preparing int64 `protobuf:"varint,15,opt,name=preparing,proto3" json:"preparing,omitempty"`
+	// The highest checkpoint ever asked for, and how long the present request may take.
+	CheckpointAsked        int64     `protobuf:"varint,16,opt,name=checkpoint_asked,json=checkpointAsked,proto3" json:"checkpoint_asked,omitempty"`
+	CheckpointTimeoutNanos int64     `protobuf:"varint,17,opt,name=checkpoint_timeout_nanos,json=checkpointTimeoutNanos,proto3" json:"checkpoint_timeout_nanos,omitempty"`
+	Spares                 int64     `protobuf:"varint,18,opt,name=spares,proto3" json:"spares,omitempty"`
+	Barriers               *Barriers `protobuf:"bytes,19,opt,name=barriers,proto3" json:"barriers,omitempty"`
+	// The barriers that have been open for some time, and who was late at the latest ones.
+	Holdups       []*Holdup   `protobuf:"bytes,20,rep,name=holdups,proto3" json:"holdups,omitempty"`
+	Lateness      []*Lateness `protobuf:"bytes,21,rep,name=lateness,proto3" json:"lateness,omitempty"`
+	HasProgress   bool        `protobuf:"varint,22,opt,name=has_progress,json=hasProgress,proto3" json:"has_progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1445,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1458,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Head) GetSeq() int64 {
@@ -1185,13 +1487,6 @@ func (x *Head) GetPhase() *Phase {
 		return x.Phase
 	}
 	return nil
-}
-
-func (x *Head) GetOutcome() string {
-	if x != nil {
-		return x.Outcome
-	}
-	return ""
 }
 
 func (x *Head) GetGivenUp() []int64 {
@@ -1243,6 +1538,435 @@ func (x *Head) GetDistrustedHosts() []string {
 	return nil
 }
 
+func (x *Head) GetResize() *Resize {
+	if x != nil {
+		return x.Resize
+	}
+	return nil
+}
+
+func (x *Head) GetDraining() []*Drain {
+	if x != nil {
+		return x.Draining
+	}
+	return nil
+}
+
+func (x *Head) GetPreparing() int64 {
+	if x != nil {
+		return x.Preparing
+	}
+	return 0
+}
+
+func (x *Head) GetCheckpointAsked() int64 {
+	if x != nil {
+		return x.CheckpointAsked
+	}
+	return 0
+}
+
+func (x *Head) GetCheckpointTimeoutNanos() int64 {
+	if x != nil {
+		return x.CheckpointTimeoutNanos
+	}
+	return 0
+}
+
+func (x *Head) GetSpares() int64 {
+	if x != nil {
+		return x.Spares
+	}
+	return 0
+}
+
+func (x *Head) GetBarriers() *Barriers {
+	if x != nil {
+		return x.Barriers
+	}
+	return nil
+}
+
+func (x *Head) GetHoldups() []*Holdup {
+	if x != nil {
+		return x.Holdups
+	}
+	return nil
+}
+
+func (x *Head) GetLateness() []*Lateness {
+	if x != nil {
+		return x.Lateness
+	}
+	return nil
+}
+
+func (x *Head) GetHasProgress() bool {
+	if x != nil {
+		return x.HasProgress
+	}
+	return false
+}
+
+type Resize struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Asked *Scale                 `protobuf:"bytes,1,opt,name=asked,proto3" json:"asked,omitempty"`
+	// The size to go back to, once the shape has been changed.
+	Before        int64 `protobuf:"varint,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resize) Reset() {
+	*x = Resize{}
+	mi := &file_muster_v1_store_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resize) ProtoMessage() {}
+
+func (x *Resize) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resize.ProtoReflect.Descriptor instead.
+func (*Resize) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Resize) GetAsked() *Scale {
+	if x != nil {
+		return x.Asked
+	}
+	return nil
+}
+
+func (x *Resize) GetBefore() int64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+// Barriers is what workers are told of the barriers of one generation.
+type Barriers struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Generation int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Releases are numbered from 1. Those are kept that a waiter may not have heard.
+	Newest   int64      `protobuf:"varint,2,opt,name=newest,proto3" json:"newest,omitempty"`
+	Releases []*Release `protobuf:"bytes,3,rep,name=releases,proto3" json:"releases,omitempty"`
+	// For each role in which members have completed, one of them.
+	Completed     []int64 `protobuf:"varint,4,rep,packed,name=completed,proto3" json:"completed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Barriers) Reset() {
+	*x = Barriers{}
+	mi := &file_muster_v1_store_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Barriers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Barriers) ProtoMessage() {}
+
+func (x *Barriers) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
+func (*Barriers) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Barriers) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Barriers) GetNewest() int64 {
+	if x != nil {
+		return x.Newest
+	}
+	return 0
+}
+
+func (x *Barriers) GetReleases() []*Release {
+	if x != nil {
+		return x.Releases
+	}
+	return nil
+}
+
+func (x *Barriers) GetCompleted() []int64 {
+	if x != nil {
+		return x.Completed
+	}
+	return nil
+}
+
+type Barrier struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty means all members.
+	Role          string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Barrier) Reset() {
+	*x = Barrier{}
+	mi := &file_muster_v1_store_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Barrier) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Barrier) ProtoMessage() {}
+
+func (x *Barrier) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
+func (*Barrier) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Barrier) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Barrier) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+type Release struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        int64                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Barrier       *Barrier               `protobuf:"bytes,2,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Release) Reset() {
+	*x = Release{}
+	mi := &file_muster_v1_store_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Release) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Release) ProtoMessage() {}
+
+func (x *Release) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Release.ProtoReflect.Descriptor instead.
+func (*Release) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Release) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Release) GetBarrier() *Barrier {
+	if x != nil {
+		return x.Barrier
+	}
+	return nil
+}
+
+type Holdup struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Barrier *Barrier               `protobuf:"bytes,1,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	Arrived int64                  `protobuf:"varint,2,opt,name=arrived,proto3" json:"arrived,omitempty"`
+	Absent  int64                  `protobuf:"varint,3,opt,name=absent,proto3" json:"absent,omitempty"`
+	// The first of those absent.
+	Missing         []int64 `protobuf:"varint,4,rep,packed,name=missing,proto3" json:"missing,omitempty"`
+	SinceUnixMicros int64   `protobuf:"varint,5,opt,name=since_unix_micros,json=sinceUnixMicros,proto3" json:"since_unix_micros,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Holdup) Reset() {
+	*x = Holdup{}
+	mi := &file_muster_v1_store_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holdup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holdup) ProtoMessage() {}
+
+func (x *Holdup) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
+func (*Holdup) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Holdup) GetBarrier() *Barrier {
+	if x != nil {
+		return x.Barrier
+	}
+	return nil
+}
+
+func (x *Holdup) GetArrived() int64 {
+	if x != nil {
+		return x.Arrived
+	}
+	return 0
+}
+
+func (x *Holdup) GetAbsent() int64 {
+	if x != nil {
+		return x.Absent
+	}
+	return 0
+}
+
+func (x *Holdup) GetMissing() []int64 {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *Holdup) GetSinceUnixMicros() int64 {
+	if x != nil {
+		return x.SinceUnixMicros
+	}
+	return 0
+}
+
+// Lateness is the last arrival at one barrier, and how long it came after the one before.
+type Lateness struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Worker        int64                  `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Micros        int64                  `protobuf:"varint,2,opt,name=micros,proto3" json:"micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lateness) Reset() {
+	*x = Lateness{}
+	mi := &file_muster_v1_store_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lateness) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lateness) ProtoMessage() {}
+
+func (x *Lateness) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
+func (*Lateness) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Lateness) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Lateness) GetMicros() int64 {
+	if x != nil {
+		return x.Micros
+	}
+	return 0
+}
+
 type Incident struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The broken generation, and the newest event at the moment that it broke.
@@ -1253,13 +1977,15 @@ type Incident struct {
 	SuspectZxid         int64  `protobuf:"varint,4,opt,name=suspect_zxid,json=suspectZxid,proto3" json:"suspect_zxid,omitempty"`
 	RestartAtUnixMicros int64  `protobuf:"varint,5,opt,name=restart_at_unix_micros,json=restartAtUnixMicros,proto3" json:"restart_at_unix_micros,omitempty"`
 	SuspectStall        *Stall `protobuf:"bytes,6,opt,name=suspect_stall,json=suspectStall,proto3" json:"suspect_stall,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// All commands have been told to start again.
+	Restarted     bool `protobuf:"varint,7,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1997,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +2010,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -1329,6 +2055,13 @@ func (x *Incident) GetSuspectStall() *Stall {
 	return nil
 }
 
+func (x *Incident) GetRestarted() bool {
+	if x != nil {
+		return x.Restarted
+	}
+	return false
+}
+
 // WorkerPage holds the workers of one range of numbers that have ever joined.
 type WorkerPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1339,7 +2072,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +2084,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +2097,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -1389,14 +2122,16 @@ type Worker struct {
 	// The last incident, by Head.incidents, in which it failed.
 	FailedIn int64 `protobuf:"varint,9,opt,name=failed_in,json=failedIn,proto3" json:"failed_in,omitempty"`
 	// How often it has spent the budget.
-	Restarts      int64 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Restarts int64 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// The attempt can be asked for a checkpoint.
+	Saves         bool `protobuf:"varint,11,opt,name=saves,proto3" json:"saves,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +2143,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +2156,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Worker) GetState() string {
@@ -1494,6 +2229,13 @@ func (x *Worker) GetRestarts() int64 {
 	return 0
 }
 
+func (x *Worker) GetSaves() bool {
+	if x != nil {
+		return x.Saves
+	}
+	return false
+}
+
 // EventPage holds the events of one range of numbers.
 type EventPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1504,7 +2246,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +2258,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +2271,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -1562,13 +2304,16 @@ type Event struct {
 	Notice        bool   `protobuf:"varint,18,opt,name=notice,proto3" json:"notice,omitempty"`
 	Omitted       int64  `protobuf:"varint,19,opt,name=omitted,proto3" json:"omitted,omitempty"`
 	Traceback     string `protobuf:"bytes,20,opt,name=traceback,proto3" json:"traceback,omitempty"`
+	Role          string `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
+	Name          string `protobuf:"bytes,22,opt,name=name,proto3" json:"name,omitempty"`
+	Checkpoint    int64  `protobuf:"varint,23,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +2325,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +2338,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -1736,6 +2481,27 @@ func (x *Event) GetTraceback() string {
 	return ""
 }
 
+func (x *Event) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+func (x *Event) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Event) GetCheckpoint() int64 {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return 0
+}
+
 // Cancel asks that the job be cancelled.
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1746,7 +2512,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +2524,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +2537,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Cancel) GetReason() string {
@@ -1792,7 +2558,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +2570,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +2583,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -1834,6 +2600,343 @@ func (x *Restart) GetReason() string {
 	return ""
 }
 
+// Request waits in a queue until a master has carried it out or refused it.
+type Request struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Request_Scale
+	//	*Request_Drain
+	//	*Request_Save
+	//	*Request_Emit
+	Kind          isRequest_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Request) Reset() {
+	*x = Request{}
+	mi := &file_muster_v1_store_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Request) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Request) ProtoMessage() {}
+
+func (x *Request) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Request.ProtoReflect.Descriptor instead.
+func (*Request) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Request) GetKind() isRequest_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Request) GetScale() *Scale {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Scale); ok {
+			return x.Scale
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetDrain() *Drain {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Drain); ok {
+			return x.Drain
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetSave() *Save {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Save); ok {
+			return x.Save
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetEmit() *Event {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Emit); ok {
+			return x.Emit
+		}
+	}
+	return nil
+}
+
+type isRequest_Kind interface {
+	isRequest_Kind()
+}
+
+type Request_Scale struct {
+	Scale *Scale `protobuf:"bytes,1,opt,name=scale,proto3,oneof"`
+}
+
+type Request_Drain struct {
+	Drain *Drain `protobuf:"bytes,2,opt,name=drain,proto3,oneof"`
+}
+
+type Request_Save struct {
+	Save *Save `protobuf:"bytes,3,opt,name=save,proto3,oneof"`
+}
+
+type Request_Emit struct {
+	// A custom event.
+	Emit *Event `protobuf:"bytes,4,opt,name=emit,proto3,oneof"`
+}
+
+func (*Request_Scale) isRequest_Kind() {}
+
+func (*Request_Drain) isRequest_Kind() {}
+
+func (*Request_Save) isRequest_Kind() {}
+
+func (*Request_Emit) isRequest_Kind() {}
+
+type Scale struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Workers int64                  `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
+	// If set, min_workers to workers is the new range of an elastic job.
+	MinWorkers int64 `protobuf:"varint,2,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	// How long newcomers have. 0 means the join timeout.
+	TimeoutNanos  int64 `protobuf:"varint,3,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scale) Reset() {
+	*x = Scale{}
+	mi := &file_muster_v1_store_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scale) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scale) ProtoMessage() {}
+
+func (x *Scale) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scale.ProtoReflect.Descriptor instead.
+func (*Scale) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Scale) GetWorkers() int64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Scale) GetMinWorkers() int64 {
+	if x != nil {
+		return x.MinWorkers
+	}
+	return 0
+}
+
+func (x *Scale) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+// Drain names a worker and the Process.token that holds it, so that it outlasts a restart and spares a replacement.
+type Drain struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Worker        int64                  `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Process       string                 `protobuf:"bytes,2,opt,name=process,proto3" json:"process,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Drain) Reset() {
+	*x = Drain{}
+	mi := &file_muster_v1_store_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Drain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Drain) ProtoMessage() {}
+
+func (x *Drain) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Drain.ProtoReflect.Descriptor instead.
+func (*Drain) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Drain) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Drain) GetProcess() string {
+	if x != nil {
+		return x.Process
+	}
+	return ""
+}
+
+// Save asks the members of a generation for a checkpoint.
+type Save struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	TimeoutNanos  int64                  `protobuf:"varint,2,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Save) Reset() {
+	*x = Save{}
+	mi := &file_muster_v1_store_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Save) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Save) ProtoMessage() {}
+
+func (x *Save) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Save.ProtoReflect.Descriptor instead.
+func (*Save) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Save) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Save) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+// Entry is a key of the shared state.
+type Entry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Entry) Reset() {
+	*x = Entry{}
+	mi := &file_muster_v1_store_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Entry) ProtoMessage() {}
+
+func (x *Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Entry.ProtoReflect.Descriptor instead.
+func (*Entry) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Entry) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Entry) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
@@ -1846,7 +2949,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04spec\x18\x04 \x01(\v2\x0f.muster.v1.SpecR\x04spec\x12.\n" +
 	"\x13created_unix_micros\x18\x05 \x01(\x03R\x11createdUnixMicros\x12\x18\n" +
 	"\abuckets\x18\x06 \x01(\x03R\abuckets\x12\x16\n" +
-	"\x06secret\x18\a \x01(\fR\x06secret\"\xa0\x04\n" +
+	"\x06secret\x18\a \x01(\fR\x06secret\"\xc8\x05\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1d\n" +
 	"\n" +
@@ -1862,8 +2965,19 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x0ffree_exit_codes\x18\n" +
 	" \x03(\x03R\rfreeExitCodes\x124\n" +
 	"\x16progress_timeout_nanos\x18\v \x01(\x03R\x14progressTimeoutNanos\x12?\n" +
-	"\x1cfirst_progress_timeout_nanos\x18\f \x01(\x03R\x19firstProgressTimeoutNanosB\x16\n" +
-	"\x14_max_worker_restarts\"\xb8\x01\n" +
+	"\x1cfirst_progress_timeout_nanos\x18\f \x01(\x03R\x19firstProgressTimeoutNanos\x12\x1f\n" +
+	"\vmin_workers\x18\r \x01(\x03R\n" +
+	"minWorkers\x12!\n" +
+	"\fsettle_nanos\x18\x0e \x01(\x03R\vsettleNanos\x12\x16\n" +
+	"\x06spares\x18\x0f \x01(\x03R\x06spares\x12%\n" +
+	"\x05roles\x18\x10 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12#\n" +
+	"\rcomplete_with\x18\x11 \x01(\tR\fcompleteWithB\x16\n" +
+	"\x14_max_worker_restarts\"S\n" +
+	"\x04Role\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aworkers\x18\x02 \x01(\x03R\aworkers\x12\x1d\n" +
+	"\n" +
+	"on_failure\x18\x03 \x01(\tR\tonFailure\"\xb8\x01\n" +
 	"\aProcess\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x10\n" +
@@ -1873,16 +2987,17 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x15session_timeout_nanos\x18\x06 \x01(\x03R\x13sessionTimeoutNanos\"7\n" +
 	"\x05Epoch\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x16\n" +
-	"\x06holder\x18\x02 \x01(\tR\x06holder\"\x91\x01\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\"\xb4\x01\n" +
 	"\x06Leader\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\x12,\n" +
 	"\aprocess\x18\x02 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12)\n" +
-	"\x10certificate_hash\x18\x04 \x01(\fR\x0fcertificateHash\"s\n" +
+	"\x10certificate_hash\x18\x04 \x01(\fR\x0fcertificateHash\x12!\n" +
+	"\fdesk_address\x18\x05 \x01(\tR\vdeskAddress\"s\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xd6\x03\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xea\x03\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -1898,11 +3013,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05group\x18\v \x01(\tR\x05group\x12\x1f\n" +
 	"\vgrace_nanos\x18\f \x01(\x03R\n" +
 	"graceNanos\x12\x16\n" +
-	"\x06hosted\x18\r \x01(\bR\x06hosted\x1a;\n" +
+	"\x06hosted\x18\r \x01(\bR\x06hosted\x12\x12\n" +
+	"\x04role\x18\x0e \x01(\tR\x04role\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_number\"\xfd\x01\n" +
+	"\a_number\"\x93\x02\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12 \n" +
@@ -1912,12 +3028,13 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\vstderr_tail\x18\x06 \x01(\tR\n" +
 	"stderrTail\x12\x1c\n" +
 	"\ttraceback\x18\a \x01(\tR\ttraceback\x12&\n" +
-	"\x05stall\x18\b \x01(\v2\x10.muster.v1.StallR\x05stallB\f\n" +
+	"\x05stall\x18\b \x01(\v2\x10.muster.v1.StallR\x05stall\x12\x14\n" +
+	"\x05saved\x18\t \x03(\x03R\x05savedB\f\n" +
 	"\n" +
 	"_exit_code\"3\n" +
 	"\x05Stall\x12\x16\n" +
 	"\x06frozen\x18\x01 \x01(\bR\x06frozen\x12\x12\n" +
-	"\x04step\x18\x02 \x01(\x03R\x04step\"\xc2\x01\n" +
+	"\x04step\x18\x02 \x01(\x03R\x04step\"\xd8\x01\n" +
 	"\x05Grant\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x18\n" +
@@ -1927,7 +3044,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"generation\x12#\n" +
 	"\rrestart_round\x18\x05 \x01(\x03R\frestartRound\x12\x10\n" +
 	"\x03seq\x18\x06 \x01(\x03R\x03seq\x12\x16\n" +
-	"\x06fenced\x18\a \x01(\bR\x06fenced\"\x9b\x02\n" +
+	"\x06fenced\x18\a \x01(\bR\x06fenced\x12\x14\n" +
+	"\x05shape\x18\b \x01(\x03R\x05shape\"\xd6\x03\n" +
 	"\x05Phase\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1940,7 +3058,23 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\brestarts\x18\a \x01(\x03R\brestarts\x12\x1b\n" +
 	"\troll_call\x18\b \x01(\x03R\brollCall\x12\x1d\n" +
 	"\n" +
-	"notice_seq\x18\t \x01(\x03R\tnoticeSeq\"j\n" +
+	"notice_seq\x18\t \x01(\x03R\tnoticeSeq\x12\x18\n" +
+	"\aoutcome\x18\n" +
+	" \x01(\tR\aoutcome\x12&\n" +
+	"\x05shape\x18\v \x01(\v2\x10.muster.v1.ShapeR\x05shape\x12*\n" +
+	"\adrained\x18\f \x03(\v2\x10.muster.v1.DrainR\adrained\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\r \x01(\x03R\n" +
+	"checkpoint\x12+\n" +
+	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\"\x95\x01\n" +
+	"\x05Shape\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
+	"\anumbers\x18\x02 \x01(\x03R\anumbers\x12\x16\n" +
+	"\x06closed\x18\x03 \x03(\x03R\x06closed\x12\x1f\n" +
+	"\vmin_workers\x18\x04 \x01(\x03R\n" +
+	"minWorkers\x12\x1f\n" +
+	"\vmax_workers\x18\x05 \x01(\x03R\n" +
+	"maxWorkers\"\xb0\x01\n" +
 	"\x06Formed\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1948,14 +3082,16 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\vmaster_host\x18\x02 \x01(\tR\n" +
 	"masterHost\x12\x1f\n" +
 	"\vmaster_port\x18\x03 \x01(\x03R\n" +
-	"masterPort\"\xa4\x03\n" +
+	"masterPort\x12\x18\n" +
+	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
+	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xb0\x06\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
 	"oldest_seq\x18\x02 \x01(\x03R\toldestSeq\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\x12&\n" +
-	"\x05phase\x18\x04 \x01(\v2\x10.muster.v1.PhaseR\x05phase\x12\x18\n" +
-	"\aoutcome\x18\x05 \x01(\tR\aoutcome\x12\x19\n" +
+	"\x05phase\x18\x04 \x01(\v2\x10.muster.v1.PhaseR\x05phase\x12\x19\n" +
 	"\bgiven_up\x18\x06 \x03(\x03R\agivenUp\x12/\n" +
 	"\bincident\x18\a \x01(\v2\x13.muster.v1.IncidentR\bincident\x12\x1c\n" +
 	"\tincidents\x18\b \x01(\x03R\tincidents\x12\x16\n" +
@@ -1964,7 +3100,42 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	" \x01(\v2\x10.muster.v1.EventR\ffirstFailure\x12/\n" +
 	"\n" +
 	"root_cause\x18\v \x01(\v2\x10.muster.v1.EventR\trootCause\x12)\n" +
-	"\x10distrusted_hosts\x18\f \x03(\tR\x0fdistrustedHosts\"\x82\x02\n" +
+	"\x10distrusted_hosts\x18\f \x03(\tR\x0fdistrustedHosts\x12)\n" +
+	"\x06resize\x18\r \x01(\v2\x11.muster.v1.ResizeR\x06resize\x12,\n" +
+	"\bdraining\x18\x0e \x03(\v2\x10.muster.v1.DrainR\bdraining\x12\x1c\n" +
+	"\tpreparing\x18\x0f \x01(\x03R\tpreparing\x12)\n" +
+	"\x10checkpoint_asked\x18\x10 \x01(\x03R\x0fcheckpointAsked\x128\n" +
+	"\x18checkpoint_timeout_nanos\x18\x11 \x01(\x03R\x16checkpointTimeoutNanos\x12\x16\n" +
+	"\x06spares\x18\x12 \x01(\x03R\x06spares\x12/\n" +
+	"\bbarriers\x18\x13 \x01(\v2\x13.muster.v1.BarriersR\bbarriers\x12+\n" +
+	"\aholdups\x18\x14 \x03(\v2\x11.muster.v1.HoldupR\aholdups\x12/\n" +
+	"\blateness\x18\x15 \x03(\v2\x13.muster.v1.LatenessR\blateness\x12!\n" +
+	"\fhas_progress\x18\x16 \x01(\bR\vhasProgress\"H\n" +
+	"\x06Resize\x12&\n" +
+	"\x05asked\x18\x01 \x01(\v2\x10.muster.v1.ScaleR\x05asked\x12\x16\n" +
+	"\x06before\x18\x02 \x01(\x03R\x06before\"\x90\x01\n" +
+	"\bBarriers\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12\x16\n" +
+	"\x06newest\x18\x02 \x01(\x03R\x06newest\x12.\n" +
+	"\breleases\x18\x03 \x03(\v2\x12.muster.v1.ReleaseR\breleases\x12\x1c\n" +
+	"\tcompleted\x18\x04 \x03(\x03R\tcompleted\"1\n" +
+	"\aBarrier\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\"O\n" +
+	"\aRelease\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x03R\x06number\x12,\n" +
+	"\abarrier\x18\x02 \x01(\v2\x12.muster.v1.BarrierR\abarrier\"\xae\x01\n" +
+	"\x06Holdup\x12,\n" +
+	"\abarrier\x18\x01 \x01(\v2\x12.muster.v1.BarrierR\abarrier\x12\x18\n" +
+	"\aarrived\x18\x02 \x01(\x03R\aarrived\x12\x16\n" +
+	"\x06absent\x18\x03 \x01(\x03R\x06absent\x12\x18\n" +
+	"\amissing\x18\x04 \x03(\x03R\amissing\x12*\n" +
+	"\x11since_unix_micros\x18\x05 \x01(\x03R\x0fsinceUnixMicros\":\n" +
+	"\bLateness\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
+	"\x06micros\x18\x02 \x01(\x03R\x06micros\"\xa0\x02\n" +
 	"\bIncident\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -1973,10 +3144,11 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\asuspect\x18\x03 \x01(\v2\x10.muster.v1.EventR\asuspect\x12!\n" +
 	"\fsuspect_zxid\x18\x04 \x01(\x03R\vsuspectZxid\x123\n" +
 	"\x16restart_at_unix_micros\x18\x05 \x01(\x03R\x13restartAtUnixMicros\x125\n" +
-	"\rsuspect_stall\x18\x06 \x01(\v2\x10.muster.v1.StallR\fsuspectStall\"9\n" +
+	"\rsuspect_stall\x18\x06 \x01(\v2\x10.muster.v1.StallR\fsuspectStall\x12\x1c\n" +
+	"\trestarted\x18\a \x01(\bR\trestarted\"9\n" +
 	"\n" +
 	"WorkerPage\x12+\n" +
-	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xa0\x02\n" +
+	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xb6\x02\n" +
 	"\x06Worker\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12&\n" +
@@ -1989,9 +3161,10 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\aleaving\x18\b \x01(\bR\aleaving\x12\x1b\n" +
 	"\tfailed_in\x18\t \x01(\x03R\bfailedIn\x12\x1a\n" +
 	"\brestarts\x18\n" +
-	" \x01(\x03R\brestarts\"5\n" +
+	" \x01(\x03R\brestarts\x12\x14\n" +
+	"\x05saves\x18\v \x01(\bR\x05saves\"5\n" +
 	"\tEventPage\x12(\n" +
-	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x9e\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\xe6\x04\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1f\n" +
 	"\vunix_micros\x18\x02 \x01(\x03R\n" +
@@ -2017,7 +3190,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\amissing\x18\x11 \x03(\x03R\amissing\x12\x16\n" +
 	"\x06notice\x18\x12 \x01(\bR\x06notice\x12\x18\n" +
 	"\aomitted\x18\x13 \x01(\x03R\aomitted\x12\x1c\n" +
-	"\ttraceback\x18\x14 \x01(\tR\ttracebackB\t\n" +
+	"\ttraceback\x18\x14 \x01(\tR\ttraceback\x12\x12\n" +
+	"\x04role\x18\x15 \x01(\tR\x04role\x12\x12\n" +
+	"\x04name\x18\x16 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x17 \x01(\x03R\n" +
+	"checkpointB\t\n" +
 	"\a_workerB\f\n" +
 	"\n" +
 	"_exit_code\" \n" +
@@ -2027,7 +3205,29 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reasonB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb4\x01\n" +
+	"\aRequest\x12(\n" +
+	"\x05scale\x18\x01 \x01(\v2\x10.muster.v1.ScaleH\x00R\x05scale\x12(\n" +
+	"\x05drain\x18\x02 \x01(\v2\x10.muster.v1.DrainH\x00R\x05drain\x12%\n" +
+	"\x04save\x18\x03 \x01(\v2\x0f.muster.v1.SaveH\x00R\x04save\x12&\n" +
+	"\x04emit\x18\x04 \x01(\v2\x10.muster.v1.EventH\x00R\x04emitB\x06\n" +
+	"\x04kind\"g\n" +
+	"\x05Scale\x12\x18\n" +
+	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1f\n" +
+	"\vmin_workers\x18\x02 \x01(\x03R\n" +
+	"minWorkers\x12#\n" +
+	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\"9\n" +
+	"\x05Drain\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x18\n" +
+	"\aprocess\x18\x02 \x01(\tR\aprocess\"K\n" +
+	"\x04Save\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\x12#\n" +
+	"\rtimeout_nanos\x18\x02 \x01(\x03R\ftimeoutNanos\"/\n" +
+	"\x05Entry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05valueB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_store_proto_rawDescOnce sync.Once
@@ -2041,54 +3241,83 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 	return file_muster_v1_store_proto_rawDescData
 }
 
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_muster_v1_store_proto_goTypes = []any{
 	(*Job)(nil),        // 0: muster.v1.Job
 	(*Spec)(nil),       // 1: muster.v1.Spec
-	(*Process)(nil),    // 2: muster.v1.Process
-	(*Epoch)(nil),      // 3: muster.v1.Epoch
-	(*Leader)(nil),     // 4: muster.v1.Leader
-	(*Record)(nil),     // 5: muster.v1.Record
-	(*Claim)(nil),      // 6: muster.v1.Claim
-	(*Result)(nil),     // 7: muster.v1.Result
-	(*Stall)(nil),      // 8: muster.v1.Stall
-	(*Grant)(nil),      // 9: muster.v1.Grant
-	(*Phase)(nil),      // 10: muster.v1.Phase
-	(*Formed)(nil),     // 11: muster.v1.Formed
-	(*Head)(nil),       // 12: muster.v1.Head
-	(*Incident)(nil),   // 13: muster.v1.Incident
-	(*WorkerPage)(nil), // 14: muster.v1.WorkerPage
-	(*Worker)(nil),     // 15: muster.v1.Worker
-	(*EventPage)(nil),  // 16: muster.v1.EventPage
-	(*Event)(nil),      // 17: muster.v1.Event
-	(*Cancel)(nil),     // 18: muster.v1.Cancel
-	(*Restart)(nil),    // 19: muster.v1.Restart
-	nil,                // 20: muster.v1.Claim.MetadataEntry
+	(*Role)(nil),       // 2: muster.v1.Role
+	(*Process)(nil),    // 3: muster.v1.Process
+	(*Epoch)(nil),      // 4: muster.v1.Epoch
+	(*Leader)(nil),     // 5: muster.v1.Leader
+	(*Record)(nil),     // 6: muster.v1.Record
+	(*Claim)(nil),      // 7: muster.v1.Claim
+	(*Result)(nil),     // 8: muster.v1.Result
+	(*Stall)(nil),      // 9: muster.v1.Stall
+	(*Grant)(nil),      // 10: muster.v1.Grant
+	(*Phase)(nil),      // 11: muster.v1.Phase
+	(*Shape)(nil),      // 12: muster.v1.Shape
+	(*Formed)(nil),     // 13: muster.v1.Formed
+	(*Head)(nil),       // 14: muster.v1.Head
+	(*Resize)(nil),     // 15: muster.v1.Resize
+	(*Barriers)(nil),   // 16: muster.v1.Barriers
+	(*Barrier)(nil),    // 17: muster.v1.Barrier
+	(*Release)(nil),    // 18: muster.v1.Release
+	(*Holdup)(nil),     // 19: muster.v1.Holdup
+	(*Lateness)(nil),   // 20: muster.v1.Lateness
+	(*Incident)(nil),   // 21: muster.v1.Incident
+	(*WorkerPage)(nil), // 22: muster.v1.WorkerPage
+	(*Worker)(nil),     // 23: muster.v1.Worker
+	(*EventPage)(nil),  // 24: muster.v1.EventPage
+	(*Event)(nil),      // 25: muster.v1.Event
+	(*Cancel)(nil),     // 26: muster.v1.Cancel
+	(*Restart)(nil),    // 27: muster.v1.Restart
+	(*Request)(nil),    // 28: muster.v1.Request
+	(*Scale)(nil),      // 29: muster.v1.Scale
+	(*Drain)(nil),      // 30: muster.v1.Drain
+	(*Save)(nil),       // 31: muster.v1.Save
+	(*Entry)(nil),      // 32: muster.v1.Entry
+	nil,                // 33: muster.v1.Claim.MetadataEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
-	2,  // 1: muster.v1.Leader.process:type_name -> muster.v1.Process
-	6,  // 2: muster.v1.Record.claim:type_name -> muster.v1.Claim
-	7,  // 3: muster.v1.Record.result:type_name -> muster.v1.Result
-	2,  // 4: muster.v1.Claim.process:type_name -> muster.v1.Process
-	20, // 5: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
-	8,  // 6: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	11, // 7: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	10, // 8: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	13, // 9: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	17, // 10: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	17, // 11: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	17, // 12: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	8,  // 13: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	15, // 14: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	6,  // 15: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	9,  // 16: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	17, // 17: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	2,  // 1: muster.v1.Spec.roles:type_name -> muster.v1.Role
+	3,  // 2: muster.v1.Leader.process:type_name -> muster.v1.Process
+	7,  // 3: muster.v1.Record.claim:type_name -> muster.v1.Claim
+	8,  // 4: muster.v1.Record.result:type_name -> muster.v1.Result
+	3,  // 5: muster.v1.Claim.process:type_name -> muster.v1.Process
+	33, // 6: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	9,  // 7: muster.v1.Result.stall:type_name -> muster.v1.Stall
+	13, // 8: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	12, // 9: muster.v1.Phase.shape:type_name -> muster.v1.Shape
+	30, // 10: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	11, // 11: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	21, // 12: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	25, // 13: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	25, // 14: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	15, // 15: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	30, // 16: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	16, // 17: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	19, // 18: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	20, // 19: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	29, // 20: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	18, // 21: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	17, // 22: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	17, // 23: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	25, // 24: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	9,  // 25: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	23, // 26: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	7,  // 27: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	10, // 28: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	25, // 29: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	29, // 30: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	30, // 31: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	31, // 32: muster.v1.Request.save:type_name -> muster.v1.Save
+	25, // 33: muster.v1.Request.emit:type_name -> muster.v1.Event
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -2097,16 +3326,22 @@ func file_muster_v1_store_proto_init() {
 		return
 	}
 	file_muster_v1_store_proto_msgTypes[1].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[6].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[7].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[17].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[8].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[25].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[28].OneofWrappers = []any{
+		(*Request_Scale)(nil),
+		(*Request_Drain)(nil),
+		(*Request_Save)(nil),
+		(*Request_Emit)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -26,13 +26,10 @@ import (
 const (
 	// magic starts both a challenge and its answer.
 	magic = "MUSTERP1"
-	// GuestMagic starts a connection that is no probe, and is handed to the endpoint's Guest.
-	GuestMagic = "MUSTERA1"
 
 	watcherProof = "probe: watcher"
 	processProof = "probe: process"
 
-	maxGuests        = 64
 	maxWatchers      = 256
 	challengeTimeout = 2 * time.Second
 	maxHostBytes     = 255
@@ -43,17 +40,14 @@ type Endpoint struct {
 	// Process describes this process to its watchers.
 	Process *pb.Process
 	secret  []byte
-	guest   Guest
-	guests  chan struct{}
+	guests  Guests
+	hosted  chan struct{}
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// Guest serves another protocol on the probe port, until ctx ends. It must lift the connection's deadline.
-type Guest func(ctx context.Context, conn net.Conn)
-
-// Listen opens the port on the first of hosts that is an address of this machine. Guest may be nil.
-func Listen(secret []byte, token string, sessionTimeout time.Duration, guest Guest, hosts ...string) (*Endpoint, error) {
+// Listen opens the port on the first of hosts that is an address of this machine.
+func Listen(secret []byte, token string, sessionTimeout time.Duration, guests Guests, hosts ...string) (*Endpoint, error) {
 	var listener net.Listener
 	err := errors.New("no address to answer probes on")
 	for _, host := range hosts {
@@ -66,7 +60,7 @@ func Listen(secret []byte, token string, sessionTimeout time.Duration, guest Gue
 	}
 	host, _ := os.Hostname() // a nameless host still works
 	ctx, stop := context.WithCancel(context.Background())
-	e := &Endpoint{secret: secret, guest: guest, guests: make(chan struct{}, maxGuests), stop: stop, Process: &pb.Process{
+	e := &Endpoint{secret: secret, guests: guests, hosted: make(chan struct{}, maxGuests), stop: stop, Process: &pb.Process{
 		Token: token, Host: text.Head(host, maxHostBytes), Pid: int64(os.Getpid()), ProbeAddress: listener.Addr().String(),
 		Machine: machine(), SessionTimeoutNanos: int64(sessionTimeout),
 	}}
@@ -95,8 +89,9 @@ func (e *Endpoint) accept(ctx context.Context, listener net.Listener) {
 		select {
 		case slots <- struct{}{}:
 			e.running.Go(func() {
-				defer func() { <-slots }()
-				e.answer(ctx, conn)
+				vacate := sync.OnceFunc(func() { <-slots })
+				defer vacate()
+				e.answer(ctx, conn, vacate)
 			})
 		default:
 			_ = conn.Close()
@@ -106,7 +101,7 @@ func (e *Endpoint) accept(ctx context.Context, listener net.Listener) {
 
 // answer replies to any challenge, so that a watcher of an earlier owner of the port learns the truth.
 // It keeps the connection only for a watcher of its own job.
-func (e *Endpoint) answer(ctx context.Context, conn net.Conn) {
+func (e *Endpoint) answer(ctx context.Context, conn net.Conn, vacate func()) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	_ = conn.SetDeadline(time.Now().Add(challengeTimeout)) // a failure shows in the read
@@ -114,8 +109,9 @@ func (e *Endpoint) answer(ctx context.Context, conn net.Conn) {
 	if _, err := io.ReadFull(conn, opening); err != nil {
 		return
 	}
-	if string(opening) == GuestMagic && e.guest != nil {
-		e.host(ctx, conn)
+	if guest := e.guests[string(opening)]; guest != nil {
+		vacate() // guests must not take the room of watchers
+		e.host(ctx, guest, conn)
 		return
 	}
 	challenge, err := receive(io.MultiReader(bytes.NewReader(opening), conn), proof.NonceBytes+proof.Bytes)
@@ -128,16 +124,6 @@ func (e *Endpoint) answer(ctx context.Context, conn net.Conn) {
 	}
 	if proof.Valid(challenge[proof.NonceBytes:], e.secret, watcherProof, nonce) && conn.SetDeadline(time.Time{}) == nil {
 		awaitClose(conn)
-	}
-}
-
-// host keeps guests from taking the room of watchers.
-func (e *Endpoint) host(ctx context.Context, conn net.Conn) {
-	select {
-	case e.guests <- struct{}{}:
-		defer func() { <-e.guests }()
-		e.guest(ctx, conn)
-	default:
 	}
 }
 

@@ -101,3 +101,16 @@ func childrenByScan() (pids []int) {
 	}
 	return pids
 }
+
+// Handles reports whether a process catches, blocks or ignores a signal, as far as can be told.
+func Handles(pid int, sig syscall.Signal) bool {
+	status, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	for line := range strings.Lines(string(status)) {
+		if name, value, _ := strings.Cut(line, ":"); name == "SigCgt" || name == "SigBlk" || name == "SigIgn" {
+			if mask, err := strconv.ParseUint(strings.TrimSpace(value), 16, 64); err != nil || mask&(1<<(sig-1)) != 0 {
+				return true
+			}
+		}
+	}
+	return err != nil
+}

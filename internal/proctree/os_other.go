@@ -17,3 +17,6 @@ func commandAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Sets
 func mark(uint64) (undo func())               { return func() {} }
 func markOf(int) uint64                       { return 0 }
 func children() []int                         { return nil }
+
+// Handles cannot tell here.
+func Handles(int, syscall.Signal) bool { return true }

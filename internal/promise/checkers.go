@@ -107,6 +107,9 @@ func oneLeader(h *History) error {
 }
 
 func nothingIsMissed(h *History) error {
+	if err := emittedOnce(h); err != nil {
+		return err
+	}
 	ends := h.index(isEnd)
 	for _, life := range h.Lives {
 		end, published := ends[life.key()]
@@ -168,46 +171,12 @@ func noFalseAlarm(h *History) error {
 				return fmt.Errorf("event %d (%s) fails an attempt that nothing had harmed", e.Seq, e)
 			}
 			cause = true
-		case job.WorkerLeft, job.RestartRequested, job.JobStopping:
+		case job.WorkerLeft, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.DrainRequested, job.JobGrowing:
 			cause = true
 		case job.WorkerRestarted:
 			if !cause && h.AllLives && !slices.ContainsFunc(h.Lives, func(l Life) bool { return l.Harmed }) {
 				return fmt.Errorf("event %d (%s) restarts a worker although nothing had happened", e.Seq, e)
 			}
-		}
-	}
-	return nil
-}
-
-func trueAllJoined(h *History) error {
-	lives, latest, generation := h.lives(), map[int]job.Event{}, 0
-	for _, e := range h.Log {
-		if isJoin(e) || isEnd(e) {
-			latest[*e.Worker] = e
-		}
-		if e.Type != job.AllJoined {
-			continue
-		}
-		if generation++; e.Generation != generation {
-			return fmt.Errorf("all_joined number %d is of generation %d", generation, e.Generation)
-		}
-		counted := 0
-		for worker := range h.Size {
-			last, joined := latest[worker]
-			lost := joined && isEnd(last) && last.Type != job.WorkerCompleted
-			switch {
-			case !joined || lost && h.Policy != job.Ignore:
-				return fmt.Errorf("generation %d formed without worker %d", generation, worker)
-			case lost:
-				continue
-			}
-			if failed := lives[keyOf(last)].FailedBeforeEpoch; failed != 0 && failed <= e.Epoch {
-				return fmt.Errorf("generation %d counts %v, which had failed before its master began", generation, keyOf(last))
-			}
-			counted++
-		}
-		if counted != e.Size {
-			return fmt.Errorf("generation %d has size %d and %d members", generation, e.Size, counted)
 		}
 	}
 	return nil

@@ -11,7 +11,9 @@ import (
 
 // History is what was recorded of one job that has come to rest.
 type History struct {
-	Size   int
+	// Size is the one that the job was made with, and MinSize is set if it is elastic.
+	Size, MinSize int
+	// Policy is Ignore if that of any role is.
 	Policy job.Policy
 	// Log is every event that was stored.
 	Log       []job.Event
@@ -20,6 +22,15 @@ type History struct {
 	// Lives is what really happened to attempts. If AllLives is set, no attempt that ran is left out.
 	Lives    []Life
 	AllLives bool
+	Visits   []Visit
+	// Emitted names the custom events that workers were told are stored.
+	Emitted []string
+}
+
+// Visit is one worker's stay at the nth barrier of a generation. Times are on one clock; Passed is 0 if it never did.
+type Visit struct {
+	Generation, Round, Worker int
+	Arrived, Passed           int64
 }
 
 // Listener is one subscriber or worker, and what it heard.
@@ -54,6 +65,8 @@ type Life struct {
 	RanOn bool
 	// Orphans are descendants that outlived the command.
 	Orphans []int
+	// Saved holds the checkpoints that it has acknowledged.
+	Saved []int64
 }
 
 // Checker is the check of one promise.
@@ -67,7 +80,7 @@ func Checkers() []Checker {
 	return []Checker{
 		{"StoredBeforeTold", storedBeforeTold}, {"OneHistory", oneHistory}, {"OneLeader", oneLeader},
 		{"NothingIsMissed", nothingIsMissed}, {"OneEnding", oneEnding}, {"NoFalseAlarm", noFalseAlarm},
-		{"TrueAllJoined", trueAllJoined}, {"NoOrphans", noOrphans},
+		{"TrueAllJoined", trueAllJoined}, {"NoOrphans", noOrphans}, {"NobodyPassesEarly", nobodyPassesEarly}, {"TrueCheckpoint", trueCheckpoint},
 	}
 }
 

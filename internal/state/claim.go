@@ -26,14 +26,18 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 		}
 		metadata += len(key) + len(value) + metadataEntryBytes
 	}
-	size := def.GetSpec().GetWorkers()
-	switch {
+	role, err := RoleNamed(def.GetSpec(), claim.GetRole())
+	switch number := int(claim.GetNumber()); {
+	case err != nil:
+		return err.Error()
 	case metadata > job.MaxMetadataBytes:
 		return fmt.Sprintf("the metadata takes %d bytes; the limit is %d", metadata, job.MaxMetadataBytes)
 	case proto.Size(claim) > maxClaimBytes:
 		return fmt.Sprintf("the registration takes %d bytes; the limit is %d", proto.Size(claim), maxClaimBytes)
-	case claim.GetNumber() < 0 || claim.GetNumber() >= size:
-		return fmt.Sprintf("worker %d is beyond the size of job %s, which has %d: its numbers go from 0 to %d", claim.GetNumber(), def.GetId(), size, size-1)
+	case number < 0 || number >= MaxNumbers(def):
+		return fmt.Sprintf("worker %d is beyond the size of job %s, and any that it can be scaled to", number, def.GetId())
+	case claim.Number != nil && !role.Has(number):
+		return fmt.Sprintf("worker %d has the role %s, not %s; leave --id or --role out", number, RoleOf(def.GetSpec(), number).Name, role.Name)
 	}
 	return ""
 }

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"cmp"
+	"slices"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
@@ -17,22 +17,28 @@ const (
 	Stopping             // an attempt runs, but is on its way out
 	Done                 // completed, and counts
 	Out                  // gone for good, and not waited for
+	Closed               // the job has been scaled to do without it
 	NumSeats
 )
 
 // SeatOf classifies a worker, which is nil if it never joined.
-func SeatOf(spec *pb.Spec, phase *pb.Phase, w *pb.Worker) Seat {
-	ignoring := job.Policy(spec.GetOnFailure()) == job.Ignore
-	superseded := Superseded(phase, w.GetClaim(), w.GetGrant())
-	switch job.WorkerState(w.GetState()) {
+func SeatOf(spec *pb.Spec, phase *pb.Phase, number int, w *pb.Worker) Seat {
+	role, wanted := RoleOf(spec, number), ShapeOf(spec, phase).Wants(number)
+	// An elastic job shrinks instead, and grows again if another takes the number.
+	ignoring := role.Policy == job.Ignore && !Optional(spec, role)
+	superseded, current := Superseded(phase, w.GetClaim(), w.GetGrant()), job.WorkerState(w.GetState())
+	if !wanted && current != job.StateRunning {
+		return Closed
+	}
+	switch current {
 	case job.StateRunning:
-		if superseded || w.GetLeaving() {
+		if superseded || w.GetLeaving() || !wanted || Drained(phase, w.GetClaim(), w.GetGrant()) {
 			return Stopping
 		}
 		return Ready
 	case job.StateCompleted:
 		// Only under restart-all does a wrapper stay to run again.
-		if !superseded || job.Policy(spec.GetOnFailure()) != job.RestartAll {
+		if !superseded || !RestartsAll(spec) {
 			return Done
 		}
 	case job.StateFailed:
@@ -52,6 +58,19 @@ func Superseded(phase *pb.Phase, claim *pb.Claim, grant *pb.Grant) bool {
 	return claim.GetWrapped() && grant != nil && grant.GetRestartRound() < phase.GetRestartRound()
 }
 
+// ScaledAway reports whether the job has closed an attempt's number since it was granted.
+func ScaledAway(phase *pb.Phase, grant *pb.Grant) bool {
+	shape := phase.GetShape()
+	return grant != nil && shape.GetVersion() > grant.GetShape() && Numbers(shape.GetClosed()).Has(int(grant.GetWorker()))
+}
+
+// Drained reports whether an attempt has been told to leave.
+func Drained(phase *pb.Phase, claim *pb.Claim, grant *pb.Grant) bool {
+	return grant != nil && slices.ContainsFunc(phase.GetDrained(), func(d *pb.Drain) bool {
+		return d.GetWorker() == grant.GetWorker() && d.GetProcess() == claim.GetProcess().GetToken()
+	})
+}
+
 // Winding reports whether the job is stopping or has ended.
 func Winding(phase *pb.Phase) bool {
 	s := job.State(phase.GetState())
@@ -61,30 +80,4 @@ func Winding(phase *pb.Phase) bool {
 // Current reports whether generation is formed and unbroken.
 func Current(phase *pb.Phase, generation int64) bool {
 	return job.State(phase.GetState()) == job.Running && phase.GetGeneration() == generation
-}
-
-// Placements gives each worker that ever joined its position within its group, in order of number.
-func Placements(workers []*pb.Worker) []*pb.Placement {
-	type group struct{ rank, size int64 }
-	groups := map[string]*group{}
-	groupOf := make([]*group, len(workers))
-	placements := make([]*pb.Placement, len(workers))
-	for number, w := range workers {
-		if w == nil {
-			continue
-		}
-		name := cmp.Or(w.GetClaim().GetGroup(), w.GetClaim().GetProcess().GetHost())
-		if groups[name] == nil {
-			groups[name] = &group{rank: int64(len(groups))}
-		}
-		g := groups[name]
-		groupOf[number], placements[number] = g, &pb.Placement{LocalRank: g.size, GroupRank: g.rank}
-		g.size++
-	}
-	for number, p := range placements {
-		if p != nil {
-			p.LocalSize, p.GroupCount = groupOf[number].size, int64(len(groups))
-		}
-	}
-	return placements
 }

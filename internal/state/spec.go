@@ -15,8 +15,16 @@ import (
 // NewSpec is the stored form of s, with defaults for what s leaves out.
 func NewSpec(s job.Spec) *pb.Spec {
 	d := job.DefaultSpec()
+	if s.MinWorkers > 0 {
+		d.OnFailure = job.RestartAll
+	}
 	return &pb.Spec{
-		Workers:           int64(s.Workers),
+		Workers:           int64(s.Size()),
+		MinWorkers:        int64(s.MinWorkers),
+		SettleNanos:       int64(cmp.Or(s.Settle, d.Settle)),
+		Spares:            int64(s.Spares),
+		Roles:             storedRoles(s.Roles),
+		CompleteWith:      s.CompleteWith,
 		OnFailure:         string(cmp.Or(s.OnFailure, d.OnFailure)),
 		MaxRestarts:       int64(*cmp.Or(s.MaxRestarts, d.MaxRestarts)),
 		MaxWorkerRestarts: convert[int64](s.MaxWorkerRestarts),
@@ -41,7 +49,12 @@ func CheckSpec(stored *pb.Job, s job.Spec) error {
 			differences = append(differences, fmt.Sprintf("%s %v, not %v", name, have, want))
 		}
 	}
-	compare("workers", s.Workers != 0, s.Workers, have.GetWorkers())
+	want := NewSpec(s)
+	compare("workers", s.Size() != 0, describeSize(want), describeSize(have))
+	compare("settle", s.Settle != 0, s.Settle, time.Duration(have.GetSettleNanos()))
+	compare("spares", s.Spares != 0, s.Spares, have.GetSpares())
+	compare("roles", len(s.Roles) > 0, describeRoles(want), describeRoles(have))
+	compare("complete-with", s.CompleteWith != "", s.CompleteWith, cmp.Or(have.GetCompleteWith(), "unset"))
 	compare("on-failure", s.OnFailure != "", s.OnFailure, have.GetOnFailure())
 	compare("max-restarts", s.MaxRestarts != nil, orUnlimited(s.MaxRestarts), have.GetMaxRestarts())
 	compare("max-worker-restarts", s.MaxWorkerRestarts != nil, orUnlimited(s.MaxWorkerRestarts), orUnlimited(have.MaxWorkerRestarts))
@@ -58,6 +71,27 @@ func CheckSpec(stored *pb.Job, s job.Spec) error {
 	}
 	return fault.New(job.ErrInvalid, "job %s exists with a different spec (%s); leave those settings out to resume it, or free the ID with: muster rm --job %[1]s",
 		stored.GetId(), strings.Join(differences, "; "))
+}
+
+func storedRoles(roles []job.Role) (stored []*pb.Role) {
+	for _, role := range roles {
+		stored = append(stored, &pb.Role{Name: role.Name, Workers: int64(role.Workers), OnFailure: string(role.OnFailure)})
+	}
+	return stored
+}
+
+func describeSize(spec *pb.Spec) string {
+	if Elastic(spec) {
+		return fmt.Sprintf("%d:%d", spec.GetMinWorkers(), spec.GetWorkers())
+	}
+	return fmt.Sprint(spec.GetWorkers())
+}
+
+func describeRoles(spec *pb.Spec) (roles []string) {
+	for _, role := range spec.GetRoles() {
+		roles = append(roles, strings.TrimSuffix(fmt.Sprintf("%s=%d/%s", role.GetName(), role.GetWorkers(), role.GetOnFailure()), "/"))
+	}
+	return roles
 }
 
 // FirstProgressTimeout is how long an attempt may take to its first report.

@@ -42,6 +42,13 @@ type Cancel struct {
 	Zxid   int64
 }
 
+// Request is one entry of the queue of requests. Its Request is nil if it cannot be read.
+type Request struct {
+	Name string
+	Zxid int64
+	*pb.Request
+}
+
 // Commit is one transaction of a master. Nothing in it is changed after it is built.
 type Commit struct {
 	Head         *pb.Head
@@ -52,6 +59,8 @@ type Commit struct {
 	Grants []*pb.Order
 	// Fenced are the attempts that the master ends itself, by deleting their liveness nodes.
 	Fenced []string
+	// Served names the requests to delete.
+	Served []string
 }
 
 // Page is the new content of one page of workers.
@@ -64,6 +73,11 @@ type Page struct {
 type Stored struct {
 	Head    *pb.Head
 	Workers []*pb.Worker
+}
+
+// Extended returns workers with room for all numbers that a job has.
+func Extended(workers []*pb.Worker, spec *pb.Spec, phase *pb.Phase) []*pb.Worker {
+	return append(workers, make([]*pb.Worker, max(ShapeOf(spec, phase).Numbers-len(workers), 0))...)
 }
 
 // EventPageOf returns the index of the page that holds event seq.

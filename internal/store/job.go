@@ -57,7 +57,7 @@ func (j *Job) Head(ctx context.Context) (*pb.Head, error) {
 	if _, err := j.readVital(ctx, j.headPath(), head); err != nil {
 		return nil, err
 	}
-	if head.GetPhase().GetRevision() < 1 || head.GetOldestSeq() < 1 || head.GetSeq() < head.GetOldestSeq()-1 {
+	if head.GetPhase().GetRevision() < 1 || head.GetOldestSeq() < 1 || head.GetSeq() < head.GetOldestSeq()-1 || head.GetPhase().GetShape().GetNumbers() > job.MaxWorkers {
 		return nil, damaged(j.headPath(), errors.New("it is not a job's head"))
 	}
 	return head, nil
@@ -86,18 +86,19 @@ func (j *Job) WatchWorker(number int64, changed func()) (stop func()) {
 	return j.conn.Watch(j.workerPagePath(int(number/state.WorkersPerPage)), changed)
 }
 
-// Workers reads all pages. They may be of different moments unless no master is writing.
-func (j *Job) Workers(ctx context.Context) ([]*pb.Worker, error) {
-	workers := make([]*pb.Worker, j.Def.GetSpec().GetWorkers())
-	return workers, j.readPages(ctx, j.allPages(), workers)
-}
-
-func (j *Job) allPages() []int {
-	indexes := make([]int, (j.Def.GetSpec().GetWorkers()+state.WorkersPerPage-1)/state.WorkersPerPage)
+// Workers reads the pages of all numbers that the job has in a phase. They may be of different moments unless
+// no master is writing.
+func (j *Job) Workers(ctx context.Context, phase *pb.Phase) ([]*pb.Worker, error) {
+	workers := state.Extended(nil, j.Def.GetSpec(), phase)
+	indexes := make([]int, pagesOf(workers))
 	for index := range indexes {
 		indexes[index] = index
 	}
-	return indexes
+	return workers, j.readPages(ctx, indexes, workers)
+}
+
+func pagesOf(workers []*pb.Worker) int {
+	return (len(workers) + state.WorkersPerPage - 1) / state.WorkersPerPage
 }
 
 func (j *Job) readPages(ctx context.Context, indexes []int, workers []*pb.Worker) error {
@@ -116,10 +117,12 @@ func (j *Job) readPages(ctx context.Context, indexes []int, workers []*pb.Worker
 		}
 		for _, w := range page.GetWorkers() {
 			number := w.GetGrant().GetWorker()
-			if number < 0 || number >= int64(len(workers)) || number/state.WorkersPerPage != int64(indexes[i]) {
+			if number < 0 || number/state.WorkersPerPage != int64(indexes[i]) {
 				return damaged(paths[i], fmt.Errorf("worker %d does not belong in it", number))
 			}
-			workers[number] = w
+			if number < int64(len(workers)) { // else the job has grown since
+				workers[number] = w
+			}
 		}
 	}
 	return nil
@@ -151,12 +154,13 @@ func (j *Job) readOnce(ctx context.Context) (stored state.Stored, err error) {
 	if err != nil {
 		return stored, err
 	}
-	if stored.Workers, err = j.Workers(ctx); err != nil {
+	if stored.Workers, err = j.Workers(ctx, before.GetPhase()); err != nil {
 		return stored, err
 	}
 	if stored.Head, err = j.Head(ctx); err != nil {
 		return stored, err
 	}
+	stored.Workers = state.Extended(stored.Workers, j.Def.GetSpec(), stored.Head.GetPhase())
 	for event, err := range j.Range(ctx, before.GetSeq(), stored.Head.GetSeq()) {
 		if err != nil {
 			return stored, err

@@ -56,7 +56,7 @@ func (l *Lease) Load(ctx context.Context) (stored state.Stored, err error) {
 	if stored.Head, err = l.job.Head(ctx); err != nil {
 		return stored, err
 	}
-	if stored.Workers, err = l.job.Workers(ctx); err != nil {
+	if stored.Workers, err = l.job.Workers(ctx, stored.Head.GetPhase()); err != nil {
 		return stored, err
 	}
 	l.pages, l.tail, l.oldestSeq = map[int]bool{}, nil, stored.Head.GetOldestSeq()
@@ -116,6 +116,9 @@ func (l *Lease) Commit(ctx context.Context, c *state.Commit) error {
 	}
 	for _, token := range c.Fenced {
 		ops = append(ops, remove(j.alivePath(token)))
+	}
+	for _, name := range c.Served {
+		ops = append(ops, remove(j.requestPath(name)))
 	}
 	for _, order := range c.Grants {
 		ops = append(ops, create(j.grantPath(order.GetToken()), order.GetGrant()))

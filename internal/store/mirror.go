@@ -24,22 +24,37 @@ type Mirror struct {
 
 // NewMirror also wakes for changes of the masters and for a cancel, once the caller has read those.
 func NewMirror(j *Job) *Mirror {
-	m := &Mirror{job: j, bell: notify.NewBell(), workers: make([]*pb.Worker, j.Def.GetSpec().GetWorkers()), dirty: map[int]bool{}}
-	for _, index := range j.allPages() {
-		mark := func() {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			m.dirty[index] = true
-			m.bell.Ring()
-		}
-		mark()
-		m.stops = append(m.stops, j.conn.Watch(j.workerPagePath(index), mark))
-	}
+	m := &Mirror{job: j, bell: notify.NewBell(), dirty: map[int]bool{}}
+	m.bell.Ring()
 	for _, path := range []string{j.headPath(), j.leaderPath(), j.cancelPath(), j.dir + mastersDir} {
 		m.stops = append(m.stops, j.conn.Watch(path, m.bell.Ring))
 	}
 	return m
 }
+
+// extend watches the pages of numbers that are new to the mirror.
+func (m *Mirror) extend(phase *pb.Phase) {
+	had := len(m.workers)
+	watched := pagesOf(m.workers)
+	if m.workers = state.Extended(m.workers, m.job.Def.GetSpec(), phase); len(m.workers) == had {
+		return
+	}
+	for index := had / state.WorkersPerPage; index < pagesOf(m.workers); index++ {
+		m.mark(index)
+		if index >= watched {
+			m.stops = append(m.stops, m.job.conn.Watch(m.job.workerPagePath(index), func() { m.mark(index); m.bell.Ring() }))
+		}
+	}
+}
+
+func (m *Mirror) mark(index int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.dirty[index] = true
+}
+
+// Wake makes Next return although nothing may have changed.
+func (m *Mirror) Wake() { m.bell.Ring() }
 
 // Close stops watching.
 func (m *Mirror) Close() {
@@ -57,6 +72,7 @@ func (m *Mirror) Next(ctx context.Context) (state.Stored, error) {
 	if err != nil {
 		return state.Stored{}, err
 	}
+	m.extend(head.GetPhase())
 	m.mu.Lock()
 	dirty := slices.Collect(maps.Keys(m.dirty))
 	clear(m.dirty)

@@ -7,12 +7,14 @@ import (
 )
 
 const (
-	recordsDir = "/attempts"
-	aliveDir   = "/alive"
-	workersDir = "/workers"
-	logDir     = "/log"
-	controlDir = "/control"
-	mastersDir = "/masters"
+	recordsDir  = "/attempts"
+	aliveDir    = "/alive"
+	workersDir  = "/workers"
+	logDir      = "/log"
+	controlDir  = "/control"
+	mastersDir  = "/masters"
+	requestsDir = "/requests"
+	keysDir     = "/keys"
 
 	grantName = "/grant"
 	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving" or "TOKEN.ROLLCALL".
@@ -29,6 +31,8 @@ func (j *Job) phasePath() string  { return j.dir + "/phase" }
 func (j *Job) cancelPath() string { return j.dir + controlDir + "/cancel" }
 
 func (j *Job) restartPath() string { return j.dir + controlDir + "/restart" }
+
+func (j *Job) requestPath(name string) string { return j.dir + requestsDir + "/" + name }
 
 func (j *Job) workerPagePath(index int) string { return j.dir + workersDir + "/" + strconv.Itoa(index) }
 func (j *Job) eventPagePath(index int64) string {

@@ -98,7 +98,7 @@ func (r Root) job(def *pb.Job) *Job {
 func Define(id string, spec job.Spec, now time.Time) *pb.Job {
 	return &pb.Job{
 		Format: state.Format, Id: id, Uid: RandomHex(uidBytes), Spec: state.NewSpec(spec), CreatedUnixMicros: now.UnixMicro(),
-		Buckets: int64(min((spec.Workers+workersPerBucket-1)/workersPerBucket, maxBuckets)), Secret: []byte(rand.Text()),
+		Buckets: int64(min((spec.Size()+workersPerBucket-1)/workersPerBucket, maxBuckets)), Secret: []byte(rand.Text()),
 	}
 }
 
@@ -110,7 +110,7 @@ func (r Root) Create(ctx context.Context, def *pb.Job) (*Job, error) {
 		create(r.jobPath(def.GetId()), def), create(j.dir, nil), create(j.epochPath(), nil),
 		create(j.headPath(), &pb.Head{OldestSeq: 1, Phase: phase}), create(j.phasePath(), phase),
 	}
-	for _, dir := range []string{recordsDir, aliveDir, workersDir, logDir, controlDir} {
+	for _, dir := range []string{recordsDir, aliveDir, workersDir, logDir, controlDir, requestsDir, keysDir} {
 		ops = append(ops, create(j.dir+dir, nil))
 	}
 	for bucket := range int(def.GetBuckets()) {

@@ -89,6 +89,21 @@ func persist(ctx context.Context, conn zksession.Conn, ops ...zksession.Op) erro
 	}
 }
 
+// once is persist for a transaction that must not happen twice and may leave no trace. A receipt that is
+// created with it tells a repeat from a first try.
+func (j *Job) once(ctx context.Context, ops ...zksession.Op) error {
+	receipt := j.dir + controlDir + "/receipt-" + RandomHex(tokenBytes)
+	err := persist(ctx, j.conn, append([]zksession.Op{createEphemeral(receipt, nil)}, ops...)...)
+	if refusedAt(err, receipt) && errors.Is(err, zksession.ErrNoNode) {
+		return j.removed()
+	}
+	if err != nil && (!refusedAt(err, receipt) || !errors.Is(err, zksession.ErrNodeExists)) {
+		return err
+	}
+	_ = persist(ctx, j.conn, remove(receipt)) // at the latest it goes with the session
+	return nil
+}
+
 // refusedAt reports whether ZooKeeper refused a transaction at the op on path.
 func refusedAt(err error, path string) bool {
 	op, ok := errors.AsType[*zksession.OpError](err)

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
 
@@ -69,18 +70,20 @@ const (
 
 // sequel does not judge the budget: only a master permits a start.
 func (s *slot) sequel(end ending) sequel {
-	restarts := s.policy() == job.RestartWorker || s.policy() == job.RestartAll
+	policy := state.RoleOf(s.spec(), int(s.grant.GetWorker())).Policy
+	restarts := policy == job.RestartWorker || policy == job.RestartAll
 	outcome := job.WorkerState(end.result.GetState())
 	// A resumed run is refused the numbers that completed before it was killed.
 	completed := outcome == job.StateCompleted || s.cfg.Hosted && errors.Is(end.stop, member.ErrRefused)
 	switch {
 	case s.leaving.Err() != nil:
 		return quit
-	case errors.Is(end.stop, member.ErrRestarting),
+	// The workers of a run wait for it to be scaled out again.
+	case errors.Is(end.stop, member.ErrRestarting), s.cfg.Hosted && errors.Is(end.stop, member.ErrScaledAway),
 		errors.Is(end.stop, member.ErrFenced) && (restarts || s.grant == nil || s.cfg.Hosted),
 		end.stop == nil && outcome == job.StateFailed && restarts:
 		return rejoin
-	case completed && s.policy() == job.RestartAll:
+	case completed && state.RestartsAll(s.spec()):
 		return linger
 	}
 	return quit
@@ -93,6 +96,8 @@ func (e ending) err(name string) error {
 		return e.stop
 	case errors.Is(e.stop, member.ErrRestarting):
 		return nil // only a leave keeps it from joining again
+	case errors.Is(e.stop, member.ErrDismissed):
+		return nil
 	case e.stop != nil:
 		return fmt.Errorf("%s stopped: %w", name, e.stop)
 	case job.WorkerState(e.result.GetState()) == job.StateFailed:

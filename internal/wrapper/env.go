@@ -20,11 +20,18 @@ func variables(def *pb.Job, standing member.Standing, placement *pb.Placement, i
 	}
 	grant, phase := standing.Grant, standing.Phase
 	set(def.GetId(), "MUSTER_JOB", "TORCHELASTIC_RUN_ID")
-	set(grant.GetWorker(), "MUSTER_WORKER", "MUSTER_RANK", "RANK", "ROLE_RANK")
+	number, ranks := int(grant.GetWorker()), state.RanksOf(def.GetSpec(), phase.GetFormed())
+	role := state.RoleOf(def.GetSpec(), number)
+	roleFirst, roleSize := ranks.Within(role)
+	set(number, "MUSTER_WORKER")
+	set(ranks.Of(number), "MUSTER_RANK", "RANK")
+	set(ranks.Of(number)-roleFirst, "ROLE_RANK")
 	set(grant.GetAttempt(), "MUSTER_ATTEMPT")
 	set(grant.GetGeneration(), "MUSTER_GENERATION")
-	set(def.GetSpec().GetWorkers(), "MUSTER_SIZE", "WORLD_SIZE", "ROLE_WORLD_SIZE")
-	set(state.DefaultRole, "MUSTER_ROLE", "ROLE_NAME")
+	set(ranks.Size(), "MUSTER_SIZE", "WORLD_SIZE")
+	set(roleSize, "ROLE_WORLD_SIZE")
+	set(role.Name, "MUSTER_ROLE", "ROLE_NAME")
+	set(phase.GetCheckpoint(), "MUSTER_CHECKPOINT")
 	set(phase.GetRestarts(), "TORCHELASTIC_RESTART_COUNT")
 	set(def.GetSpec().GetMaxRestarts(), "TORCHELASTIC_MAX_RESTARTS")
 	// With True, every rank would expect an agent to host PyTorch's store.

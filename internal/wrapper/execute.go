@@ -37,6 +37,8 @@ type execution struct {
 	output  *output
 	// errorFile is where PyTorch records an uncaught exception.
 	errorFile string
+	// askedFor is the latest checkpoint that the command has been signalled for.
+	askedFor int64
 }
 
 // execute runs the command until the attempt's end is known. What is left of the command's tree is gone
@@ -61,6 +63,9 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
 	s.commands.Store(x.command, nil)
+	if s.cfg.CheckpointSignal != 0 {
+		_ = attempt.Saving(&pb.Saving{Able: true}) // an end shows in the standing
+	}
 	attempt.Started(x.command.PID)
 	x.shown.SetPID(x.command.PID)
 	attempt.ExpectProgress()
@@ -135,7 +140,7 @@ func (x *execution) await(reports <-chan string) ending {
 			x.announceLeave(x.attempt)
 			x.terminate(cause.signal)
 			return x.left()
-		case hasExited:
+		case hasExited && (x.command.Status == 0 || !errors.Is(standing.Stop, member.ErrDismissed)):
 			return exited(x.command.Status)
 		case errors.Is(standing.Stop, member.ErrHung):
 			stalled := x.attempt.Stalled(x.hurrying, x.command.PID)
@@ -145,6 +150,7 @@ func (x *execution) await(reports <-chan string) ending {
 			x.terminate(syscall.SIGTERM)
 			return stoppedBy(standing.Stop, ending{})
 		}
+		x.askForCheckpoint(standing.Phase.GetCheckpointWanted())
 		select {
 		case message := <-reports:
 			return failed(job.CauseReported, message)
@@ -152,6 +158,19 @@ func (x *execution) await(reports <-chan string) ending {
 		case <-changed:
 		case <-x.leaving.Done():
 		}
+	}
+}
+
+// askForCheckpoint sends no signal that would kill the command, as one does before its handler is set up.
+func (x *execution) askForCheckpoint(wanted int64) {
+	sig := x.cfg.CheckpointSignal
+	if sig == 0 || wanted <= x.askedFor {
+		return
+	}
+	if x.askedFor = wanted; proctree.Handles(x.command.PID, sig) {
+		x.command.Signal(sig)
+	} else {
+		_ = x.attempt.Saving(&pb.Saving{Failed: wanted, Failure: "its command has no handler for " + signalName(sig)}) // an end shows in the standing
 	}
 }
 

@@ -3,6 +3,7 @@ package wrapper
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
 
@@ -35,7 +37,7 @@ func (s *slot) run(attempt *member.Attempt) (err error) {
 
 func (s *slot) claim() *pb.Claim {
 	claim := &pb.Claim{
-		Predecessor: s.token, Index: int64(s.index), Metadata: s.cfg.Metadata,
+		Predecessor: s.token, Index: int64(s.index), Metadata: s.cfg.Metadata, Role: s.cfg.Role,
 		Wrapped: true, NoWait: s.cfg.NoWait, Hosted: s.cfg.Hosted, GraceNanos: int64(s.cfg.Grace),
 	}
 	if s.cfg.ID != nil {
@@ -86,6 +88,8 @@ func (s *slot) live(attempt *member.Attempt) (*member.Attempt, error) {
 		return s.register()
 	case s.sequel(end) == linger:
 		return s.linger()
+	case errors.Is(end.stop, member.ErrDismissed):
+		s.note(fmt.Sprintf("%s is done: %v", s.name(), end.stop))
 	}
 	return nil, end.err(s.name())
 }
@@ -104,18 +108,23 @@ func (s *slot) awaitStart(attempt *member.Attempt) (ending, bool) {
 			return s.left(), false
 		case standing.Stop != nil:
 			return stoppedBy(standing.Stop, ending{}), false
-		case standing.Formed() || s.cfg.NoWait && standing.Grant != nil:
+		case standing.Formed() || state.StartsEarly(s.spec(), attempt.Claim(), standing.Grant):
 			return ending{}, true
 		case standing.Waiting != said:
-			// The workers of one wrapper tend to wait for the same thing.
-			if said = standing.Waiting; said != "" && s.lastNote.Swap(said) != said {
-				s.process.Log().Info(said)
-			}
+			said = standing.Waiting
+			s.note(said)
 		}
 		select {
 		case <-changed:
 		case <-s.leaving.Done():
 		}
+	}
+}
+
+// note drops a repeat: the workers of one wrapper tend to have the same to say.
+func (s *slot) note(text string) {
+	if text != "" && s.lastNote.Swap(text) != text {
+		s.process.Log().Info(text)
 	}
 }
 
@@ -153,7 +162,7 @@ func (s *slot) linger() (*member.Attempt, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case job.State(outlook.Phase.GetState()) == job.Completed:
+	case errors.Is(outlook.Stop(), member.ErrDismissed), outlook.Stop() == nil && !s.cfg.Hosted && state.ScaledAway(outlook.Phase, s.grant):
 		return nil, nil
 	case outlook.Stop() != nil:
 		return nil, outlook.Stop()

@@ -35,9 +35,13 @@ type Config struct {
 	// Env is added to the wrapper's own environment for the command.
 	Env []string
 	// Procs is the number of workers. If ID is set, they ask for it and the numbers that follow.
-	Procs    int
-	ID       *int
+	Procs int
+	ID    *int
+	// Role, if set, is the only one whose numbers the workers take.
+	Role     string
 	Metadata map[string]string
+	// CheckpointSignal, if set, is sent to a command when the job asks for a checkpoint.
+	CheckpointSignal syscall.Signal
 	// NoWait starts a command as soon as it has a number.
 	NoWait bool
 	// Hosted means that the job's master runs in this process too.
@@ -137,10 +141,10 @@ func (w *wrapper) storing() (context.Context, context.CancelFunc) {
 }
 
 func (w *wrapper) grace() time.Duration {
-	return cmp.Or(w.cfg.Grace, time.Duration(w.process.Def().GetSpec().GetGraceNanos()))
+	return cmp.Or(w.cfg.Grace, time.Duration(w.spec().GetGraceNanos()))
 }
 
-func (w *wrapper) policy() job.Policy { return job.Policy(w.process.Def().GetSpec().GetOnFailure()) }
+func (w *wrapper) spec() *pb.Spec { return w.process.Def().GetSpec() }
 
 func (w *wrapper) handleSignals() (stop func()) {
 	leaving, leave := context.WithCancelCause(context.Background())

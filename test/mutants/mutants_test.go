@@ -45,6 +45,10 @@ var mutants = []mutant{
 			"	alive, err := c.list(ctx, aliveDir, numbers)\n", "	if len(alive) != len(numbers) {\n		return nil\n	}\n"}},
 	{"TrueAllJoined", "a failed worker still counts", "internal/state/seat.go", simulation,
 		[]string{"		if ignoring {\n			return Out\n		}\n", "		return Done\n"}},
+	{"NobodyPassesEarly", "an arrival that is sent again counts for the next round", "internal/barrier/keeper.go", simulation,
+		[]string{"r.GetNumber() > heard &&", "r.GetNumber() < 0 &&"}},
+	{"TrueCheckpoint", "any member's checkpoint will do", "jobmaster/internal/core/checkpoint.go", simulation,
+		[]string{"!slices.Contains(more, n)", "len(more) == 0"}},
 	{"NoOrphans", "the guardian adopts nobody", "internal/proctree/os_linux.go", processes,
 		[]string{"PR_SET_CHILD_SUBREAPER, 1,", "PR_SET_CHILD_SUBREAPER, 0,"}},
 }

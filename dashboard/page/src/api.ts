@@ -18,6 +18,15 @@ export interface JobEvent {
   traceback?: string;
   knock_on?: boolean;
   size?: number;
+  name?: string;
+  checkpoint?: number;
+}
+
+export interface Progress {
+  step: number;
+  total?: number;
+  text?: string;
+  remaining_seconds?: number;
 }
 
 export interface Summary {
@@ -31,6 +40,13 @@ export interface Summary {
   restarts: number;
   max_restarts: number;
   on_failure: string;
+  min_size?: number;
+  max_size?: number;
+  roles?: { name: string; workers: number }[];
+  spares?: number;
+  checkpoint?: number;
+  barriers?: { name: string; missing: number[] }[];
+  stragglers?: { worker: number }[];
   created: string;
   message?: string;
   leader: { address: string } | null;
@@ -48,6 +64,9 @@ export interface Worker {
   pid: number;
   cause?: string;
   role: string;
+  /** Negative for a number that the job does without. */
+  rank: number;
+  progress?: Progress | null;
 }
 
 export interface WorkerDetail extends Worker {
@@ -62,7 +81,7 @@ export interface Activity {
   skipped?: number;
   trouble?: string;
   usage?: { cores: number; memory_bytes: number };
-  progress?: { step: number; total?: number; text?: string };
+  progress?: Progress;
 }
 
 export type Row = [
@@ -73,6 +92,8 @@ export type Row = [
   pid: number,
   cause: string,
   role: string,
+  rank: number,
+  progress: Progress | null,
 ];
 
 export interface Frame {
@@ -81,6 +102,8 @@ export interface Frame {
   away?: boolean;
   summary?: Summary;
   sentence?: string;
+  notes?: string[];
+  progress?: Progress;
   rows?: Row[];
   events?: JobEvent[];
   milestones?: JobEvent[];

@@ -25,7 +25,9 @@ export function bytes(n: number): string {
 export function describe(event: JobEvent): string {
   const parts = [
     event.worker !== undefined && `worker ${event.worker} (attempt ${event.attempt}) on ${event.host}`,
-    event.type === "job_created" && `size ${event.size}`,
+    event.name,
+    event.checkpoint && `number ${event.checkpoint}`,
+    event.size && event.type !== "all_joined" && `size ${event.size}`,
     event.type === "master_elected" && `epoch ${event.epoch}`,
     event.type === "all_joined" && `generation ${event.generation}, size ${event.size}`,
     event.message,

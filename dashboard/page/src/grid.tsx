@@ -8,6 +8,7 @@ interface Props {
   workers: Worker[];
   /** The rest are dimmed. */
   matching: Worker[];
+  awaited?: number[];
   grouping: Grouping;
   selected?: number;
   select: (worker: number) => void;
@@ -20,7 +21,7 @@ const arrows: Record<string, [number, number]> = {
   ArrowDown: [0, 1],
 };
 
-export function Grid({ workers, matching, grouping, selected, select }: Props) {
+export function Grid({ workers, matching, awaited, grouping, selected, select }: Props) {
   const box = useRef<HTMLDivElement>(null);
   const canvas = useRef<HTMLCanvasElement>(null);
   const width = useWidth(box);
@@ -46,6 +47,7 @@ export function Grid({ workers, matching, grouping, selected, select }: Props) {
     worker !== undefined &&
     worker < workers.length && (
       <span
+        key={`${kind} ${worker}`}
         class={`ring ${kind}`}
         style={{
           left: `${layout.x[worker]}px`,
@@ -71,6 +73,7 @@ export function Grid({ workers, matching, grouping, selected, select }: Props) {
         }}
         onKeyDown={onKeyDown}
       />
+      {awaited?.map((worker) => ring(worker, "awaited"))}
       {ring(selected, "selected")}
       {ring(pointed, "pointed")}
       <p class="caption" aria-live="polite">
@@ -118,15 +121,16 @@ function draw(
   const muted = palette("muted");
   context.font = `${size >= 44 ? 13 : 10}px system-ui, sans-serif`;
   context.textAlign = "center";
-  if (matching.length < workers.length) {
-    context.globalAlpha = 0.15;
+  const bright = matching.filter((w) => w.rank >= 0);
+  if (bright.length < workers.length) {
+    context.globalAlpha = matching.length < workers.length ? 0.15 : 0.35;
     workers.forEach(paint);
     context.globalAlpha = 1;
   }
-  matching.forEach(paint);
+  bright.forEach(paint);
 
   // A few lost workers among thousands of small cells are drawn larger than their place, on a clearing.
-  const lost = matching.filter((w) => w.state === "failed" || w.state === "left" || w.state === "missing");
+  const lost = bright.filter((w) => w.state === "failed" || w.state === "left" || w.state === "missing");
   const centre = (w: Worker): [number, number] => [
     (layout.x[w.worker] ?? 0) + size / 2,
     (layout.y[w.worker] ?? 0) + size / 2,

@@ -122,7 +122,7 @@ export function series(events: JobEvent[], workers: Worker[], until: number): Se
   // A worker's oldest event tells what it was before; one with no event is as it was.
   const kinds = workers.map((w) => kindOf(w.state));
   for (const e of events.toReversed()) {
-    if (e.worker !== undefined && e.type !== "root_cause") kinds[e.worker] = isJoin(e) ? "down" : "running";
+    if (e.worker !== undefined && (isJoin(e) || endOf(e))) kinds[e.worker] = isJoin(e) ? "down" : "running";
   }
   const counts = { running: 0, completed: 0, down: 0 };
   for (const kind of kinds) counts[kind]++;
@@ -133,7 +133,7 @@ export function series(events: JobEvent[], workers: Worker[], until: number): Se
     const at = from + step * width;
     let [failures, down] = [0, counts.down];
     for (let e = events[next]; e && (Date.parse(e.time) < at + width || step === steps); e = events[++next]) {
-      if (e.worker === undefined || e.type === "root_cause") continue;
+      if (e.worker === undefined || !(isJoin(e) || endOf(e))) continue;
       const kind = isJoin(e) ? "running" : kindOf(endOf(e));
       counts[kinds[e.worker] ?? "down"]--;
       counts[kind]++;

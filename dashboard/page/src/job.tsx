@@ -1,6 +1,6 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { JobActions } from "./actions";
 import { type Access, hasEnded } from "./api";
-import { Cancel } from "./cancel";
 import { Charts } from "./charts";
 import { Events } from "./events";
 import { Failures } from "./failures";
@@ -9,6 +9,7 @@ import { type SetParams, useNow } from "./hooks";
 import { type Job, type Live, useLive } from "./live";
 import { Panel } from "./panel";
 import { Plain } from "./plain";
+import { Overall } from "./progress";
 import { Timeline } from "./timeline";
 import { Workers } from "./workers";
 
@@ -27,7 +28,7 @@ export function JobPage({ id, access, params, setParams }: Props) {
   }, [id, job]);
   useEffect(() => {
     const onKeyDown = (event: KeyboardEvent) => {
-      if (event.key === "Escape") setParams({ worker: undefined });
+      if (event.key === "Escape" && !document.querySelector("dialog")) setParams({ worker: undefined });
       if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
       event.preventDefault();
       document.getElementById("search")?.focus();
@@ -45,13 +46,20 @@ export function JobPage({ id, access, params, setParams }: Props) {
       <Banner live={live} />
       <main class={live.staleSince || job.away ? "stale" : ""}>
         <Heading job={job} access={access} select={select} />
-        <Workers workers={job.workers} params={params} setParams={setParams} selected={selected?.worker} />
+        <Workers
+          workers={job.workers}
+          awaited={job.summary.barriers?.[0]?.missing}
+          params={params}
+          setParams={setParams}
+          selected={selected?.worker}
+        />
         <History job={job} params={params} setParams={setParams} select={select} />
       </main>
       {selected && (
         <Panel
           key={selected.worker}
           job={id}
+          access={access}
           cause={job.summary.root_cause?.seq}
           worker={selected}
           online={!live.staleSince}
@@ -83,8 +91,11 @@ function Banner({ live: { job, staleSince, trouble } }: { live: Live }) {
 function Heading({ job, access, select }: { job: Job; access: Access; select: (worker?: number) => void }) {
   const { summary } = job;
   const cause = summary.state === "completed" ? undefined : summary.broken_by;
-  const unmanned = summary.state === "forming" && job.workers.some((w) => w.state === "missing" || w.state === "left");
-  const mood = cause || summary.state === "failed" ? "failed" : summary.state;
+  const culprit = cause?.worker ?? summary.barriers?.[0]?.missing[0] ?? summary.stragglers?.[0]?.worker;
+  const unmanned =
+    summary.state === "forming" &&
+    job.workers.some((w) => w.rank >= 0 && (w.state === "missing" || w.state === "left"));
+  const mood = cause || summary.state === "failed" ? "failed" : summary.barriers ? "waiting" : summary.state;
   return (
     <header>
       <div class="toolbar">
@@ -100,17 +111,26 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
           {summary.state}
         </span>
         <span id="facts" class="muted">
-          {count(summary.size, "worker")} · generation {summary.generation} · {summary.restarts} of{" "}
-          {count(summary.max_restarts, "restart")} · {summary.on_failure} · epoch {summary.epoch}
+          {count(summary.size, "worker")}
+          {summary.roles && ` (${summary.roles.map((role) => `${role.workers} ${role.name}`).join(", ")})`}
+          {summary.max_size && ` of ${summary.min_size} to ${summary.max_size}`}
+          {summary.spares && ` · ${count(summary.spares, "spare")}`} · generation {summary.generation} ·{" "}
+          {summary.restarts} of {count(summary.max_restarts, "restart")} · {summary.on_failure} · epoch {summary.epoch}
           {summary.leader && !hasEnded(summary) && ` · leader ${summary.leader.address}`}
           {summary.standbys && !hasEnded(summary) && ` · ${count(summary.standbys.length, "standby")}`}
         </span>
-        {!hasEnded(summary) && summary.state !== "stopping" && <Cancel job={summary.job} access={access} />}
+        {!hasEnded(summary) && summary.state !== "stopping" && <JobActions summary={summary} access={access} />}
       </div>
       <div class={`verdict mood-${mood}`}>
         <p id="sentence" aria-live="polite">
           {job.sentence}
         </p>
+        {job.notes?.map((note) => (
+          <p key={note} class="note muted">
+            {note}
+          </p>
+        ))}
+        {job.progress && <Overall progress={job.progress} />}
         {cause?.stderr_tail && (
           <pre>
             {readable(cause.traceback ?? cause.stderr_tail)
@@ -120,9 +140,9 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
               .join("\n")}
           </pre>
         )}
-        {cause && (
-          <button type="button" class="link" onClick={() => select(cause.worker)}>
-            Open worker {cause.worker}
+        {culprit !== undefined && (
+          <button type="button" class="link" onClick={() => select(culprit)}>
+            Open worker {culprit}
           </button>
         )}
         {unmanned && (

@@ -7,6 +7,7 @@ import {
   type JobEvent,
   jobPath,
   openSocket,
+  type Progress,
   Refusal,
   type Summary,
   type Worker,
@@ -21,6 +22,8 @@ const silenceLimit = 9000;
 export interface Job {
   summary: Summary;
   sentence: string;
+  notes?: string[];
+  progress?: Progress;
   workers: Worker[];
   /** The newest, oldest first. */
   events: JobEvent[];
@@ -50,6 +53,7 @@ function apply(job: Job | undefined, frame: Frame): Job | undefined {
   }
   if (!job) return undefined;
   const next = { ...job, summary: frame.summary ?? job.summary, sentence: frame.sentence ?? job.sentence };
+  if (frame.summary) [next.notes, next.progress] = [frame.notes, frame.progress];
   if (frame.kind !== "history") next.away = frame.away ?? false;
   const events = newer(job.events, frame.events ?? []);
   if (events[0]) {
@@ -60,8 +64,8 @@ function apply(job: Job | undefined, frame: Frame): Job | undefined {
     next.milestones = job.milestones.concat(newer(job.milestones, frame.milestones)).slice(-maxMilestones);
   if (frame.rows) {
     next.workers = job.workers.slice();
-    for (const [worker, state, attempt, host, pid, cause, role] of frame.rows) {
-      next.workers[worker] = { worker, state, attempt, host, pid, cause, role };
+    for (const [worker, state, attempt, host, pid, cause, role, rank, progress] of frame.rows) {
+      next.workers[worker] = { worker, state, attempt, host, pid, cause, role, rank, progress };
     }
   }
   return next;

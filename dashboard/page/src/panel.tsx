@@ -1,6 +1,17 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { type Activity, call, type JobEvent, jobPath, openSocket, type Worker, type WorkerDetail } from "./api";
+import { Drain } from "./actions";
+import {
+  type Access,
+  type Activity,
+  call,
+  type JobEvent,
+  jobPath,
+  openSocket,
+  type Worker,
+  type WorkerDetail,
+} from "./api";
 import { bytes, clock, readable } from "./format";
+import { ProgressLine } from "./progress";
 import { StateLabel } from "./shapes";
 
 const maxLogCharacters = 200_000;
@@ -77,6 +88,7 @@ function useDetail(path: string, version: string): { detail?: WorkerDetail; trou
 
 interface Props {
   job: string;
+  access: Access;
   worker: Worker;
   /** The latest root cause, which may be about this worker. */
   cause?: number;
@@ -84,7 +96,7 @@ interface Props {
   close: () => void;
 }
 
-export function Panel({ job, worker, cause, online, close }: Props) {
+export function Panel({ job, access, worker, cause, online, close }: Props) {
   const path = `${jobPath(job)}/workers/${worker.worker}`;
   const { detail, trouble } = useDetail(path, `${worker.state}-${worker.attempt}-${cause}`);
   const activity = useActivity(path, online);
@@ -97,6 +109,8 @@ export function Panel({ job, worker, cause, online, close }: Props) {
 
   const { usage, progress } = worker.state === "running" ? activity : { usage: undefined, progress: undefined };
   const facts = [
+    ["Role", worker.role !== "default" && worker.role],
+    ["Rank", worker.rank !== worker.worker && (worker.rank < 0 ? "none" : String(worker.rank))],
     ["Host", worker.host],
     ["PID", worker.pid || ""],
     ["Address", detail?.address],
@@ -109,9 +123,12 @@ export function Panel({ job, worker, cause, online, close }: Props) {
       <div class="toolbar">
         <h1>Worker {worker.worker}</h1>
         <StateLabel state={worker.state} />
-        <button type="button" class="last" onClick={close}>
-          Close <kbd>Esc</kbd>
-        </button>
+        <span class="actions last">
+          {worker.state === "running" && <Drain job={job} worker={worker.worker} access={access} />}
+          <button type="button" onClick={close}>
+            Close <kbd>Esc</kbd>
+          </button>
+        </span>
       </div>
       <dl>
         {facts.map(([name, value]) => (
@@ -123,9 +140,7 @@ export function Panel({ job, worker, cause, online, close }: Props) {
       </dl>
       {progress && (
         <p id="progress">
-          {progress.total ? <progress value={progress.step} max={progress.total} /> : null} step {progress.step}
-          {progress.total ? ` of ${progress.total}` : ""}
-          {progress.text && ` · ${progress.text}`}
+          <ProgressLine progress={progress} />
         </p>
       )}
       {trouble && online && <p class="failed">The attempts may be out of date: {trouble}</p>}

@@ -5,10 +5,13 @@ import { Grid } from "./grid";
 import type { SetParams } from "./hooks";
 import type { Grouping } from "./layout";
 import { VirtualTable } from "./list";
+import { ProgressCell } from "./progress";
 import { restartedShape, Shape, StateLabel } from "./shapes";
 
 interface Props {
   workers: Worker[];
+  /** Those that the oldest open barrier waits for. */
+  awaited?: number[];
   params: URLSearchParams;
   setParams: SetParams;
   selected?: number;
@@ -21,7 +24,7 @@ function isOfKind(w: Worker, kind: string): boolean {
   return kind === "restarted" ? w.attempt > 1 : w.state === kind;
 }
 
-export function Workers({ workers, params, setParams, selected }: Props) {
+export function Workers({ workers, awaited, params, setParams, selected }: Props) {
   const search = params.get("q") ?? "";
   const states = params.get("state") ?? "";
   const grouping = groupings.find((name) => name === params.get("group")) ?? "number";
@@ -37,7 +40,11 @@ export function Workers({ workers, params, setParams, selected }: Props) {
       (w) => (kinds.length === 0 || kinds.some((kind) => isOfKind(w, kind))) && (!search || found(w)),
     );
   }, [workers, search, states]);
-  const troubleFirst = useMemo(() => matching.toSorted((a, b) => urgency[a.state] - urgency[b.state]), [matching]);
+  const late = useMemo(() => new Set(awaited), [awaited]);
+  const troubleFirst = useMemo(() => {
+    const place = (w: Worker) => (w.rank < 0 ? 9 : late.has(w.worker) ? -1 : urgency[w.state]);
+    return matching.toSorted((a, b) => place(a) - place(b));
+  }, [matching, late]);
   const select = (worker: number) => setParams({ worker: String(worker) });
   return (
     <div class="split">
@@ -61,7 +68,14 @@ export function Workers({ workers, params, setParams, selected }: Props) {
             ))}
           </select>
         </div>
-        <Grid workers={workers} matching={matching} grouping={grouping} selected={selected} select={select} />
+        <Grid
+          workers={workers}
+          matching={matching}
+          awaited={awaited}
+          grouping={grouping}
+          selected={selected}
+          select={select}
+        />
       </section>
       <section>
         <div class="toolbar">
@@ -79,7 +93,7 @@ export function Workers({ workers, params, setParams, selected }: Props) {
         </div>
         <VirtualTable
           id="workers"
-          head={["Worker", "State", "Attempt", "Host", "PID", "Cause"]}
+          head={["Worker", "State", "Attempt", "Host", "PID", workers.some((w) => w.progress) ? "Progress" : "Cause"]}
           items={troubleFirst}
           rows={14}
           keyOf={(w) => w.worker}
@@ -89,7 +103,7 @@ export function Workers({ workers, params, setParams, selected }: Props) {
             w.attempt || "",
             w.host,
             w.pid || "",
-            w.cause,
+            w.cause || (late.has(w.worker) ? "waited for" : w.progress && <ProgressCell progress={w.progress} />),
           ]}
           action={(w) => () => select(w.worker)}
           empty="No worker matches."

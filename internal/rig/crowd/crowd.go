@@ -12,7 +12,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
-	"github.com/muster/muster/zkstate"
 )
 
 // Crowd is the workers of one job. Each of its hosts has one session and one link.
@@ -23,10 +22,10 @@ type Crowd struct {
 }
 
 // Join registers workers 0 to size-1, on hosts that are named node1 and so on unless rename says otherwise.
-func Join(t testing.TB, zk zkstate.Config, id string, size, perHost int, rename func(string) string) *Crowd {
+func Join(t testing.TB, zk store.Config, id string, size, perHost int, rename func(string) string) *Crowd {
 	c := &Crowd{t: t, Hosts: make([]*member.Process, (size+perHost-1)/perHost), attempts: make([]*member.Attempt, size)}
 	c.each(func(host int) (err error) {
-		if c.Hosts[host], err = member.Open(t.Context(), member.Config{Store: store.Config(zk), Job: id}); err != nil {
+		if c.Hosts[host], err = member.Open(t.Context(), member.Config{Store: zk, Job: id}); err != nil {
 			return err
 		}
 		self := c.Hosts[host].Self()

@@ -24,7 +24,8 @@ type claim struct {
 	seen    time.Time
 	waiting string
 	// gone means that its process is proven dead, although its session lives on.
-	gone bool
+	gone  bool
+	spare bool
 }
 
 func (cl *claim) asks() *pb.Claim { return cl.Record.GetClaim() }
@@ -36,7 +37,7 @@ func (c *Core) observeClaim(attempt state.Attempt) {
 	case pending && attempt.Alive:
 		return // only a marker changed
 	case attempt.Record == nil:
-		delete(c.claims, attempt.Token)
+		c.dropClaim(attempt.Token)
 	case attempt.Answered && !attempt.Alive:
 		c.sweep(attempt.Token)
 	case attempt.Answered:
@@ -56,22 +57,24 @@ func (c *Core) admitClaims() {
 	if c.batch.full() || !c.claimsDirty && !c.due(c.claimsDue) {
 		return
 	}
-	c.claimsDue = time.Time{}
-	reserved := map[int]bool{}
+	c.claimsDue, c.lobby = time.Time{}, lobby{reserved: map[int]bool{}}
 	var unplaced []*claim
 	for _, cl := range slices.SortedFunc(maps.Values(c.claims), c.compareClaims) {
 		if c.batch.full() {
 			return
 		}
-		if !c.placeAsAsked(cl, reserved) {
+		if !c.placeAsAsked(cl) {
 			unplaced = append(unplaced, cl)
 		}
 	}
+	// One that takes any role must not take the number that another needs.
+	slices.SortStableFunc(unplaced, func(a, b *claim) int { return min(len(b.asks().GetRole()), 1) - min(len(a.asks().GetRole()), 1) })
+	cursors := make([]int, len(c.roles))
 	for _, cl := range unplaced {
 		if c.batch.full() {
 			return
 		}
-		c.placeAnywhere(cl, reserved)
+		c.placeAnywhere(cl, cursors)
 	}
 	c.claimsDirty = false
 }
@@ -95,7 +98,7 @@ func (c *Core) compareClaims(a, b *claim) int {
 }
 
 // placeAsAsked returns false if the claim should get any vacant number instead.
-func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
+func (c *Core) placeAsAsked(cl *claim) bool {
 	asks := cl.asks()
 	if cl.gone {
 		c.dismiss(cl)
@@ -113,10 +116,13 @@ func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
 		return false
 	}
 	number := int(asks.GetNumber())
+	if !c.shape().Wants(number) {
+		return c.placeBeyond(cl, number)
+	}
 	w, seat := c.workers[number], c.seat(number)
 	switch {
-	case seat == state.Vacant && !reserved[number]:
-		c.seatClaim(cl, number, reserved)
+	case seat == state.Vacant && !c.lobby.reserved[number]:
+		c.seatClaim(cl, number)
 	case !asks.GetPinned():
 		return false
 	case seat == state.Vacant:
@@ -133,16 +139,39 @@ func (c *Core) placeAsAsked(cl *claim, reserved map[int]bool) bool {
 	return true
 }
 
-func (c *Core) placeAnywhere(cl *claim, reserved map[int]bool) {
-	if number := c.firstVacant(reserved); number >= 0 {
-		c.seatClaim(cl, number, reserved)
-		return
+// placeBeyond is placeAsAsked for a number that the job does not want.
+func (c *Core) placeBeyond(cl *claim, number int) bool {
+	inReach := number < max(len(c.workers), int(c.pendingScale().GetWorkers()))
+	switch asks := cl.asks(); {
+	case !asks.GetPinned():
+		return false
+	case inReach && c.lobby.newcomers < c.lacking() && !c.lobby.reserved[number]:
+		c.holdNewcomer(cl, number)
+	case inReach && (asks.GetHosted() || c.pendingScale() != nil):
+		c.hold(cl, time.Time{}, "waiting for the job to grow")
+	case number < len(c.workers):
+		c.refuse(cl, fmt.Sprintf("job %s has been scaled to do without worker %d", c.def.GetId(), number))
+	default:
+		c.refuse(cl, fmt.Sprintf("worker %d is beyond the size of job %s, which has %d: its numbers go from 0 to %d", number, c.def.GetId(), c.shape().Size(), len(c.workers)-1))
 	}
-	if c.seats[state.Stopping] > 0 { // stopBy bounds this wait
+	return true
+}
+
+func (c *Core) placeAnywhere(cl *claim, cursors []int) {
+	role, _ := state.RoleNamed(c.spec, cl.asks().GetRole()) // ClaimProblem has checked it
+	switch number := c.firstVacant(role, cursors); {
+	case number >= 0:
+		c.seatClaim(cl, number)
+	case role.Last() && c.pendingScale() != nil && (c.lobby.newcomers < c.lacking() || c.lacking() == 0):
+		c.holdNewcomer(cl, -1)
+	case c.holdSpare(cl):
+	case c.seats[state.Stopping] > 0: // stopBy bounds this wait
 		c.hold(cl, time.Time{}, "waiting for a worker that is stopping")
-		return
+	case role.Name != "":
+		c.outwait(cl, c.longestWait, fmt.Sprintf("role %s of job %s is full", role.Name, c.def.GetId()))
+	default:
+		c.outwait(cl, c.longestWait, fmt.Sprintf("job %s is full: this worker is beyond its size of %s", c.def.GetId(), text.Count(c.shape().Size(), "worker")))
 	}
-	c.outwait(cl, c.longestWait, fmt.Sprintf("job %s is full: this worker is beyond its size of %s", c.def.GetId(), text.Count(len(c.workers), "worker")))
 }
 
 // outwait refuses a claim only once the holders in its way would have expired if they were dead. That
@@ -155,14 +184,16 @@ func (c *Core) outwait(cl *claim, wait time.Duration, obstacle string) {
 	c.refuse(cl, obstacle)
 }
 
-func (c *Core) seatClaim(cl *claim, number int, reserved map[int]bool) {
+func (c *Core) seatClaim(cl *claim, number int) {
 	restartAt := c.restartAt()
 	switch {
 	case state.Winding(c.phase):
 		c.hold(cl, time.Time{}, "the job is stopping")
-	case c.workers[number] != nil && c.batch.now.Before(restartAt):
+	case c.state() == job.Running:
+		c.holdNewcomer(cl, number)
+	case c.workers[number] != nil && c.batch.now.Before(restartAt) && !cl.spare:
 		if cl.Alive {
-			reserved[number] = true
+			c.lobby.reserved[number], c.lobby.delayed = true, true
 		}
 		c.hold(cl, restartAt, fmt.Sprintf("restarting as worker %d after a delay of %s", number, c.restartDelay(c.head.GetStreak()-1)))
 	default:
@@ -183,7 +214,7 @@ func (c *Core) hold(cl *claim, until time.Time, why string) {
 
 func (c *Core) refuse(cl *claim, why string) {
 	if !c.dropIfEnded(cl) {
-		delete(c.claims, cl.Token)
+		c.dropClaim(cl.Token)
 		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: text.Head(why, job.MaxMessageBytes)})
 		// A resumed run asks for its completed workers too.
 		if process := cl.asks().GetProcess(); !cl.asks().GetHosted() {
@@ -195,7 +226,7 @@ func (c *Core) refuse(cl *claim, why string) {
 // dismiss ends the claim of a dead process, which would otherwise be granted only to fail.
 func (c *Core) dismiss(cl *claim) {
 	if !c.dropIfEnded(cl) {
-		delete(c.claims, cl.Token)
+		c.dropClaim(cl.Token)
 		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: "its process was taken for dead", Fenced: true})
 		c.fence(cl.Token)
 	}
@@ -204,19 +235,22 @@ func (c *Core) dismiss(cl *claim) {
 // dropIfEnded forgets a claim that ended without ever having been a worker.
 func (c *Core) dropIfEnded(cl *claim) bool {
 	if !cl.Alive {
-		delete(c.claims, cl.Token)
+		c.dropClaim(cl.Token)
 		c.sweep(cl.Token)
 	}
 	return !cl.Alive
 }
 
 func (c *Core) admit(cl *claim, number int) {
-	delete(c.claims, cl.Token)
+	c.dropClaim(cl.Token)
 	before, process := c.workers[number], cl.asks().GetProcess()
 	// Only a claim made after the verdict shows that it was wrong.
 	if job.Cause(before.GetCause()) == job.CauseProcessGone && cl.asks().GetPredecessor() == before.GetToken() &&
 		before.GetClaim().GetProcess().GetToken() == process.GetToken() {
 		c.distrust(process.GetHost())
+	}
+	if cl.asks().GetPredecessor() == "" {
+		c.lastArrival = latest(c.lastArrival, cl.seen)
 	}
 	kind := job.WorkerJoined
 	if before != nil {
@@ -229,7 +263,7 @@ func (c *Core) admit(cl *claim, number int) {
 		FailedIn: before.GetFailedIn(), Restarts: before.GetRestarts(),
 		Grant: &pb.Grant{
 			Worker: int64(number), Attempt: attempt, Generation: c.phase.GetGeneration(),
-			RestartRound: c.phase.GetRestartRound(), Seq: event.GetSeq(),
+			RestartRound: c.phase.GetRestartRound(), Seq: event.GetSeq(), Shape: c.phase.GetShape().GetVersion(),
 		},
 	}
 	c.replace(number, w)
@@ -239,9 +273,7 @@ func (c *Core) admit(cl *claim, number int) {
 	if !cl.Alive {
 		// It came and went while no master ran. It counts as it would have with one.
 		c.end(endingOf(cl.Attempt))
-		return
 	}
-	c.batch.out.Joined = append(c.batch.out.Joined, w)
 }
 
 func (c *Core) trusts(claim *pb.Claim) bool {

@@ -49,6 +49,9 @@ func (c *Core) emit(kind job.EventType, e *pb.Event) *pb.Event {
 	if e.GetGeneration() == 0 {
 		e.Generation = c.phase.GetGeneration()
 	}
+	if e.Worker != nil && len(c.spec.GetRoles()) > 0 {
+		e.Role = c.roleOf(int(e.GetWorker())).Name
+	}
 	if e.Notice = c.isNotice(kind, e); e.GetNotice() {
 		c.phase.NoticeSeq = e.GetSeq()
 	}
@@ -78,7 +81,7 @@ func (c *Core) grant(token string, claim *pb.Claim, grant *pb.Grant) {
 }
 
 func (c *Core) order(claim *pb.Claim, order *pb.Order) {
-	c.batch.out.Orders = append(c.batch.out.Orders, Order{Process: claim.GetProcess().GetToken(), Order: order})
+	c.batch.out.Orders = append(c.batch.out.Orders, Order{Process: claim.GetProcess(), Order: order})
 }
 
 func (c *Core) fence(token string) {
@@ -110,6 +113,9 @@ func (c *Core) page(index int) *pb.WorkerPage {
 
 func (c *Core) output() Output {
 	b := c.batch
+	if c.head.Spares = c.spares; state.Winding(c.phase) {
+		c.head.Spares, c.head.Holdups = 0, nil
+	}
 	if keepFrom := c.head.GetSeq() - c.spec.GetEventRetention() + 1; keepFrom > 1 {
 		c.head.OldestSeq = state.EventPageOf(keepFrom)*state.EventsPerPage + 1
 	}
@@ -134,7 +140,15 @@ func (c *Core) nextWake() time.Time {
 	case c.batch.full():
 		return c.batch.now
 	}
-	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline())
+	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline(), c.scaleBy, c.ledger.by, c.barriersDue(), c.ahead(c.settledAt()), c.ahead(c.growthDue()))
+}
+
+// ahead drops a time that has come, for what then waits for something else.
+func (c *Core) ahead(t time.Time) time.Time {
+	if c.due(t) {
+		return time.Time{}
+	}
+	return t
 }
 
 // earliest ignores zero times.

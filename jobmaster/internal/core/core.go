@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/barrier"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
@@ -21,24 +22,24 @@ type Inputs struct {
 	Attempts []state.Attempt
 	Cancel   *state.Cancel
 	Restart  *pb.Restart
+	Requests []state.Request
 	Reports  []Report
 }
 
 // Report is what links and probes have shown of a running attempt.
 type Report struct {
-	Token      string
-	RollCall   int64
-	CommandPID int64
+	Token string
+	// Status is the latest that the attempt has said, or nil.
+	Status *pb.Status
 	// Gone means that the attempt's process is proven dead.
 	Gone bool
 }
 
 // Output is the effects of a step. Nothing may be told until Commit, if there is one, is stored.
 type Output struct {
-	Commit *state.Commit
-	Orders []Order
-	// Joined holds the attempts that have become members; after a load, all members.
-	Joined []*pb.Worker
+	Commit  *state.Commit
+	Orders  []Order
+	Answers []*pb.Answer
 	// Sweep holds the attempts that are over and need no more thought.
 	Sweep    []string
 	Warnings []string
@@ -48,7 +49,7 @@ type Output struct {
 
 // Order is addressed to the process that runs the attempt.
 type Order struct {
-	Process string
+	Process *pb.Process
 	*pb.Order
 }
 
@@ -61,10 +62,14 @@ type Core struct {
 	phase *pb.Phase // head.Phase
 
 	// A worker is replaced, never changed, so that outputs can share it.
-	workers      []*pb.Worker
-	members      map[string]int
-	seats        [state.NumSeats]int
-	lowestVacant int
+	workers     []*pb.Worker
+	members     map[string]int
+	roles       []state.Role
+	restartsAll bool
+	seats       seatCounts
+	// These two go by the index of a role.
+	roleSeats    []seatCounts
+	lowestVacant []int
 	longestWait  time.Duration
 
 	// Work that is known and not yet committed.
@@ -72,14 +77,22 @@ type Core struct {
 	claimsDirty bool
 	endings     map[string]ending
 	leavers     map[string]bool
-	pids        map[string]int64
+	facts       map[string]*pb.Status
+	arrivals    map[string]*pb.Arrivals
+	requests    map[string]state.Request
 	cancel      *state.Cancel
 	restart     *pb.Restart
 
 	// Deadlines start afresh with each Core.
 	inquiry                                      inquiry
 	claimsDue, stopBy, waitingSince, stableSince time.Time
+	scaleBy, lastLoss, lastArrival               time.Time
 	lossNotices                                  int
+
+	lobby    lobby
+	spares   int64
+	ledger   ledger
+	barriers *barrier.Keeper
 
 	batch *batch
 	fresh bool
@@ -90,7 +103,10 @@ func New(def *pb.Job, epoch int64, stored state.Stored, now time.Time) *Core {
 	c := &Core{
 		def: def, spec: def.GetSpec(), epoch: epoch, head: stored.Head, phase: stored.Head.GetPhase(), workers: stored.Workers,
 		members: map[string]int{}, claims: map[string]*claim{}, endings: map[string]ending{},
-		leavers: map[string]bool{}, pids: map[string]int64{}, stableSince: now, fresh: true,
+		leavers: map[string]bool{}, facts: map[string]*pb.Status{}, arrivals: map[string]*pb.Arrivals{}, requests: map[string]state.Request{},
+		roles: state.Roles(def.GetSpec()), restartsAll: state.RestartsAll(def.GetSpec()),
+		ledger:      ledger{running: map[string]*pb.Saving{}, ended: map[int][]int64{}},
+		stableSince: now, lastArrival: now, fresh: true,
 	}
 	for number, w := range c.workers {
 		if running(w) {
@@ -103,6 +119,12 @@ func New(def *pb.Job, epoch int64, stored state.Stored, now time.Time) *Core {
 		c.openInquiry(now)
 	}
 	c.clampRestartDelay(now)
+	if c.head.GetResize() != nil {
+		c.scaleBy = now.Add(c.scaleTimeout())
+	}
+	if c.phase.GetCheckpointWanted() != 0 {
+		c.ledger.by = now.Add(time.Duration(c.head.GetCheckpointTimeoutNanos()))
+	}
 	return c
 }
 
@@ -115,17 +137,25 @@ func (c *Core) Step(now time.Time, in Inputs) Output {
 	c.observe(in)
 	if !c.state().Final() {
 		c.announce()
+		c.serveRequests()
 		c.applyLeavers()
 		c.endOverdue()
 		c.applyEndings()
-		c.applyPIDs()
+		c.applyFacts()
 		c.admitClaims()
 		// These conclude from the absence of news, so all news must be in.
 		if !c.batch.full() {
 			c.applyRestart()
+			c.settleCheckpoints()
+			c.resize()
+			c.admitClaims()
+		}
+		if !c.batch.full() {
+			c.settleCheckpoints()
 			c.closeInquiry()
 			c.form()
 			c.enforceJoinTimeout()
+			c.keepBarriers()
 			c.finish()
 		}
 	}
@@ -147,6 +177,9 @@ func (c *Core) observe(in Inputs) {
 			cl.gone, c.claimsDirty = true, true
 		}
 	}
+	for _, request := range in.Requests {
+		c.requests[request.Name] = request
+	}
 	c.restart = cmp.Or(in.Restart, c.restart)
 	if in.Cancel != nil && !state.Winding(c.phase) {
 		c.cancel = in.Cancel
@@ -167,10 +200,18 @@ func (c *Core) observeMember(number int, attempt state.Attempt) {
 
 func (c *Core) observeReport(number int, report Report) {
 	w := c.workers[number]
-	c.answer(number, report.RollCall)
-	if report.CommandPID > 0 && report.CommandPID != w.GetCommandPid() {
-		c.pids[report.Token] = report.CommandPID
+	status := report.Status
+	c.answer(number, status.GetRollCall())
+	if status.GetCommandPid() > 0 && status.GetCommandPid() != w.GetCommandPid() || status.GetSaving().GetAble() && !w.GetSaves() {
+		c.facts[report.Token] = status
 	}
+	if arrivals := status.GetArrivals(); arrivals != nil {
+		c.arrivals[report.Token] = arrivals
+	}
+	if saving := status.GetSaving(); saving != nil && saving != c.ledger.running[report.Token] {
+		c.ledger.running[report.Token], c.ledger.dirty = saving, true
+	}
+	c.head.HasProgress = c.head.GetHasProgress() || status.GetProgress() != nil
 	_, ended := c.endings[report.Token]
 	if report.Gone && !ended && c.trusts(w.GetClaim()) {
 		c.endings[report.Token] = verdict(w, &pb.Result{
@@ -191,7 +232,6 @@ func (c *Core) announce() {
 		c.fresh = false
 		for _, w := range c.workers {
 			if running(w) {
-				c.batch.out.Joined = append(c.batch.out.Joined, w)
 				c.order(w.GetClaim(), &pb.Order{Token: w.GetToken(), Grant: w.GetGrant()})
 			}
 		}
@@ -199,20 +239,29 @@ func (c *Core) announce() {
 	}
 }
 
-func (c *Core) applyPIDs() {
-	for _, token := range slices.Sorted(maps.Keys(c.pids)) {
+// applyFacts stores what attempts have said of themselves that readers and the next leader need.
+func (c *Core) applyFacts() {
+	for _, token := range slices.Sorted(maps.Keys(c.facts)) {
 		if c.batch.full() {
 			return
 		}
-		if number, ok := c.members[token]; ok {
-			c.change(number, func(w *pb.Worker) { w.CommandPid = c.pids[token] })
-		}
-		delete(c.pids, token)
+		c.applyFactsOf(token)
 	}
 }
 
-func (c *Core) state() job.State   { return job.State(c.phase.GetState()) }
-func (c *Core) policy() job.Policy { return job.Policy(c.spec.GetOnFailure()) }
+func (c *Core) applyFactsOf(token string) {
+	if status := c.facts[token]; status != nil {
+		c.change(c.members[token], func(w *pb.Worker) {
+			w.CommandPid, w.Saves = cmp.Or(status.GetCommandPid(), w.GetCommandPid()), status.GetSaving().GetAble()
+		})
+		delete(c.facts, token)
+	}
+}
+
+func (c *Core) state() job.State             { return job.State(c.phase.GetState()) }
+func (c *Core) shape() state.Shape           { return state.ShapeOf(c.spec, c.phase) }
+func (c *Core) roleOf(number int) state.Role { return state.RoleOf(c.spec, number) }
+func (c *Core) settle() time.Duration        { return time.Duration(c.spec.GetSettleNanos()) }
 
 func running(w *pb.Worker) bool  { return job.WorkerState(w.GetState()) == job.StateRunning }
 func hostOf(w *pb.Worker) string { return w.GetClaim().GetProcess().GetHost() }

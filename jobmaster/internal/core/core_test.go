@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,9 +19,11 @@ import (
 
 // scene runs a core through a transcript. Each line of a step's input is one observation:
 //
-//	claim TOKEN [id=N] [after=TOKEN] [process=NAME] [nowait]
+//	claim TOKEN [id=N] [after=TOKEN] [process=NAME] [role=NAME] [nowait]
 //	completed|failed|stopped|left|expired|gone|leaving|answer TOKEN
-//	cancel
+//	saved TOKEN [CHECKPOINT…]
+//	arrive TOKEN [BARRIER…]
+//	cancel | checkpoint | scale N | drain TOKEN
 type scene struct {
 	def    *pb.Job
 	stored state.Stored
@@ -35,8 +38,8 @@ type scene struct {
 var start = time.Unix(1e9, 0)
 
 func newScene(spec job.Spec) *scene {
-	s := &scene{def: &pb.Job{Id: "demo", Spec: state.NewSpec(spec)}, now: start, claims: map[string]*pb.Claim{}}
-	s.stored = state.Stored{Head: &pb.Head{OldestSeq: 1, Phase: &pb.Phase{Revision: 1, State: string(job.Forming), Generation: 1}}, Workers: make([]*pb.Worker, spec.Workers)}
+	s := &scene{def: &pb.Job{Id: "demo", Buckets: 1, Spec: state.NewSpec(spec)}, now: start, claims: map[string]*pb.Claim{}}
+	s.stored = state.Stored{Head: &pb.Head{OldestSeq: 1, Phase: &pb.Phase{Revision: 1, State: string(job.Forming), Generation: 1}}, Workers: make([]*pb.Worker, spec.Size())}
 	s.takeOver()
 	return s
 }
@@ -52,6 +55,10 @@ func (s *scene) observe(in *Inputs, words []string) {
 		in.Cancel = &state.Cancel{Zxid: s.zxid}
 		return
 	}
+	if request := s.request(words); request != nil {
+		in.Requests = append(in.Requests, state.Request{Name: fmt.Sprint(s.zxid), Zxid: s.zxid, Request: request})
+		return
+	}
 	token := words[1]
 	attempt := state.Attempt{Token: token, Registered: s.zxid, Ended: s.zxid, Record: &pb.Record{Format: 1, Claim: s.claims[token]}}
 	switch words[0] {
@@ -61,7 +68,21 @@ func (s *scene) observe(in *Inputs, words []string) {
 	case "leaving":
 		attempt.Alive, attempt.Leaving = true, true
 	case "gone", "answer":
-		in.Reports = append(in.Reports, Report{Token: token, Gone: words[0] == "gone", RollCall: s.stored.Head.GetPhase().GetRollCall()})
+		in.Reports = append(in.Reports, Report{Token: token, Gone: words[0] == "gone", Status: &pb.Status{RollCall: s.stored.Head.GetPhase().GetRollCall()}})
+		return
+	case "saved":
+		saving := &pb.Saving{Able: true}
+		for _, word := range words[2:] {
+			saving.Saved = append(saving.Saved, rig.Must(strconv.ParseInt(word, 10, 64)))
+		}
+		in.Reports = append(in.Reports, Report{Token: token, Status: &pb.Status{Saving: saving}})
+		return
+	case "arrive":
+		arrivals := &pb.Arrivals{Generation: s.stored.Head.GetPhase().GetGeneration(), Heard: s.stored.Head.GetBarriers().GetNewest()}
+		for _, name := range words[2:] {
+			arrivals.Arrivals = append(arrivals.Arrivals, &pb.Arrival{Barrier: &pb.Barrier{Name: name}})
+		}
+		in.Reports = append(in.Reports, Report{Token: token, Status: &pb.Status{Arrivals: arrivals}})
 		return
 	case "expired":
 	case "failed":
@@ -70,6 +91,19 @@ func (s *scene) observe(in *Inputs, words []string) {
 		attempt.Record.Result = &pb.Result{State: words[0]}
 	}
 	in.Attempts = append(in.Attempts, attempt)
+}
+
+func (s *scene) request(words []string) *pb.Request {
+	switch words[0] {
+	case "checkpoint":
+		return &pb.Request{Kind: &pb.Request_Save{Save: &pb.Save{Generation: s.stored.Head.GetPhase().GetGeneration()}}}
+	case "scale":
+		return &pb.Request{Kind: &pb.Request_Scale{Scale: &pb.Scale{Workers: rig.Must(strconv.ParseInt(words[1], 10, 64))}}}
+	case "drain":
+		number := slices.IndexFunc(s.stored.Workers, func(w *pb.Worker) bool { return w.GetToken() == words[1] })
+		return &pb.Request{Kind: &pb.Request_Drain{Drain: &pb.Drain{Worker: int64(number), Process: s.claims[words[1]].GetProcess().GetToken()}}}
+	}
+	return nil
 }
 
 func (s *scene) claim(token string, options []string) *pb.Claim {
@@ -86,6 +120,8 @@ func (s *scene) claim(token string, options []string) *pb.Claim {
 			}
 		case "process":
 			claim.Process.Token = value
+		case "role":
+			claim.Role = value
 		case "nowait":
 			claim.NoWait = true
 		}
@@ -97,7 +133,13 @@ func (s *scene) step(in Inputs) string {
 	out := s.core.Step(s.now, in)
 	var b strings.Builder
 	if commit := out.Commit; commit != nil {
-		s.stored.Head = commit.Head
+		if told := commit.Head.GetBarriers(); told.GetNewest() != s.stored.Head.GetBarriers().GetNewest() {
+			fmt.Fprintf(&b, "release %d, keeping %d\n", told.GetNewest(), len(told.GetReleases()))
+		}
+		for _, holdup := range commit.Head.GetHoldups() {
+			fmt.Fprintf(&b, "barrier %s waits for %v\n", holdup.GetBarrier().GetName(), holdup.GetMissing())
+		}
+		s.stored.Head, s.stored.Workers = commit.Head, state.Extended(s.stored.Workers, s.def.GetSpec(), commit.Head.GetPhase())
 		for _, page := range commit.Pages {
 			for _, w := range page.Content.GetWorkers() {
 				s.stored.Workers[w.GetGrant().GetWorker()] = w
@@ -132,6 +174,10 @@ func TestTranscripts(t *testing.T) {
 			switch d.Cmd {
 			case "job":
 				spec := job.Spec{Workers: rig.Must(strconv.Atoi(arg("workers", "1"))), OnFailure: job.Policy(arg("policy", "")), MaxRestarts: new(rig.Must(strconv.Atoi(arg("budget", "9")))), RestartDelay: rig.Must(time.ParseDuration(arg("delay", "0s")))}
+				spec.MinWorkers, spec.Spares, spec.CompleteWith = rig.Must(strconv.Atoi(arg("min", "0"))), rig.Must(strconv.Atoi(arg("spares", "0"))), arg("complete", "")
+				if d.HasArg("ps") {
+					spec.Roles = []job.Role{{Name: "ps", Workers: 1, OnFailure: job.Policy(arg("ps", ""))}, {Name: "trainer", Workers: spec.Workers - 1}}
+				}
 				if d.HasArg("cap") {
 					spec.MaxWorkerRestarts = new(rig.Must(strconv.Atoi(arg("cap", ""))))
 				}

@@ -75,10 +75,9 @@ func (c *Core) applyCancel() {
 
 func (c *Core) end(e ending) {
 	number := c.members[e.token]
-	if pid, ok := c.pids[e.token]; ok {
-		c.change(number, func(w *pb.Worker) { w.CommandPid = pid })
-	}
+	c.applyFactsOf(e.token)
 	w := c.workers[number]
+	c.keepSaved(number, w, e.result)
 	if w.GetClaim().GetHosted() && e.zxid == 0 {
 		e.result = &pb.Result{State: string(job.StateStopped), Message: "the run was interrupted"}
 	}
@@ -107,11 +106,14 @@ func (c *Core) end(e ending) {
 
 	switch outcome {
 	case job.StateFailed:
+		c.lastLoss = c.batch.now
 		c.onFailure(number, event, e)
 	case job.StateLeft:
+		c.lastLoss = c.batch.now
 		c.onLeave(number)
+		c.phase.Drained = slices.DeleteFunc(c.phase.Drained, func(d *pb.Drain) bool { return d.GetWorker() == int64(number) })
 	case job.StateStopped:
-		c.regroup()
+		c.regroup(c.roleOf(number).Policy == job.RestartAll)
 	}
 }
 

@@ -19,26 +19,28 @@ func (c *Core) openIncident() {
 	c.head.Incident = &pb.Incident{Generation: c.phase.GetGeneration(), AfterSeq: c.head.GetSeq()}
 }
 
-// regroup ends the running generation, if there is one.
-func (c *Core) regroup() {
-	if c.state() != job.Running {
-		return
+// regroup ends the running generation, if there is one. With restart, the commands that ran in it start again.
+func (c *Core) regroup(restart bool) {
+	if c.state() == job.Running {
+		if c.head.GetIncident() == nil {
+			c.openIncident()
+		}
+		c.phase.State, c.claimsDirty = string(job.Forming), true
+		c.phase.Generation++
 	}
-	if c.head.GetIncident() == nil {
-		c.openIncident()
-	}
-	c.phase.State = string(job.Forming)
-	c.phase.Generation++
-	c.restartGroup()
-}
-
-func (c *Core) restartGroup() {
-	if c.policy() == job.RestartAll {
+	incident := c.head.GetIncident()
+	if restart && c.state() == job.Forming && incident != nil && incident.GetGeneration() < c.phase.GetGeneration() && !incident.GetRestarted() {
 		c.restartCommands()
 	}
 }
 
 func (c *Core) restartCommands() {
+	if incident := c.head.GetIncident(); incident != nil {
+		incident.Restarted = true
+	}
+	if c.seats[state.Done] > 0 { // they need a moment to come back
+		c.lastLoss = c.batch.now
+	}
 	c.phase.RestartRound++
 	c.recount()
 	c.allowStops(c.batch.now)
@@ -50,45 +52,91 @@ func (c *Core) applyRestart() {
 		return
 	}
 	c.emit(job.RestartRequested, &pb.Event{Message: c.restart.GetReason()})
-	if c.regroup(); c.policy() != job.RestartAll {
-		c.restartCommands()
-	}
+	c.regroup(true)
 }
 
-func (c *Core) whole() bool { return c.seats[state.Vacant] == 0 && c.seats[state.Stopping] == 0 }
+// lacksWorkers reports whether the job cannot form until more join.
+func (c *Core) lacksWorkers() bool {
+	last := c.roles[len(c.roles)-1]
+	vacant := c.seats[state.Vacant]
+	return vacant > 0 && (!state.Elastic(c.spec) || c.roleSeats[last.Index][state.Vacant] < vacant || c.present() < c.shape().Min)
+}
 
-func (c *Core) allEnded() bool { return c.whole() && c.seats[state.Ready] == 0 }
+// settledAt is when an elastic job stops waiting for its vacant numbers, or zero.
+func (c *Core) settledAt() time.Time {
+	if c.state() != job.Forming || c.seats[state.Vacant] == 0 || c.lacksWorkers() {
+		return time.Time{}
+	}
+	if c.present() < state.RanksOf(c.spec, c.phase.GetFormed()).Size() {
+		return latest(c.lastArrival, c.lastLoss).Add(c.settle())
+	}
+	return c.lastArrival.Add(c.settle())
+}
+
+func (c *Core) ended(seats seatCounts) bool {
+	return seats[state.Ready] == 0 && seats[state.Stopping] == 0 && (seats[state.Vacant] == 0 || c.state() == job.Running)
+}
+
+func (c *Core) allEnded() bool { return c.ended(c.seats) }
 
 // form waits for the inquiry too: a member that has not answered may be dead, and a generation that
 // counted it would only break again and spend the budget.
 func (c *Core) form() {
-	if c.state() != job.Forming || !c.whole() || c.inquiry.open() {
+	whole := c.seats[state.Vacant] == 0 || c.due(c.settledAt()) && !c.lobby.delayed
+	if c.state() != job.Forming || !whole || c.seats[state.Stopping] > 0 || c.inquiry.open() {
 		return
 	}
-	if c.allEnded() && c.seats[state.Out] > 0 {
+	if c.seats[state.Ready] == 0 && (c.seats[state.Done] == 0 || c.allEnded() && c.seats[state.Out] > 0) {
 		return
 	}
-	first := c.workers[slices.IndexFunc(c.workers, func(w *pb.Worker) bool { return state.SeatOf(c.spec, c.phase, w) != state.Out })]
-	c.phase.State = string(job.Running)
-	c.phase.Formed = &pb.Formed{Generation: c.phase.GetGeneration(), MasterHost: first.GetClaim().GetAddress(), MasterPort: first.GetClaim().GetPort()}
+	formed := c.lineUp()
+	if before := state.RanksOf(c.spec, c.phase.GetFormed()); !before.Equal(state.RanksOf(c.spec, formed)) && slices.ContainsFunc(c.workers, c.knowsItsRank) {
+		c.restartCommands()
+		return
+	}
+	c.reportScale()
+	c.phase.State, c.phase.Formed, c.phase.Drained = string(job.Running), formed, nil
 	if !c.restartAt().IsZero() { // a leave does not make a job unstable
 		c.stableSince = c.batch.now
 	}
-	c.head.Incident, c.stopBy, c.lossNotices = nil, time.Time{}, 0
+	c.head.Incident, c.stopBy, c.lossNotices, c.ledger.dirty = nil, time.Time{}, 0, len(c.ledger.running) > 0
+	clear(c.ledger.ended)
 	c.emit(job.AllJoined, &pb.Event{Size: int64(c.seats[state.Ready] + c.seats[state.Done])})
 	c.orderPlacements(c.phase.GetGeneration())
+}
+
+// lineUp is the generation that would form now.
+func (c *Core) lineUp() *pb.Formed {
+	seats := make([]state.Seat, len(c.workers))
+	for number := range seats {
+		seats[number] = c.seat(number)
+	}
+	absent := func(number int) bool { return seats[number] == state.Vacant || seats[number] == state.Closed }
+	numbers := len(seats)
+	for absent(numbers - 1) {
+		numbers--
+	}
+	first := c.workers[slices.IndexFunc(seats, func(seat state.Seat) bool { return seat == state.Ready || seat == state.Done })]
+	return &pb.Formed{
+		Generation: c.phase.GetGeneration(), MasterHost: first.GetClaim().GetAddress(), MasterPort: first.GetClaim().GetPort(), Numbers: int64(numbers),
+		Absent: state.NumbersWhere(numbers, absent), Lost: state.NumbersWhere(numbers, func(number int) bool { return seats[number] == state.Out }),
+	}
+}
+
+// knowsItsRank reports whether a worker's command has been started with a rank and a size.
+func (c *Core) knowsItsRank(w *pb.Worker) bool {
+	return running(w) && w.GetClaim().GetWrapped() && (c.wasCounted(w) || c.startedEarly(w))
 }
 
 // orderPlacements tells the wrappers that were granted from a generation on, and may start, where they stand.
 func (c *Core) orderPlacements(from int64) {
 	var placements []*pb.Placement
 	for number, w := range c.workers {
-		generation := w.GetGrant().GetGeneration()
-		if !running(w) || !w.GetClaim().GetWrapped() || generation < from || generation > c.phase.GetFormed().GetGeneration() {
+		if !running(w) || !w.GetClaim().GetWrapped() || w.GetGrant().GetGeneration() < from || !c.wasCounted(w) {
 			continue
 		}
 		if placements == nil {
-			placements = state.Placements(c.workers)
+			placements = state.Placements(state.RanksOf(c.spec, c.phase.GetFormed()), c.workers)
 		}
 		c.order(w.GetClaim(), &pb.Order{Token: w.GetToken(), Grant: w.GetGrant(), Placement: placements[number]})
 	}
@@ -104,14 +152,18 @@ func (c *Core) joinDeadline() time.Time {
 
 func (c *Core) enforceJoinTimeout() {
 	switch {
-	case c.state() != job.Forming || c.seats[state.Vacant] == 0:
+	case c.state() != job.Forming || !c.lacksWorkers():
 		c.waitingSince = time.Time{}
 	case c.waitingSince.IsZero():
 		c.waitingSince = c.batch.now
 	case c.due(c.joinDeadline()):
 		missing := c.vacancies()
 		c.head.GivenUp = missing[:min(len(missing), maxMissing)]
-		c.stop(job.Failed, fmt.Sprintf("%s did not join within %s (--join-timeout)", text.Workers(missing), time.Duration(c.spec.GetJoinTimeoutNanos())))
+		reason := fmt.Sprintf("%s did not join within %s (--join-timeout)", text.Workers(missing), time.Duration(c.spec.GetJoinTimeoutNanos()))
+		if least := c.shape().Min; c.present() < least {
+			reason += fmt.Sprintf(", which leaves %d of the %d that the job needs", c.present(), least)
+		}
+		c.stop(job.Failed, reason)
 	}
 }
 
@@ -120,7 +172,7 @@ func (c *Core) stop(outcome job.State, reason string) {
 	if state.Winding(c.phase) {
 		return
 	}
-	c.phase.State, c.phase.Message, c.head.Outcome = string(job.Stopping), text.Head(reason, job.MaxMessageBytes), string(outcome)
+	c.phase.State, c.phase.Message, c.phase.Outcome = string(job.Stopping), text.Head(reason, job.MaxMessageBytes), string(outcome)
 	c.waitingSince, c.claimsDirty = time.Time{}, true
 	c.emit(job.JobStopping, &pb.Event{Message: reason})
 	c.allowStops(c.batch.now)
@@ -128,19 +180,34 @@ func (c *Core) stop(outcome job.State, reason string) {
 
 // finish publishes the job's last event, once no attempt runs.
 func (c *Core) finish() {
+	c.completeWithRole()
 	if len(c.members) > 0 {
 		return
 	}
 	switch {
 	case c.state() == job.Stopping:
-		c.conclude(job.State(c.head.GetOutcome()), c.phase.GetMessage())
+		c.conclude(job.State(c.phase.GetOutcome()), c.phase.GetMessage())
 	case !c.allEnded():
 	case c.seats[state.Done] == 0:
 		c.conclude(job.Failed, "no worker completed")
 	case c.seats[state.Out] > 0:
-		c.conclude(job.Completed, fmt.Sprintf("%d of %d workers completed", c.seats[state.Done], len(c.workers)))
+		c.conclude(job.Completed, fmt.Sprintf("%d of %d workers completed", c.seats[state.Done], c.present()))
 	default:
 		c.conclude(job.Completed, "")
+	}
+}
+
+func (c *Core) completeWithRole() {
+	role, err := state.RoleNamed(c.spec, c.spec.GetCompleteWith())
+	if err != nil || role.Name == "" {
+		return
+	}
+	switch seats := c.roleSeats[role.Index]; {
+	case !c.ended(seats):
+	case seats[state.Done] == 0:
+		c.stop(job.Failed, fmt.Sprintf("no worker of role %s completed", role.Name))
+	case !c.allEnded():
+		c.stop(job.Completed, fmt.Sprintf("role %s has completed", role.Name))
 	}
 }
 
@@ -160,4 +227,5 @@ func (c *Core) conclude(outcome job.State, message string) {
 	c.phase.Generation = max(c.phase.GetFormed().GetGeneration(), 1)
 	event := c.emit(kind, &pb.Event{Message: message, Missing: c.head.GetGivenUp()})
 	c.phase.State, c.phase.Message = string(outcome), event.GetMessage()
+	c.head.Resize, c.phase.CheckpointWanted = nil, 0
 }

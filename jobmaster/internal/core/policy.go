@@ -44,16 +44,15 @@ func (c *Core) onFailure(number int, event *pb.Event, e ending) {
 	if state.Winding(c.phase) {
 		return
 	}
-	switch {
+	switch policy := c.roleOf(number).Policy; {
 	case exitedWith(event, c.spec.GetFatalExitCodes()):
 		c.stop(job.Failed, fmt.Sprintf("worker %d exited with the fatal status %d (--fatal-exit-codes)", number, event.GetExitCode()))
-	case c.policy() == job.Fail:
-		c.stop(job.Failed, "a worker failed, and on-failure is fail")
-	case c.policy() == job.Ignore:
-		c.regroup()
-	case event.GetKnockOn():
+	case policy == job.Fail:
+		c.stop(job.Failed, "a worker failed, and on-failure is fail"+c.forRole(number))
+	case policy == job.Ignore, event.GetKnockOn():
+		c.regroup(policy == job.RestartAll)
 	case exitedWith(event, c.spec.GetFreeExitCodes()) || c.spendRestart(number, event):
-		c.scheduleRestart()
+		c.scheduleRestart(policy == job.RestartAll)
 	}
 }
 
@@ -61,11 +60,21 @@ func exitedWith(failure *pb.Event, codes []int64) bool {
 	return job.Cause(failure.GetCause()) == job.CauseExit && slices.Contains(codes, failure.GetExitCode())
 }
 
-func (c *Core) onLeave(number int) {
-	if c.policy() == job.Fail && !state.Winding(c.phase) {
-		c.stop(job.Failed, fmt.Sprintf("worker %d on %s left, and on-failure is fail", number, hostOf(c.workers[number])))
+func (c *Core) forRole(number int) string {
+	if len(c.spec.GetRoles()) == 0 {
+		return ""
 	}
-	c.regroup()
+	return " for its role, " + c.roleOf(number).Name
+}
+
+// onLeave fails no job that has asked for the leave, or can shrink.
+func (c *Core) onLeave(number int) {
+	w, role := c.workers[number], c.roleOf(number)
+	excused := state.Optional(c.spec, role) || state.Drained(c.phase, w.GetClaim(), w.GetGrant()) || !c.shape().Wants(number)
+	if role.Policy == job.Fail && !excused {
+		c.stop(job.Failed, fmt.Sprintf("worker %d on %s left, and on-failure is fail%s", number, hostOf(w), c.forRole(number)))
+	}
+	c.regroup(role.Policy == job.RestartAll)
 }
 
 // spendRestart stops the job and returns false if there is none left.
@@ -89,23 +98,22 @@ func (c *Core) spendRestart(number int, event *pb.Event) bool {
 }
 
 // scheduleRestart lets the delay grow for free restarts too, or they could spin.
-func (c *Core) scheduleRestart() {
+func (c *Core) scheduleRestart(all bool) {
 	if c.state() == job.Running && c.batch.now.Sub(c.stableSince) >= stableAfter {
 		c.head.Streak = 0
 	}
 	c.head.Incident.RestartAtUnixMicros = c.batch.now.Add(c.restartDelay(c.head.GetStreak())).UnixMicro()
 	c.head.Streak++
 
-	if c.state() == job.Running {
-		c.regroup()
-	} else if slices.ContainsFunc(c.workers, c.startedEarly) {
-		c.restartGroup()
+	if c.state() != job.Running && all && slices.ContainsFunc(c.workers, c.startedEarly) {
+		c.restartCommands()
 	}
+	c.regroup(all)
 }
 
 // startedEarly reports whether a worker's command has started in this round without waiting for all.
 func (c *Core) startedEarly(w *pb.Worker) bool {
-	return w.GetClaim().GetNoWait() && w.GetGrant().GetRestartRound() == c.phase.GetRestartRound()
+	return state.StartsEarly(c.spec, w.GetClaim(), w.GetGrant()) && w.GetGrant().GetRestartRound() == c.phase.GetRestartRound()
 }
 
 // restartDelay is the wait before a restart that follows streak others.

@@ -9,27 +9,41 @@ import (
 
 // The counts of seats are kept up to date so that an ordinary step costs nothing per worker.
 
-func (c *Core) seat(number int) state.Seat { return state.SeatOf(c.spec, c.phase, c.workers[number]) }
+type seatCounts [state.NumSeats]int
+
+func (c *Core) seat(number int) state.Seat {
+	return state.SeatOf(c.spec, c.phase, number, c.workers[number])
+}
+
+// present counts the numbers that are wanted and not vacant.
+func (c *Core) present() int { return c.shape().Size() - c.seats[state.Vacant] }
 
 // recount is needed after a change of the phase that changes seats.
 func (c *Core) recount() {
-	c.seats, c.lowestVacant, c.claimsDirty = [state.NumSeats]int{}, 0, true
-	for number := range c.workers {
-		c.seats[c.seat(number)]++
+	c.seats, c.roleSeats, c.lowestVacant, c.claimsDirty = seatCounts{}, make([]seatCounts, len(c.roles)), nil, true
+	for _, role := range c.roles {
+		c.lowestVacant = append(c.lowestVacant, role.First)
 	}
+	for number := range c.workers {
+		c.count(number, 1)
+	}
+}
+
+func (c *Core) count(number, by int) state.Seat {
+	seat, role := c.seat(number), c.roleOf(number).Index
+	c.seats[seat] += by
+	c.roleSeats[role][seat] += by
+	if seat == state.Vacant {
+		c.lowestVacant[role] = min(c.lowestVacant[role], number)
+	}
+	return seat
 }
 
 func (c *Core) replace(number int, w *pb.Worker) {
 	c.touch(number)
-	before := c.seat(number)
+	before := c.count(number, -1)
 	c.workers[number] = w
-	after := c.seat(number)
-	c.seats[before]--
-	c.seats[after]++
-	if after == state.Vacant {
-		c.lowestVacant = min(c.lowestVacant, number)
-	}
-	c.claimsDirty = c.claimsDirty || before != after
+	c.claimsDirty = c.count(number, 1) != before || c.claimsDirty
 }
 
 func (c *Core) change(number int, edit func(*pb.Worker)) {
@@ -43,17 +57,29 @@ func (c *Core) addMember(number int, w *pb.Worker) {
 	c.longestWait = max(c.longestWait, state.SessionWait(w.GetClaim().GetProcess()))
 }
 
-// firstVacant returns the lowest vacant number that is not reserved, or -1.
-func (c *Core) firstVacant(reserved map[int]bool) int {
-	if c.seats[state.Vacant] <= len(reserved) {
-		return -1
+// firstSeat finds a seat that is known to exist.
+func (c *Core) firstSeat(from int, seat state.Seat) int {
+	for c.seat(from) != seat {
+		from++
 	}
-	for c.seat(c.lowestVacant) != state.Vacant {
-		c.lowestVacant++
-	}
-	for number := c.lowestVacant; number < len(c.workers); number++ {
-		if !reserved[number] && c.seat(number) == state.Vacant {
-			return number
+	return from
+}
+
+// firstVacant returns the lowest vacant number in a role that is not reserved, or -1. It moves on a cursor
+// for each role, which is good for one look at all claims.
+func (c *Core) firstVacant(wanted state.Role, cursors []int) int {
+	for _, role := range c.roles {
+		if !wanted.Has(role.First) || c.roleSeats[role.Index][state.Vacant] == 0 {
+			continue
+		}
+		c.lowestVacant[role.Index] = c.firstSeat(c.lowestVacant[role.Index], state.Vacant)
+		if lowest := c.lowestVacant[role.Index]; !c.lobby.reserved[lowest] {
+			return lowest
+		}
+		for at := &cursors[role.Index]; *at < min(role.End, len(c.workers)); *at++ {
+			if *at = max(*at, c.lowestVacant[role.Index]); !c.lobby.reserved[*at] && c.seat(*at) == state.Vacant {
+				return *at
+			}
 		}
 	}
 	return -1

@@ -1,9 +1,12 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/jobmaster/internal/core"
 )
 
@@ -23,9 +26,23 @@ func (h *Hub) Reports(all bool) []core.Report {
 	return reports
 }
 
-// watch starts to probe a member's process.
-func (h *Hub) watch(w *pb.Worker) {
-	p := h.attempts[w.GetToken()].process
+// Progress lists the latest report of each member that has made one.
+func (h *Hub) Progress() (all []*pb.Progress) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, a := range h.attempts {
+		if p := a.report.Status.GetProgress(); p != nil && a.order.GetGrant() != nil {
+			all = append(all, &pb.Progress{
+				Worker: a.order.GetGrant().GetWorker(), Step: p.GetStep(), Total: p.GetTotal(),
+				RemainingNanos: p.GetRemainingNanos(), Text: text.Head(p.GetText(), link.MaxProgressBytes),
+			})
+		}
+	}
+	return all
+}
+
+// watch starts to probe a process, be it a member's or one whose claim waits.
+func (h *Hub) watch(p *process, target *pb.Process) {
 	if h.awaitDeath == nil || p.stopProbe != nil {
 		return
 	}
@@ -33,7 +50,7 @@ func (h *Hub) watch(w *pb.Worker) {
 	ctx, p.stopProbe = context.WithCancel(h.life)
 	reached := p.reached
 	h.probes.Go(func() {
-		if h.awaitDeath(ctx, w.GetClaim().GetProcess(), reached) {
+		if h.awaitDeath(ctx, target, reached) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			p.dead, p.reached = true, true
@@ -57,17 +74,24 @@ func (h *Hub) judge(p *process) {
 	}
 }
 
-// hear takes in a report. A process speaks only for its own attempts.
-func (h *Hub) hear(p *process, report *pb.Report) {
+// hear takes in a report. A process speaks only for its own attempts, and only on its newest link.
+func (h *Hub) hear(p *process, self *peer, report *pb.Report) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, status := range report.GetStatuses() {
-		if a := p.attempts[status.GetToken()]; a != nil {
-			a.report.RollCall, a.report.CommandPID = status.GetRollCall(), status.GetCommandPid()
+		if a := p.attempts[status.GetToken()]; a != nil && p.link == self {
+			a.report.Status = merged(a.report.Status, status)
 			h.news[status.GetToken()] = a
 		}
 	}
 	h.wake()
+}
+
+// merged keeps the parts that a status leaves out because they have not changed.
+func merged(before, status *pb.Status) *pb.Status {
+	status.Arrivals, status.Saving = cmp.Or(status.GetArrivals(), before.GetArrivals()), cmp.Or(status.GetSaving(), before.GetSaving())
+	status.Progress = cmp.Or(status.GetProgress(), before.GetProgress())
+	return status
 }
 
 // revive drops a probe's finding when the process shows life. Its next member starts a new probe.

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/jobmaster/internal/core"
@@ -28,6 +30,7 @@ type Hub struct {
 
 	mu        sync.Mutex
 	phase     *pb.Phase
+	barriers  *pb.Barriers
 	notices   state.Notices
 	processes map[string]*process
 	attempts  map[string]*attempt
@@ -82,15 +85,21 @@ func (h *Hub) Tell(news term.News) {
 	for token := range stale {
 		h.forget(token)
 	}
-	for _, w := range news.Joined {
-		h.watch(w)
+	for _, answer := range news.Answers {
+		if a := h.attempts[answer.GetToken()]; a != nil && a.process.link != nil {
+			a.process.link.answer(answer)
+		}
 	}
 	for _, token := range news.Over {
 		h.forget(token)
 	}
 
 	h.notices.Add(news.NoticesAfter, news.Phase.GetNoticeSeq(), state.OnlyNotices(news.Events))
-	if news.Phase.GetRevision() != h.phase.GetRevision() {
+	released := !proto.Equal(news.Barriers, h.barriers)
+	if released {
+		h.barriers = news.Barriers
+	}
+	if released || news.Phase.GetRevision() != h.phase.GetRevision() {
 		h.phase = news.Phase
 		for _, p := range h.processes {
 			if p.link != nil {
@@ -104,11 +113,12 @@ func (h *Hub) order(order core.Order) {
 	token := order.GetToken()
 	a := h.attempts[token]
 	if a == nil {
-		a = &attempt{process: h.process(order.Process), report: core.Report{Token: token}}
+		a = &attempt{process: h.process(order.Process.GetToken()), report: core.Report{Token: token}}
 		h.attempts[token], a.process.attempts[token] = a, a
 		a.process.revive()
 	}
 	a.order = order.Order
+	h.watch(a.process, order.Process)
 	if link := a.process.link; link != nil {
 		link.unsent[token] = a
 		link.bell.Ring()

@@ -67,8 +67,7 @@ func TestADeathNeedsBothSignsAndAProcessSpeaksOnlyForItself(t *testing.T) {
 	refused := make(chan bool)
 	h, bell, dial := serve(t, func(_ context.Context, _ *pb.Process, _ bool) bool { return <-refused })
 	h.Tell(term.News{
-		Phase: &pb.Phase{Revision: 1}, Orders: []core.Order{{Process: "p", Order: &pb.Order{Token: "a"}}},
-		Joined: []*pb.Worker{{Token: "a"}},
+		Phase: &pb.Phase{Revision: 1}, Orders: []core.Order{{Process: &pb.Process{Token: "p"}, Order: &pb.Order{Token: "a"}}},
 	})
 	conn, stranger := dial("p", 0), dial("q", 0)
 	if len(receive(t, conn).GetOrders()) != 1 || len(receive(t, stranger).GetOrders()) != 0 {

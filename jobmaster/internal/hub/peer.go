@@ -17,7 +17,18 @@ type peer struct {
 	close context.CancelFunc
 
 	revision, noticeSeq int64
+	barriers            *pb.Barriers
 	unsent              map[string]*attempt
+	answers             []*pb.Answer
+}
+
+// answer drops what a link has no room for. The worker then gives up without knowing who is missing.
+func (p *peer) answer(answer *pb.Answer) {
+	const maxAnswers = 1024
+	if len(p.answers) < maxAnswers {
+		p.answers = append(p.answers, answer)
+		p.bell.Ring()
+	}
 }
 
 // ServeHTTP accepts a link and serves it until it or the hub closes.
@@ -40,8 +51,8 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			}
 		}
 	})
-	for report := (&pb.Report{}); conn.Receive(report) == nil; {
-		h.hear(p, report)
+	for report := (&pb.Report{}); conn.Receive(report) == nil; report = new(pb.Report) {
+		h.hear(p, self, report)
 	}
 	cancel()
 	h.detach(p, self)
@@ -75,11 +86,17 @@ func (h *Hub) detach(p *process, self *peer) {
 func (h *Hub) nextUpdate(self *peer) *pb.Update {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if self.revision == h.phase.GetRevision() && len(self.unsent) == 0 {
+	update := &pb.Update{Answers: self.answers}
+	if self.barriers != h.barriers {
+		update.Barriers = h.barriers
+	}
+	if self.revision != h.phase.GetRevision() {
+		update.Phase = h.phase
+		update.NoticesAfter, _, update.Notices = h.notices.Since(self.noticeSeq)
+	} else if len(self.unsent) == 0 && len(self.answers) == 0 && update.GetBarriers() == nil {
 		return nil
 	}
-	update := &pb.Update{Phase: h.phase}
-	update.NoticesAfter, _, update.Notices = h.notices.Since(self.noticeSeq)
+	self.barriers, self.answers = h.barriers, nil
 	for _, a := range self.unsent {
 		update.Orders = append(update.Orders, a.order)
 	}

@@ -51,7 +51,8 @@ type master struct {
 	woken bool
 	told  *promise.Listener
 	// members holds the attempts that it would have links to and probes of.
-	members []string
+	members  []string
+	barriers *pb.Barriers
 }
 
 func (w *world) addMaster() {
@@ -126,6 +127,7 @@ func (m *master) Tell(news term.News) {
 	if news.Reset {
 		m.members = nil
 	}
+	m.barriers = news.Barriers
 	for _, event := range news.Events {
 		m.hear(m.told, event)
 	}
@@ -146,10 +148,12 @@ func (m *master) Reports(bool) (reports []core.Report) {
 			reports = append(reports, core.Report{Token: token, Gone: true})
 		case m.faultChance(0.002):
 			m.count("wrong verdicts")
-			a.Harmed = true
+			a.Harmed, m.woken = true, true // if it is not believed, its own report comes next
 			reports = append(reports, core.Report{Token: token, Gone: true})
+		case m.faultChance(0.05): // the report comes later
+			m.woken = true
 		case !p.gone && p.linked && p.registration.Token == token:
-			reports = append(reports, core.Report{Token: token, RollCall: p.rollCall})
+			reports = append(reports, core.Report{Token: token, Status: &pb.Status{RollCall: p.rollCall, Arrivals: p.waiter.Arrivals(), Saving: p.saving}})
 		}
 	}
 	return reports
@@ -167,10 +171,11 @@ type process struct {
 	grant        *pb.Grant
 	completed    bool
 	rollCall     int64
+	work
 }
 
 func (w *world) addProcess(pinned int) *process {
-	p := &process{world: w, actor: actor{name: fmt.Sprint("process ", len(w.processes))}, bucket: w.rand.IntN(int(w.def.GetBuckets())), linked: w.chance(0.7), probed: w.chance(0.6)}
+	p := &process{world: w, actor: actor{name: fmt.Sprint("process ", len(w.processes))}, bucket: w.rand.IntN(int(w.def.GetBuckets())), linked: w.chance(0.7) || w.inStep, probed: w.chance(0.6)}
 	p.actor.step, p.conn = p.step, w.newSession()
 	p.claim = &pb.Claim{Process: &pb.Process{Token: p.name, Host: fmt.Sprint("host", w.rand.IntN(50)), SessionTimeoutNanos: int64(sessionTimeout)}, Wrapped: w.chance(0.8)}
 	p.claim.NoWait = p.claim.GetWrapped() && w.chance(0.1)
@@ -187,6 +192,7 @@ func (p *process) nextRegistration() store.Registration {
 		claim.Number = new(p.grant.GetWorker())
 	}
 	token := fmt.Sprintf("%d-%016x", p.bucket, p.rand.Uint64())
+	p.work = work{}
 	a := &attempt{token: token, session: p.conn}
 	p.attempts[token], p.owners[token], p.order = a, p, append(p.order, a)
 	return store.Registration{Token: token, Claim: claim}
@@ -201,7 +207,8 @@ func (p *process) register() {
 }
 
 func (p *process) restarts() bool {
-	return p.claim.GetWrapped() && (p.history.Policy == job.RestartWorker || p.history.Policy == job.RestartAll)
+	policy := state.RoleOf(p.def.GetSpec(), int(p.grant.GetWorker())).Policy
+	return p.claim.GetWrapped() && (policy == job.RestartWorker || policy == job.RestartAll)
 }
 
 func (p *process) step() {
@@ -217,16 +224,20 @@ func (p *process) step() {
 	}
 	cancel, _ := j.Cancelled(ctx)
 	superseded := state.Superseded(phase, p.claim, p.grant)
-	switch started := p.grant != nil && (p.claim.GetNoWait() || phase.GetFormed().GetGeneration() >= p.grant.GetGeneration()); {
+	switch started := p.grant != nil && (state.StartsEarly(p.def.GetSpec(), p.claim, p.grant) || phase.GetFormed().GetGeneration() >= p.grant.GetGeneration()); {
 	case p.gone:
 	case p.completed && err == nil && !state.Winding(phase) && !superseded:
 	case err != nil || !alive:
-		if p.restarts() && !state.Winding(phase) {
+		if (p.restarts() || p.completed) && !state.Winding(phase) && !state.ScaledAway(phase, p.grant) {
 			p.register()
 		} else {
 			p.exit()
 		}
 	case p.grant.GetRefusal() != "", state.Winding(phase), cancel != nil:
+		p.end(job.StateStopped, false)
+	case state.Drained(phase, p.claim, p.grant):
+		p.end(job.StateLeft, false)
+	case state.ScaledAway(phase, p.grant):
 		p.end(job.StateStopped, false)
 	case superseded:
 		p.end(job.StateStopped, true)
@@ -238,7 +249,7 @@ func (p *process) step() {
 			_ = j.MarkLeaving(ctx, token)
 		}
 		p.end(job.StateLeft, false)
-	case started && (!p.stormy || p.chance(0.01)):
+	case started && p.labour(phase):
 		p.end(job.StateCompleted, false)
 	case p.grant != nil && phase.GetRollCall() != p.rollCall:
 		if p.rollCall = phase.GetRollCall(); p.linked {
@@ -250,7 +261,7 @@ func (p *process) step() {
 }
 
 func (p *process) end(outcome job.WorkerState, again bool) {
-	result, token := &pb.Result{State: string(outcome)}, p.registration.Token
+	result, token := &pb.Result{State: string(outcome), Saved: p.saving.GetSaved()}, p.registration.Token
 	if outcome == job.StateFailed {
 		result.Cause, result.ExitCode = string([]job.Cause{job.CauseExit, job.CauseExit, job.CauseHung}[p.rand.IntN(3)]), new([]int64{1, 75}[p.rand.IntN(2)])
 	}
@@ -266,10 +277,10 @@ func (p *process) end(outcome job.WorkerState, again bool) {
 	err := p.job.On(p.conn).End(ctx, ending, grant, result, successor)
 	stored := p.attempts[token].Stored != ""
 	switch {
-	case err == nil && !stored, errors.Is(err, store.ErrFenced) && stored && outcome == job.StateCompleted && p.history.Policy != job.RestartAll:
+	case err == nil && !stored, errors.Is(err, store.ErrFenced) && stored && outcome == job.StateCompleted && !state.RestartsAll(p.def.GetSpec()):
 		p.violate("%s was told %v of its end, and stored is %v", p.name, err, stored)
 	case err != nil || again:
-	case outcome == job.StateCompleted && p.history.Policy == job.RestartAll && p.claim.GetWrapped():
+	case outcome == job.StateCompleted && state.RestartsAll(p.def.GetSpec()) && p.claim.GetWrapped():
 		p.completed = true
 	default:
 		p.exit()
@@ -285,8 +296,8 @@ func (w *world) addReader() {
 			return
 		}
 		stored := rig.Must(j.Read(ctx))
-		for number, want := range w.stateAt(stored.Head.GetSeq()) {
-			if got := state.Worker(number, stored.Workers[number]); got.State != want.State || got.Attempt != want.Attempt {
+		for number, want := range w.stateAt(stored.Head.GetSeq())[:len(stored.Workers)] {
+			if got := state.Worker(w.def.GetSpec(), number, 0, stored.Workers[number]); got.State != want.State || got.Attempt != want.Attempt {
 				w.violate("the snapshot at %d has worker %d as %s/%d, and the log as %s/%d", stored.Head.GetSeq(), number, got.State, got.Attempt, want.State, want.Attempt)
 			}
 		}

@@ -20,6 +20,8 @@ type attempt struct {
 	token   string
 	session *session
 	granted bool
+	// told is the rank and size that its command was started with.
+	told *[2]int
 }
 
 func unmarshal[M proto.Message](op zksession.Op, m M) M {
@@ -50,6 +52,9 @@ func (w *world) record(ops []zksession.Op, writerEpoch int64) {
 		case name == "head" && op.Kind == zksession.Set:
 			w.history.Writes = append(w.history.Writes, promise.Write{Epoch: writerEpoch, NewestEpoch: w.newestEpoch})
 			w.head = unmarshal(op, &pb.Head{})
+			if formed := w.head.GetPhase().GetFormed(); int(formed.GetGeneration()) > len(w.formed) {
+				w.formed = append(w.formed, formed)
+			}
 		case name == "grant":
 			if grant, a := unmarshal(op, &pb.Grant{}), w.attempts[path.Base(path.Dir(op.Path))]; grant.GetRefusal() == "" {
 				a.granted, a.Worker, a.Attempt = true, int(grant.GetWorker()), int(grant.GetAttempt())
@@ -79,12 +84,12 @@ func (w *world) hear(l *promise.Listener, e *pb.Event) {
 
 // stateAt is what a snapshot after event seq must show.
 func (w *world) stateAt(seq int64) []job.Worker {
-	workers := make([]job.Worker, w.history.Size)
+	workers := make([]job.Worker, w.history.Size+maxGrowth)
 	for i := range workers {
 		workers[i].State = job.StateMissing
 	}
 	for _, e := range w.history.Log[:seq] {
-		if e.Worker != nil && e.Type != job.RootCause {
+		if strings.HasPrefix(string(e.Type), "worker_") {
 			workers[*e.Worker] = job.Worker{Attempt: e.Attempt, State: job.WorkerState(strings.TrimPrefix(string(e.Type), "worker_"))}
 			if e.Type == job.WorkerJoined || e.Type == job.WorkerRestarted {
 				workers[*e.Worker].State = job.StateRunning

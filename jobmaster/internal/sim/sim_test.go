@@ -69,7 +69,8 @@ func TestSeeds(t *testing.T) {
 	for _, what := range []string{
 		"master crashes", "master freezes", "deposed masters", "expiries of live masters", "worker crashes", "expiries of live workers", "wrong verdicts",
 		"lost replies", "lost requests", "late commits", "lost watches", "duplicate claims", "refused claims", "trimmed readers",
-		"jobs completed", "jobs failed", "jobs cancelled",
+		"jobs completed", "jobs failed", "jobs cancelled", "barriers passed", "barriers given up", "shrunk generations",
+		"job_scaled", "scale_rolled_back", "job_growing", "drain_requested", "checkpoint_saved", "checkpoint_failed", "custom",
 	} {
 		if counts[what] == 0 && !t.Failed() {
 			t.Errorf("the seeds had no %s", what)

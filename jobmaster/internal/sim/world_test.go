@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/promise"
 	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/ztree"
 	"github.com/muster/muster/job"
@@ -20,6 +22,8 @@ const (
 	calmRounds = 400
 	// ample is a budget that no storm spends.
 	ample = 1_000_000
+	// maxGrowth is how far above its first size a job is scaled.
+	maxGrowth = 2
 )
 
 type world struct {
@@ -45,9 +49,13 @@ type world struct {
 	processes []*process
 	owners    map[string]*process
 	cancelled bool
+	// In a world that is inStep, every worker has a link and must pass barriers to complete.
+	inStep bool
+	tick   int64
 
 	// The truth, as recorded.
 	head        *pb.Head
+	formed      []*pb.Formed
 	newestEpoch int64
 	attempts    map[string]*attempt
 	order       []*attempt
@@ -63,7 +71,10 @@ func newWorld(seed uint64, spec func(*rand.Rand) job.Spec) *world {
 	}
 	w.def = store.Define("sim", spec(w.rand), w.now)
 	w.def.Uid, w.def.Buckets = "0123456789abcdef", max(w.def.GetBuckets(), 1+w.rand.Int64N(3))
-	w.history = promise.History{Size: int(w.def.GetSpec().GetWorkers()), Policy: job.Policy(w.def.GetSpec().GetOnFailure()), AllLives: true}
+	w.history = promise.History{Size: int(w.def.GetSpec().GetWorkers()), MinSize: int(w.def.GetSpec().GetMinWorkers()), AllLives: true}
+	if w.anyPolicy(job.Ignore) {
+		w.history.Policy = job.Ignore
+	}
 	root := store.NewRoot(w.newSession(), "/m")
 	if err := root.Prepare(ctx); err != nil {
 		panic(err)
@@ -74,12 +85,28 @@ func newWorld(seed uint64, spec func(*rand.Rand) job.Spec) *world {
 
 func anySpec(r *rand.Rand) job.Spec {
 	pick := func(values ...int) int { return values[r.IntN(len(values))] }
-	return job.Spec{
+	spec := job.Spec{
 		Workers:     pick(1, 2, 3, 3, 4, 5, 18),
 		OnFailure:   []job.Policy{job.RestartWorker, job.RestartAll, job.Fail, job.Ignore}[pick(0, 0, 0, 1, 1, 1, 2, 3)],
 		MaxRestarts: new(pick(ample, ample, ample, 2)), EventRetention: pick(8, 1000),
 		FreeExitCodes: []int{75}, JoinTimeout: time.Duration(pick(1e6, 1e6, 1e6, 60)) * time.Second,
+		Spares: pick(0, 0, 1),
 	}
+	least := 1
+	if spec.Workers > 1 && r.IntN(4) == 0 {
+		first := 1 + r.IntN(spec.Workers-1)
+		policy := []job.Policy{job.RestartWorker, job.RestartAll, job.Fail, job.Ignore}[pick(0, 0, 1, 1, 2, 3)]
+		spec.Roles = []job.Role{{Name: "a", Workers: first, OnFailure: policy}, {Name: "b", Workers: spec.Workers - first}}
+		spec.CompleteWith, least = []string{"", "", "a", "b"}[r.IntN(4)], first+1
+	}
+	if r.IntN(3) == 0 {
+		spec.MinWorkers = least + r.IntN(spec.Workers-least+1)
+	}
+	return spec
+}
+
+func (w *world) anyPolicy(policies ...job.Policy) bool {
+	return slices.ContainsFunc(state.Roles(w.def.GetSpec()), func(r state.Role) bool { return slices.Contains(policies, r.Policy) })
 }
 
 func (w *world) chance(p float64) bool      { return w.rand.Float64() < p }
@@ -161,6 +188,8 @@ func (w *world) happen() {
 	case w.faultChance(0.025):
 		w.count("restarts by hand")
 		_ = w.job.RequestRestart(ctx, &pb.Restart{Generation: w.head.GetPhase().GetGeneration()})
+	case w.faultChance(0.08):
+		w.operate()
 	case w.faultChance(0.002):
 		w.count("cancels")
 		w.cancelled = true
@@ -194,11 +223,18 @@ func (w *world) replenish(masters int) {
 	if masters > 0 {
 		w.addMaster()
 	}
-	needed := w.history.Size
-	for _, worker := range w.stateAt(w.head.GetSeq()) {
-		if worker.State == job.StateCompleted && w.history.Policy != job.RestartAll {
+	shape := state.ShapeOf(w.def.GetSpec(), w.head.GetPhase())
+	needed := shape.Size()
+	if w.stormy && w.chance(0.5) {
+		needed = max(needed, int(w.head.GetResize().GetAsked().GetWorkers())) + int(w.def.GetSpec().GetSpares())
+	}
+	for number, worker := range w.stateAt(w.head.GetSeq()) {
+		if worker.State == job.StateCompleted && !state.RestartsAll(w.def.GetSpec()) && shape.Wants(number) {
 			needed--
 		}
+	}
+	if w.stormy && shape.Min > 0 && w.chance(0.6) { // an elastic job is left to shrink
+		return
 	}
 	for _, p := range w.processes {
 		if !p.gone && (w.stormy || !p.completed) {
@@ -214,6 +250,7 @@ func (w *world) ended() bool { return job.State(w.head.GetPhase().GetState()).Fi
 
 func (w *world) storm() {
 	w.stormy, w.intensity, w.failureRate = true, []float64{0.3, 1, 3}[w.rand.IntN(3)], []float64{0, 0.02, 0.1}[w.rand.IntN(3)]
+	w.inStep = w.chance(0.5)
 	w.addMaster()
 	w.addReader()
 	for number := range w.history.Size {
@@ -258,12 +295,17 @@ func (w *world) verdict() error {
 		}
 	}
 	spec, phase := w.def.GetSpec(), w.head.GetPhase()
-	restarts := w.history.Policy == job.RestartWorker || w.history.Policy == job.RestartAll
-	mustComplete := restarts && !w.cancelled && spec.GetMaxRestarts() == ample && time.Duration(spec.GetJoinTimeoutNanos()) > time.Hour
+	mustComplete := !w.anyPolicy(job.Fail, job.Ignore) && !w.cancelled && spec.GetMaxRestarts() == ample && time.Duration(spec.GetJoinTimeoutNanos()) > time.Hour
 	if !w.ended() || mustComplete && job.State(phase.GetState()) != job.Completed || phase.GetRestarts() > spec.GetMaxRestarts() {
 		w.violate("the job did not converge: %v", phase)
 	}
 	w.count("jobs " + phase.GetState())
 	w.counts["events"] += len(w.history.Log)
+	for _, e := range w.history.Log {
+		if !strings.HasPrefix(string(e.Type), "worker_") {
+			w.count(string(e.Type))
+		}
+	}
+	w.checkRanks()
 	return errors.Join(append(w.violations, promise.Check(&w.history))...)
 }

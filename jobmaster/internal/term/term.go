@@ -26,14 +26,15 @@ const maxRefusals = 10
 
 // News is what may be told after a turn.
 type News struct {
-	// Reset means that Orders and Joined replace all that was told before.
-	Reset  bool
-	Phase  *pb.Phase
-	Events []*pb.Event
+	// Reset means that Orders replace all that was told before.
+	Reset    bool
+	Phase    *pb.Phase
+	Barriers *pb.Barriers
+	Events   []*pb.Event
 	// NoticesAfter is the last notice before Events. Workers find those they lack in the log.
 	NoticesAfter int64
 	Orders       []core.Order
-	Joined       []*pb.Worker
+	Answers      []*pb.Answer
 	// Over holds the tokens of attempts that have ended.
 	Over []string
 }
@@ -55,14 +56,15 @@ type Term struct {
 	log      logrus.FieldLogger
 
 	// stale is set by a reconnect or a change of the leader's notice.
-	stale, controlDirty atomic.Bool
-	stops               []func()
+	stale, controlDirty, requestsDirty atomic.Bool
+	stops                              []func()
 
 	// What a load builds. Core is nil when it must be built again.
-	core  *core.Core
-	cache *store.Cache
-	phase *pb.Phase
-	due   time.Time
+	core     *core.Core
+	cache    *store.Cache
+	phase    *pb.Phase
+	barriers *pb.Barriers
+	due      time.Time
 
 	unwritable map[string]bool
 	refusedAt  string
@@ -76,6 +78,7 @@ func New(lease *store.Lease, audience Audience, clock func() time.Time, wake fun
 		lease.Job().WatchLeader(func() { t.stale.Store(true); wake() }),
 		lease.Job().WatchCancel(func() { t.controlDirty.Store(true); wake() }),
 		lease.Job().WatchRestart(func() { t.controlDirty.Store(true); wake() }),
+		lease.Job().WatchRequests(func() { t.requestsDirty.Store(true); wake() }),
 	}
 	wake()
 	return t
@@ -115,14 +118,15 @@ func (t *Term) Turn(ctx context.Context) error {
 		return nil // deadlines must not be judged across an outage; the next turn loads
 	}
 	out := t.core.Step(now, in)
-	news := News{Reset: loading, NoticesAfter: t.phase.GetNoticeSeq(), Orders: out.Orders, Joined: out.Joined, Over: out.Sweep}
+	news := News{Reset: loading, NoticesAfter: t.phase.GetNoticeSeq(), Orders: out.Orders, Answers: out.Answers, Over: out.Sweep}
 	if out.Commit != nil {
 		if err := t.lease.Commit(ctx, out.Commit); err != nil {
 			return t.recover(ctx, err)
 		}
 		t.phase, news.Events, t.refusals = out.Commit.Head.GetPhase(), out.Commit.Events, 0
+		t.barriers = out.Commit.Head.GetBarriers()
 	}
-	news.Phase, t.due = t.phase, out.Wake
+	news.Phase, news.Barriers, t.due = t.phase, t.barriers, out.Wake
 	t.audience.Tell(news)
 	t.report(news.Events, out.Warnings)
 	if len(out.Sweep) > 0 {
@@ -154,9 +158,11 @@ func (t *Term) load(ctx context.Context) error {
 	if t.phase, err = t.lease.Job().Phase(ctx); err != nil {
 		return err
 	}
+	t.barriers = stored.Head.GetBarriers()
 	t.core = core.New(t.lease.Job().Def, t.lease.Epoch(), stored, t.clock())
 	t.cache = store.NewCache(t.lease.Job(), t.core.Members(), t.wake)
 	t.controlDirty.Store(true)
+	t.requestsDirty.Store(true)
 	return nil
 }
 
@@ -177,6 +183,12 @@ func (t *Term) gather(ctx context.Context, now time.Time, all bool) (in core.Inp
 		t.log.Warnf("ignoring %s, which Muster did not make", path)
 	}
 	in.Attempts = slices.DeleteFunc(changes.Attempts, func(a state.Attempt) bool { return t.unwritable[a.Token] })
+	// What an attempt has emitted must be known before its end is.
+	if t.requestsDirty.Swap(false) || slices.ContainsFunc(in.Attempts, func(a state.Attempt) bool { return !a.Alive }) {
+		if in.Requests, err = t.lease.Job().Requests(ctx, t.core.HasRequest); err != nil {
+			return in, err
+		}
+	}
 	if t.controlDirty.Swap(false) {
 		if in.Cancel, err = t.lease.Job().Cancelled(ctx); err == nil {
 			in.Restart, err = t.lease.Job().RestartRequest(ctx)

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) drainVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "drain --job ID --id N",
+		Short: "Take one worker out of a job, without a failure",
+		Long: `Workers that can save a checkpoint are asked to. Then the worker is stopped within its grace, and its
+wrapper exits with 0. A spare takes its number; without one, an elastic job shrinks and any other waits
+for a replacement.`,
+		Example: "  muster drain --job demo --id 3 --wait && reboot",
+	}, jobFlags+"id wait", func([]string) error {
+		s := a.settings
+		if s.ID == nil {
+			return fault.New(job.ErrInvalid, "which worker? Name it with --id N")
+		}
+		return a.request(fmt.Sprintf("draining worker %d of job %s", *s.ID, s.Job), func(ctx context.Context, client *zkstate.Client) error {
+			return client.Drain(ctx, s.Job, *s.ID)
+		}, func(e job.Event) (over, failed bool) {
+			gone := e.Type == job.WorkerLeft || e.Type == job.WorkerCompleted || e.Type == job.WorkerFailed && (e.Cause == job.CauseProcessGone || e.Cause == job.CauseSessionExpired)
+			return gone && *e.Worker == *s.ID, false
+		})
+	})
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) scaleVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "scale --job ID --workers N",
+		Short: "Change the size of a job",
+		Long: `Stores the new size. Workers that can save a checkpoint are asked to, and then the commands start again
+with their new ranks. A worker that is scaled away exits with 0, and is no failure.
+
+To scale out, start the new workers afterwards. The job runs undisturbed until all have joined. If they
+have not within --timeout, by default the job's join timeout, it keeps its size.
+
+An elastic job takes a size within its range, or a new range as MIN:MAX.`,
+		Example: "  muster scale --job demo --workers 8 --wait",
+	}, jobFlags+"workers timeout wait", func([]string) error {
+		s := a.settings
+		if s.Spec.Workers == 0 {
+			return fault.New(job.ErrInvalid, "to what size? Say it with --workers N")
+		}
+		return a.request(fmt.Sprintf("scaling job %s to %d", s.Job, s.Spec.Workers), func(ctx context.Context, client *zkstate.Client) error {
+			return client.Scale(ctx, s.Job, job.Scale{Workers: s.Spec.Workers, MinWorkers: s.Spec.MinWorkers, Timeout: s.Timeout})
+		}, scaleOutcome(s.Spec.Workers))
+	})
+}
+
+// scaleOutcome takes a later request for the failure of this one, which it replaces.
+func scaleOutcome(size int) outcome {
+	requested := false
+	return func(e job.Event) (over, failed bool) {
+		failed = e.Type == job.ScaleRolledBack || requested && e.Type == job.ScaleRequested && e.Size != size
+		requested = requested || e.Type == job.ScaleRequested && e.Size == size
+		return failed || requested && e.Type == job.JobScaled, failed
+	}
+}

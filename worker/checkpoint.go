@@ -1,0 +1,50 @@
+package worker
+
+import (
+	"context"
+
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+// Checkpoint is the newest checkpoint that all workers have saved, or 0. Read it after WaitAll to know where to resume.
+func (w *Worker) Checkpoint() int64 {
+	standing, _ := w.attempt.Standing()
+	return standing.Phase.GetCheckpoint()
+}
+
+// Saved says that this worker has saved a checkpoint. The numbers are the program's own, from 1 and growing.
+// One that all members have saved is recorded, and meets any request for that number or a lower one.
+func (w *Worker) Saved(ctx context.Context, checkpoint int64) error {
+	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}})
+}
+
+func (w *Worker) saving(ctx context.Context, saving *pb.Saving) error {
+	_, err := w.do(ctx, &pb.Call{Request: &pb.Call_Saving{Saving: saving}})
+	return err
+}
+
+// OnCheckpoint has save called, on a goroutine of its own, when the job asks for a checkpoint: by muster
+// checkpoint, and before a scale, a drain or growth ends a generation. Nil counts as Saved; an error fails the
+// request, and not the worker. Call it once.
+func (w *Worker) OnCheckpoint(save func(ctx context.Context, checkpoint int64) error) {
+	go func() {
+		var asked int64
+		for err := w.saving(w.life, &pb.Saving{Able: true}); err == nil; {
+			var standing member.Standing
+			if standing, err = member.Await(w.life, w.attempt.Standing, func(s member.Standing) bool { return s.Phase.GetCheckpointWanted() > asked }); err != nil {
+				return
+			}
+			asked = standing.Phase.GetCheckpointWanted()
+			done := w.callback()
+			outcome := &pb.Saving{Saved: []int64{asked}}
+			if _, err := protect(func() error { return save(w.life, asked) }); err != nil {
+				outcome = &pb.Saving{Failed: asked, Failure: text.Head(err.Error(), job.MaxNameBytes)}
+			}
+			err = w.saving(context.WithoutCancel(w.life), outcome)
+			done()
+		}
+	}()
+}

@@ -1,0 +1,108 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/job"
+)
+
+// fanOut is how many children a worker has in the tree of an all-gather.
+const fanOut = 16
+
+// rounds counts a generation's all-gathers by role.
+type rounds struct {
+	mu         sync.Mutex
+	generation int
+	byRole     map[string]int
+}
+
+func (r *rounds) next(generation int, role string) (topic string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.generation != generation {
+		r.generation, r.byRole = generation, map[string]int{}
+	}
+	r.byRole[role]++
+	return fmt.Sprint("gather ", role, " ", r.byRole[role])
+}
+
+// AllGather gives every member in a role, or in the job for "", the values of all, by rank. All must call it
+// equally often. A value may have job.MaxValueBytes, or less in a large group: all together have
+// job.MaxGatheredBytes. Its errors are those of Send.
+func (w *Worker) AllGather(ctx context.Context, view View, role string, value []byte) ([][]byte, error) {
+	ranks, within, err := w.group(view, role)
+	if err != nil {
+		return nil, err
+	}
+	members := ranks.Members(within)
+	position := slices.Index(members, w.ID())
+	if position < 0 {
+		return nil, fault.New(job.ErrInvalid, "worker %d does not have the role %s", w.ID(), role)
+	}
+	if err := member.CheckSize("value", len(value), min(job.MaxValueBytes, job.MaxGatheredBytes/len(members))); err != nil {
+		return nil, err
+	}
+	first, size := ranks.Within(within)
+	letter := &pb.Letter{Generation: int64(view.Generation), Role: role, Topic: w.gathers.next(view.Generation, role)}
+	gathered := &pb.Gathered{Values: map[int64][]byte{int64(ranks.Of(w.ID()) - first): value}}
+
+	// Values go up the tree as letters, and the whole comes down as their answers.
+	children, err := w.collect(ctx, letter, min(max(len(members)-fanOut*position-1, 0), fanOut), gathered)
+	var body []byte
+	if err == nil {
+		body, err = proto.Marshal(gathered)
+	}
+	if err == nil && position > 0 {
+		letter.To, letter.Body = int64(members[(position-1)/fanOut]), body
+		if body, err = w.send(ctx, letter); err == nil {
+			err = proto.Unmarshal(body, gathered)
+		}
+	}
+	for _, child := range children {
+		w.answer(child, body, w.gatherTrouble(err))
+	}
+	if err != nil {
+		return nil, err
+	}
+	values := make([][]byte, size)
+	for rank := range values {
+		values[rank] = gathered.GetValues()[int64(rank)]
+	}
+	return values, nil
+}
+
+func (w *Worker) collect(ctx context.Context, like *pb.Letter, count int, into *pb.Gathered) (children []*pb.Letter, err error) {
+	for range count {
+		received, err := w.do(ctx, &pb.Call{Request: &pb.Call_Receive{Receive: like}})
+		if err != nil {
+			return children, err
+		}
+		children = append(children, received.GetLetter())
+		part := &pb.Gathered{}
+		if err := proto.Unmarshal(received.GetLetter().GetBody(), part); err != nil {
+			return children, err
+		}
+		maps.Copy(into.GetValues(), part.GetValues())
+	}
+	return children, nil
+}
+
+func (w *Worker) gatherTrouble(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case w.stop() != nil, errors.Is(err, ErrRegrouped), errors.Is(err, ErrPeerCompleted):
+		return forPeers(err)
+	}
+	return fault.New(ErrPeerUnreachable, "worker %d has given the all-gather up: %v", w.ID(), err)
+}

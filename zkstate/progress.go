@@ -1,0 +1,33 @@
+package zkstate
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster/muster/internal/activity"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+const (
+	// progressWait is all that a leader which is frozen or out of reach can delay a snapshot.
+	progressWait = 500 * time.Millisecond
+	// progressInterval is how often Watch samples progress, which nothing announces.
+	progressInterval = time.Second
+)
+
+func snapshotOf(ctx context.Context, j *store.Job, stored state.Stored) (job.Snapshot, error) {
+	summary, leader, err := summaryAt(ctx, j, stored.Head)
+	if err != nil {
+		return job.Snapshot{}, err
+	}
+	snapshot := state.Snapshot(j.Def.GetSpec(), stored, summary)
+	if stored.Head.GetHasProgress() && leader != nil && !summary.State.Final() {
+		ctx, cancel := context.WithTimeout(ctx, progressWait)
+		defer cancel()
+		reports, _ := activity.FetchProgress(ctx, j.Def.GetSecret(), leader) // a status without progress is still right
+		state.AddProgress(&snapshot, reports)
+	}
+	return snapshot, nil
+}
