@@ -8,13 +8,13 @@ SOAK ?= 30m
 FUZZTIME ?= 30s
 BENCH ?= .
 
-# Tools are built at fixed versions into .tools, and stay out of go.mod.
+# Tools are installed at fixed versions into .tools, and stay out of go.mod.
 GOLANGCI := .tools/golangci-lint@v2.15.0/golangci-lint
-BUF := .tools/buf@v1.75.0/buf
+BUF := .tools/buf@1.75.0/node_modules/.bin/buf
 NFPM := .tools/nfpm@v2.48.0/nfpm
 PAGE := dashboard/page
 
-.PHONY: build test lint generate page check-generated bench sim mutants chaos soak fuzz dist clean
+.PHONY: build test lint generate page check-generated bench sim mutants chaos soak fuzz gloo dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -61,6 +61,10 @@ fuzz:
 		done; \
 	done
 
+# Needs a python with PyTorch on PATH.
+gloo: build
+	examples/gloo/faults.sh
+
 dist: $(NFPM)
 	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' NFPM='$(CURDIR)/$(NFPM)' scripts/dist.sh
 
@@ -72,8 +76,9 @@ install = GOBIN='$(CURDIR)/$(@D)' go install $(1)@$(lastword $(subst @, ,$(@D)))
 $(GOLANGCI):
 	$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
 
+# Its makers' own build, since compiling it takes minutes.
 $(BUF):
-	$(call install,github.com/bufbuild/buf/cmd/buf)
+	npm install --silent --no-save --prefix $(@:/node_modules/.bin/buf=) @bufbuild/$(notdir $(@:/node_modules/.bin/buf=))
 
 $(NFPM):
 	$(call install,github.com/goreleaser/nfpm/v2/cmd/nfpm)

@@ -99,6 +99,14 @@ func compare(b *testing.B, muster, baseline samples, target float64) {
 	b.Logf("muster %v; baseline %v; %.0f times faster, target %.0f: %s", muster, baseline, ratio, target, verdict(ratio >= target))
 }
 
+// atMost reports Muster's median as a multiple of the baseline's.
+func atMost(b *testing.B, measured, baseline samples, target float64) {
+	ratio := float64(measured.at(0.5)) / float64(baseline.at(0.5))
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ratio, "times-baseline")
+	b.Logf("measured %v; baseline %v; %.2f times, target %.2f: %s", measured, baseline, ratio, target, verdict(ratio <= target))
+}
+
 func verdict(met bool) string {
 	if met {
 		return "met"

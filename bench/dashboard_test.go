@@ -38,14 +38,6 @@ func (s *stage) crowded(id string, size int, masterArgs ...string) (string, *cro
 	return url, workers
 }
 
-// atMost reports Muster's median as a multiple of the baseline's.
-func atMost(b *testing.B, measured, baseline samples, target float64) {
-	ratio := float64(measured.at(0.5)) / float64(baseline.at(0.5))
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ratio, "times-baseline")
-	b.Logf("measured %v; baseline %v; %.2f times, target %.2f: %s", measured, baseline, ratio, target, verdict(ratio <= target))
-}
-
 // notePaint records the end of the first frame that has the grid, counted from the start of the navigation.
 const notePaint = `new MutationObserver((_, observer) => {
 	if (!document.querySelector("#grid[style]")) return;

@@ -109,16 +109,17 @@ func (w *Waiter) Leave(t *Ticket) {
 
 func (w *Waiter) publish() {
 	w.arrivals = &pb.Arrivals{Generation: w.told.GetGeneration(), Heard: w.told.GetNewest()}
-	for _, k := range slices.SortedFunc(maps.Keys(w.tickets), key.compare) {
-		if t := w.tickets[k]; t.callers > 0 {
+	for _, t := range w.tickets {
+		if t.callers > 0 {
 			w.arrivals.Arrivals = append(w.arrivals.Arrivals, &pb.Arrival{Barrier: t.barrier, Asking: t.asking})
 		}
 	}
+	slices.SortFunc(w.arrivals.Arrivals, func(a, b *pb.Arrival) int { return keyOf(a.GetBarrier()).compare(keyOf(b.GetBarrier())) })
 }
 
 // Hear takes in what a leader has committed. A deposed leader's older word changes nothing.
 func (w *Waiter) Hear(told *pb.Barriers) {
-	if !w.enter(told.GetGeneration()) || told.GetNewest() < w.told.GetNewest() {
+	if !w.enter(told.GetGeneration()) || told.GetNewest() < w.told.GetNewest() || len(told.GetCompleted()) < len(w.told.GetCompleted()) {
 		return
 	}
 	for _, release := range told.GetReleases() {

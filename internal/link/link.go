@@ -3,6 +3,7 @@
 package link
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -43,6 +44,8 @@ type Conn struct {
 	// patience is how long the other side may be silent, or leave a frame unread.
 	patience  time.Duration
 	readLimit int64
+	// buffer spares the usual small frame an allocation.
+	buffer [bufferBytes]byte
 }
 
 // Send writes one frame.
@@ -62,14 +65,18 @@ func (c *Conn) Receive(m proto.Message) error {
 	if err := c.heard(""); err != nil {
 		return err
 	}
-	_, frame, err := c.ws.ReadMessage()
+	_, message, err := c.ws.NextReader()
+	frame := bytes.NewBuffer(c.buffer[:0])
+	if err == nil {
+		_, err = frame.ReadFrom(message)
+	}
 	if errors.Is(err, websocket.ErrReadLimit) {
 		return fmt.Errorf("a frame is past the limit of %d bytes", c.readLimit)
 	}
 	if err != nil {
 		return err
 	}
-	if err := proto.Unmarshal(frame, m); err != nil {
+	if err := proto.Unmarshal(frame.Bytes(), m); err != nil {
 		return fmt.Errorf("undecodable frame: %w", err)
 	}
 	return nil

@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,12 +45,12 @@ func (p *Process) sendReports(ctx context.Context, conn *link.Conn) error {
 		case <-rested:
 			progressed, rested = p.progressed, nil
 		case <-progressed:
-			sent, changed = p.statuses(sent, true)
+			changed = p.statuses(sent, true)
 			if slices.ContainsFunc(changed, func(s *pb.Status) bool { return s.GetProgress() != nil }) {
 				progressed, rested = nil, time.After(progressInterval)
 			}
 		case <-p.report:
-			sent, changed = p.statuses(sent, false)
+			changed = p.statuses(sent, false)
 		}
 		for chunk := range slices.Chunk(changed, statusesPerFrame) {
 			err = errors.Join(err, conn.Send(&pb.Report{Statuses: chunk}))
@@ -60,10 +61,11 @@ func (p *Process) sendReports(ctx context.Context, conn *link.Conn) error {
 	}
 }
 
-func (p *Process) statuses(sent map[string]status, withProgress bool) (all map[string]status, changed []*pb.Status) {
+// statuses brings sent up to date, and returns the difference.
+func (p *Process) statuses(sent map[string]status, withProgress bool) (changed []*pb.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	all = make(map[string]status, len(p.attempts))
+	maps.DeleteFunc(sent, func(token string, _ status) bool { return p.attempts[token] == nil })
 	for token, a := range p.attempts {
 		standing := a.standing.Get()
 		// One that is hung answers a roll call with its end.
@@ -76,14 +78,14 @@ func (p *Process) statuses(sent map[string]status, withProgress bool) (all map[s
 		if withProgress || now.progress == nil {
 			now.progress = a.pace.latest()
 		}
-		if all[token] = now; now != before {
+		if sent[token] = now; now != before {
 			changed = append(changed, &pb.Status{
 				Token: token, RollCall: now.rollCall, CommandPid: now.commandPID, Arrivals: ifChanged(before.arrivals, now.arrivals),
 				Saving: ifChanged(before.saving, now.saving), Progress: abridged(ifChanged(before.progress, now.progress)),
 			})
 		}
 	}
-	return all, changed
+	return changed
 }
 
 func ifChanged[T any](before, now *T) *T {

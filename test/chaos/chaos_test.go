@@ -40,7 +40,19 @@ const (
 
 	command = `trap 'exit 0' USR1; trap 'exit 42' USR2
 		daemon=$( (setsid sh -c 'echo $$; exec sleep 300 >/dev/null 2>&1' &) )
-		echo "up $MUSTER_WORKER $MUSTER_ATTEMPT $$ $daemon"; sleep 3000 & wait`
+		echo "up $MUSTER_WORKER $MUSTER_ATTEMPT $$ $daemon"
+		if [ "$IN_STEP" ]; then (
+			round=0; say() { echo "$1 $MUSTER_GENERATION $round $MUSTER_WORKER $MUSTER_ATTEMPT $(date +%s%N)"; }
+			while say arrived && muster barrier step; do
+				say passed; round=$((round+1))
+				[ $((round%5)) = 0 ] && say saving && muster checkpoint done $((MUSTER_GENERATION*100000+round))
+				[ $((round%5)) = $MUSTER_WORKER ] && muster emit "$MUSTER_WORKER-$MUSTER_ATTEMPT-$round" && say emitted
+				sleep 0.2
+			done) &
+		fi
+		while muster progress; do sleep 0.5; done & sleep 3000 & wait`
+	// progressTimeout must outlast the stalls of a loaded machine.
+	progressTimeout = 6 * time.Second
 )
 
 // host is the place of a master or a wrapper, whose process is replaced when it is killed.
@@ -96,12 +108,15 @@ func TestChaos(t *testing.T) {
 
 func (a *arena) muster(zk string, session time.Duration, args ...string) *rig.Process {
 	env := []string{"MUSTER_ZK=" + zk, "MUSTER_JOB=" + a.id, "MUSTER_SESSION_TIMEOUT=" + session.String()}
+	if a.inStep() {
+		env = append(env, "IN_STEP=1")
+	}
 	return rig.Start(a, env, append([]string{rig.Build(a, "cmd/muster")}, args...)...)
 }
 
 func (a *arena) startMaster(m *host) {
 	m.Process = a.muster(m.zk.addresses(), shortSession, "master", "-n", strconv.Itoa(size), "--max-restarts=1000", "--on-failure", string(a.policy),
-		"--listen", m.listen, "--advertise", m.link.addresses())
+		"--progress-timeout", progressTimeout.String(), "--listen", m.listen, "--advertise", m.link.addresses())
 }
 
 func (a *arena) startWorker(number int) {
@@ -153,7 +168,7 @@ func (a *arena) commandOf(worker int) int {
 
 // converge waits until the job runs again with every command up, and books what the round did.
 func (a *arena) converge() {
-	before := a.status
+	before, healed := a.status, time.Now()
 	rig.Eventually(a, "the job runs again", func() bool {
 		// A process that starts during a fault may find no ZooKeeper and exit, as it should.
 		for _, m := range a.masters {
@@ -174,12 +189,15 @@ func (a *arena) converge() {
 		if a.status = status; err != nil || status.State != job.Running || a.leader() == nil {
 			return false
 		}
-		return !slices.ContainsFunc(status.Workers, func(w job.Worker) bool {
+		if status.Size != size || status.ScalingTo != 0 || !a.passesBarriers(healed) {
+			return false
+		}
+		return !slices.ContainsFunc(status.Workers[:size], func(w job.Worker) bool {
 			pid := a.commandOf(w.Worker)
 			return pid == 0 || !rig.Alive(pid) || w.WrapperPID != a.workers[w.Worker].PID() || w.Stopping || a.life(w.Worker, w.Attempt).Ended
 		})
 	})
-	for _, w := range a.status.Workers {
+	for _, w := range a.status.Workers[:size] {
 		first := 1
 		if before.Workers != nil {
 			first = before.Workers[w.Worker].Attempt
@@ -239,7 +257,7 @@ func (a *arena) finishJob() (events int) {
 	for _, h := range slices.Concat(a.masters, a.workers) {
 		h.Expect(0)
 	}
-	for _, w := range rig.Must(a.client.Snapshot(a.Context(), a.id)).Workers {
+	for _, w := range rig.Must(a.client.Snapshot(a.Context(), a.id)).Workers[:size] {
 		life := a.life(w.Worker, w.Attempt)
 		life.Stored = job.StateCompleted
 		a.bury(life)
@@ -264,6 +282,7 @@ func (a *arena) check(finished bool) (events int) {
 	for event, err := range a.client.Events(a.Context(), a.id, job.Query{}) {
 		history.Log = append(history.Log, rig.Must(event, err))
 	}
+	a.recordSteps(&history)
 	for _, life := range a.lives {
 		history.Lives = append(history.Lives, *life)
 	}

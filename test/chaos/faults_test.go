@@ -47,6 +47,25 @@ func faults() map[string]fault {
 			a.life(fragile, a.status.Workers[fragile].Attempt).Ended = true
 			return func() {}
 		}},
+		"freezeCommand": {"worker", 2, 0, false, func(a *arena) func() {
+			syscall.Kill(-a.commandOf(a.doom(a.rand.IntN(size))), syscall.SIGSTOP)
+			return func() {}
+		}},
+		"drain": {"worker", 5, 0, false, func(a *arena) func() {
+			number := a.rand.IntN(fragile)
+			a.life(number, a.status.Workers[number].Attempt).Ended = true
+			rig.OK(a, a.client.Drain(a.Context(), a.id, number))
+			return func() { a.workers[number].Expect(0); a.startWorker(number) }
+		}},
+		"scaleInAndOut": {"worker", 4, 0, false, func(a *arena) func() {
+			a.harmed[fragile], a.life(fragile, a.status.Workers[fragile].Attempt).Ended = true, true
+			rig.OK(a, a.client.Scale(a.Context(), a.id, job.Scale{Workers: size - 1}))
+			return func() {
+				a.workers[fragile].Exit() // with 1 if its session has expired first, so that it is refused
+				rig.OK(a, a.client.Scale(a.Context(), a.id, job.Scale{Workers: size}))
+				a.startWorker(fragile)
+			}
+		}},
 		"freezeWrapper":     {"worker", 8, brief, false, func(a *arena) func() { return freeze(a.workers[a.rand.IntN(fragile)].Process) }},
 		"freezeWrapperLong": {"worker", 2, long, false, func(a *arena) func() { a.harmed[fragile] = true; return freeze(a.workers[fragile].Process) }},
 		"cutWorker":         {"worker", 8, brief, false, func(a *arena) func() { return a.partition(a.workers[a.rand.IntN(fragile)].zk) }},
@@ -129,7 +148,10 @@ func (a *arena) play(round []string) {
 		hold, heals = max(hold, f.hold), append(heals, f.strike(a))
 	}
 	time.Sleep(hold)
-	// Servers come last, as healing them waits for the ensemble.
+	// Servers come first, since healing a worker may need ZooKeeper, and nothing else waits for the others.
+	if last := len(heals) - 1; faults()[round[last]].target == "server" {
+		heals = append(heals[last:], heals[:last]...)
+	}
 	for _, heal := range heals {
 		heal()
 	}

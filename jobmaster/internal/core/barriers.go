@@ -22,7 +22,7 @@ func (c *Core) keepBarriers() {
 		return
 	}
 	if c.barriers == nil || c.barriers.Barriers().GetGeneration() != c.phase.GetGeneration() {
-		c.barriers, c.head.Holdups = barrier.NewKeeper(c.spec, c.phase.GetFormed(), c.head.GetBarriers()), nil
+		c.barriers, c.head.Holdups = barrier.NewKeeper(c.spec, c.phase.GetFormed(), c.released), nil
 	}
 	c.noteCompleted()
 	for _, token := range slices.Sorted(maps.Keys(c.arrivals)) {
@@ -34,11 +34,12 @@ func (c *Core) keepBarriers() {
 		for _, holdup := range holdups {
 			c.batch.out.Answers = append(c.batch.out.Answers, &pb.Answer{Token: token, Holdup: holdup})
 		}
-		c.head.Lateness = append(c.head.Lateness, late...)
+		c.lateness = append(c.lateness, late...)
 	}
-	c.head.Lateness = c.head.Lateness[max(len(c.head.GetLateness())-latenessKept, 0):]
-	if told := c.barriers.Barriers(); told.GetNewest() > 0 || len(told.GetCompleted()) > 0 {
-		c.head.Barriers = told
+	c.lateness = c.lateness[max(len(c.lateness)-latenessKept, 0):]
+	if told := c.barriers.Barriers(); told != c.released && (told.GetNewest() > 0 || len(told.GetCompleted()) > 0) {
+		c.released = told
+		c.batch.bytes += opBytes
 	}
 	if c.due(c.barriers.Due()) {
 		c.head.Holdups = c.barriers.Holdups(c.batch.now)

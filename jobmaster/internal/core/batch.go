@@ -27,7 +27,6 @@ const (
 // batch gathers the effects of one step.
 type batch struct {
 	now      time.Time
-	before   *pb.Head
 	bytes    int
 	pages    map[int]bool
 	lastLoss *pb.Event
@@ -38,7 +37,7 @@ type batch struct {
 func (b *batch) full() bool { return b.bytes >= batchBytes }
 
 func (c *Core) begin(now time.Time) {
-	c.batch = &batch{now: now, before: proto.CloneOf(c.head), pages: map[int]bool{}}
+	c.batch = &batch{now: now, pages: map[int]bool{}}
 }
 
 // emit numbers an event and adds it to the commit. Its generation defaults to the phase's.
@@ -119,11 +118,13 @@ func (c *Core) output() Output {
 	if keepFrom := c.head.GetSeq() - c.spec.GetEventRetention() + 1; keepFrom > 1 {
 		c.head.OldestSeq = state.EventPageOf(keepFrom)*state.EventsPerPage + 1
 	}
-	if b.commit.PhaseChanged = !proto.Equal(c.phase, b.before.GetPhase()); b.commit.PhaseChanged {
+	if b.commit.PhaseChanged = !proto.Equal(c.phase, c.committed.GetPhase()); b.commit.PhaseChanged {
 		c.phase.Revision++
 	}
-	if b.bytes > 0 || !proto.Equal(c.head, b.before) {
+	if b.bytes > 0 || !proto.Equal(c.head, c.committed) {
+		c.committed = proto.CloneOf(c.head)
 		b.commit.Head = proto.CloneOf(c.head)
+		b.commit.Head.Barriers, b.commit.Head.Lateness = c.released, c.lateness
 		for _, index := range slices.Sorted(maps.Keys(b.pages)) {
 			b.commit.Pages = append(b.commit.Pages, state.Page{Index: index, Content: c.page(index)})
 		}

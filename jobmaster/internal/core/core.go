@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/barrier"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
@@ -60,6 +62,11 @@ type Core struct {
 	epoch int64
 	head  *pb.Head
 	phase *pb.Phase // head.Phase
+	// committed is what head is compared with after each step. Every arrival at a barrier may be a step, so
+	// the barriers' two fields are kept out of both.
+	committed *pb.Head
+	released  *pb.Barriers
+	lateness  []*pb.Lateness
 
 	// A worker is replaced, never changed, so that outputs can share it.
 	workers     []*pb.Worker
@@ -108,6 +115,8 @@ func New(def *pb.Job, epoch int64, stored state.Stored, now time.Time) *Core {
 		ledger:      ledger{running: map[string]*pb.Saving{}, ended: map[int][]int64{}},
 		stableSince: now, lastArrival: now, fresh: true,
 	}
+	c.released, c.lateness, c.head.Barriers, c.head.Lateness = c.head.GetBarriers(), c.head.GetLateness(), nil, nil
+	c.committed = proto.CloneOf(c.head)
 	for number, w := range c.workers {
 		if running(w) {
 			c.addMember(number, w)

@@ -7,8 +7,6 @@ import (
 	"maps"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/jobmaster/internal/core"
@@ -95,12 +93,9 @@ func (h *Hub) Tell(news term.News) {
 	}
 
 	h.notices.Add(news.NoticesAfter, news.Phase.GetNoticeSeq(), state.OnlyNotices(news.Events))
-	released := !proto.Equal(news.Barriers, h.barriers)
-	if released {
-		h.barriers = news.Barriers
-	}
+	released := news.Barriers != h.barriers
 	if released || news.Phase.GetRevision() != h.phase.GetRevision() {
-		h.phase = news.Phase
+		h.phase, h.barriers = news.Phase, news.Barriers
 		for _, p := range h.processes {
 			if p.link != nil {
 				p.link.bell.Ring()

@@ -125,7 +125,7 @@ func (m *master) campaign() error {
 
 func (m *master) Tell(news term.News) {
 	if news.Reset {
-		m.members = nil
+		m.members, m.woken = nil, true // links come, and say everything again
 	}
 	m.barriers = news.Barriers
 	for _, event := range news.Events {

@@ -21,7 +21,7 @@ type work struct {
 	ticket *barrier.Ticket
 	// visit is the index in the history of the barrier that it is at.
 	generation, passed, visit int
-	saving                   *pb.Saving
+	saving                    *pb.Saving
 }
 
 // labour is a step of a program that has started. It returns true when the program is done.

@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Trains twice: undisturbed under torchrun, and under Muster through five killed ranks, a frozen rank and a
+# killed master. It fails unless both end with the same weights.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+python -c 'import torch' 2>/dev/null || { echo "this needs a python with PyTorch on PATH" >&2; exit 2; }
+work=$(mktemp -d)
+trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$work"' EXIT
+export PATH=$PWD/bin:$PATH MUSTER_ZK=unix:$work/zk MUSTER_JOB=gloo
+
+echo "== undisturbed"
+python -m torch.distributed.run --standalone --nproc-per-node 4 examples/gloo/train.py "$work/calm" 2>"$work/log" | tee "$work/want"
+
+echo "== with faults"
+master() {
+	muster master --workers 4 --on-failure restart-all --max-restarts 6 --progress-timeout 10s --first-progress-timeout 5m \
+		--listen 127.0.0.1:0 2>>"$work/log" &
+	master=$!
+}
+muster zk --listen "$MUSTER_ZK" 2>>"$work/log" &
+master
+for rank in 0 1 2 3; do
+	muster worker --id "$rank" -- python examples/gloo/train.py "$work/rough" >>"$work/got" 2>>"$work/log" &
+done
+
+# Each fault waits for a checkpoint of the generation that it strikes.
+after=0
+await_checkpoint() {
+	local event
+	read -r event < <(muster events --follow --after "$after" --type all_joined,job_failed --json 2>>"$work/log" || true)
+	after=$(field seq <<<"$event")
+	read -r event < <(muster events --follow --after "$after" --type checkpoint_saved --json || true)
+	echo "generation $(field generation <<<"$event") has saved step $(field checkpoint <<<"$event")"
+}
+field() { python -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]])' "$1"; }
+signal_rank() {
+	echo "SIG$1 to rank $2"
+	kill "-$1" "$(muster status --json | python -c 'import json, sys; print(json.load(sys.stdin)["workers"][int(sys.argv[1])]["pid"])' "$2")"
+}
+for rank in 2 0 3; do
+	await_checkpoint
+	signal_rank KILL "$rank"
+done
+await_checkpoint
+signal_rank STOP 1
+await_checkpoint
+echo "SIGKILL to the master"
+kill -KILL "$master"
+wait "$master" 2>/dev/null || true
+signal_rank KILL 1
+master
+await_checkpoint
+signal_rank KILL 0
+
+muster wait --timeout 10m
+muster events --type root_cause
+cat "$work/got"
+cmp "$work/want" "$work/got"
+echo "the weights are the same"
