@@ -126,3 +126,15 @@ func TestTheStepExampleTalksThroughItsWrappers(t *testing.T) {
 	master.Expect(0)
 	c.requireNoFailure()
 }
+
+func TestAnAllGatherThatWasGivenUpTurnsLatecomersAway(t *testing.T) {
+	c := onEmbedded(t)
+	c.master("-n", "2")
+	workers, views := c.group(2)
+	impatient, cancel := context.WithCancel(c.ctx)
+	cancel()
+	_, err := workers[0].AllGather(impatient, views[0], "", nil)
+	is(c, err, context.Canceled)
+	_, err = workers[1].AllGather(c.ctx, views[1], "", nil)
+	is(c, err, worker.ErrPeerUnreachable)
+}

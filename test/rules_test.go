@@ -104,3 +104,10 @@ func TestAHungLibraryWorkerFailsWhileItsFunctionIsStuck(t *testing.T) {
 		}), worker.ErrHung)
 	})
 }
+
+func TestACommandThatIsStoppedInAWaitHangs(t *testing.T) {
+	c := onEmbedded(t)
+	c.master("-n", "1", "--on-failure=fail", "--progress-timeout=1s", "--first-progress-timeout=5m")
+	c.shell(`muster kv wait never & muster progress 1; kill -STOP $$`)
+	contains(c, c.await("worker_failed 0/1 hung").Message, "it is stopped")
+}

@@ -53,7 +53,7 @@ func TestKeysAndEventsFromTheShell(t *testing.T) {
 =1
 muster: the key "port" is not set
 =1
-muster: the key "k" does not have the expected value
+muster: the key "k" is already set
 =1
 muster: the key "k" does not have the expected value
 =1
@@ -65,7 +65,7 @@ muster: the message is past the limit of 1024 bytes; keep large data in a file, 
 =2
 d
 =0
-muster: muster kv timed out after 50ms
+muster: the key "k" was not set within 50ms
 =4
 `)
 		events := decodeLines(c, c.muster("events", "--type=custom", "--json").Expect(0).Out.String())
@@ -163,7 +163,8 @@ func TestCheckpoints(t *testing.T) {
 		c.up(0, 2)
 		contains(c, wrapper.Out.String(), "from 0\n", "from 1\n")
 		equal(c, []int64{library.Checkpoint(), c.status().Checkpoint}, []int64{1, 1})
-		is(c, library.Saved(c.ctx, 0), job.ErrInvalid)
+		is(c, library.Saved(c.ctx, worker.View{}, 0), job.ErrInvalid)
+		is(c, library.Saved(c.ctx, worker.View{Generation: 1}, 9), worker.ErrRegrouped)
 
 		before := c.status().Seq
 		c.muster("scale", "-n", "1").Expect(0)

@@ -243,3 +243,12 @@ func TestAFailureGoesByThePolicyOfItsRole(t *testing.T) {
 	c.fail(0, 2)
 	master.Expect(1, "on-failure is fail for its role, ps")
 }
+
+func TestAWorkerThatIsScaledAwayBetweenAttemptsExitsCleanly(t *testing.T) {
+	c := onEmbedded(t)
+	_, wrappers := c.running(2, "--restart-delay=1h")
+	c.fail(1, 1)
+	c.await("worker_failed 1/1")
+	c.muster("scale", "-n", "1").Expect(0)
+	wrappers[1].Expect(0, "scaled to do without it")
+}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
@@ -16,9 +17,10 @@ func (w *Worker) Checkpoint() int64 {
 }
 
 // Saved says that this worker has saved a checkpoint. The numbers are the program's own, from 1 and growing.
-// One that all members have saved is recorded, and meets any request for that number or a lower one.
-func (w *Worker) Saved(ctx context.Context, checkpoint int64) error {
-	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}})
+// One that all members of a generation have saved is recorded, and meets any request for that number or a lower
+// one. It returns ErrRegrouped once a later generation has formed.
+func (w *Worker) Saved(ctx context.Context, view View, checkpoint int64) error {
+	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}, Generation: int64(view.Generation)})
 }
 
 func (w *Worker) saving(ctx context.Context, saving *pb.Saving) error {
@@ -32,14 +34,14 @@ func (w *Worker) saving(ctx context.Context, saving *pb.Saving) error {
 func (w *Worker) OnCheckpoint(save func(ctx context.Context, checkpoint int64) error) {
 	go func() {
 		var asked int64
-		for err := w.saving(w.life, &pb.Saving{Able: true}); err == nil; {
+		for err := w.saving(w.life, &pb.Saving{Able: true}); err == nil || errors.Is(err, ErrRegrouped); {
 			var standing member.Standing
 			if standing, err = member.Await(w.life, w.attempt.Standing, func(s member.Standing) bool { return s.Phase.GetCheckpointWanted() > asked }); err != nil {
 				return
 			}
 			asked = standing.Phase.GetCheckpointWanted()
 			done := w.callback()
-			outcome := &pb.Saving{Saved: []int64{asked}}
+			outcome := &pb.Saving{Saved: []int64{asked}, Generation: standing.Phase.GetFormed().GetGeneration()}
 			if _, err := protect(func() error { return save(w.life, asked) }); err != nil {
 				outcome = &pb.Saving{Failed: asked, Failure: text.Head(err.Error(), job.MaxNameBytes)}
 			}

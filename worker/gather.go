@@ -57,7 +57,11 @@ func (w *Worker) AllGather(ctx context.Context, view View, role string, value []
 	gathered := &pb.Gathered{Values: map[int64][]byte{int64(ranks.Of(w.ID()) - first): value}}
 
 	// Values go up the tree as letters, and the whole comes down as their answers.
-	children, err := w.collect(ctx, letter, min(max(len(members)-fanOut*position-1, 0), fanOut), gathered)
+	expected := min(max(len(members)-fanOut*position-1, 0), fanOut)
+	children, err := w.collect(ctx, letter, expected, gathered)
+	if len(children) < expected {
+		go w.turnAway(letter, expected-len(children), w.gatherTrouble(err))
+	}
 	var body []byte
 	if err == nil {
 		body, err = proto.Marshal(gathered)
@@ -95,6 +99,18 @@ func (w *Worker) collect(ctx context.Context, like *pb.Letter, count int, into *
 		maps.Copy(into.GetValues(), part.GetValues())
 	}
 	return children, nil
+}
+
+// turnAway answers those who come to an all-gather that has been given up, until the generation ends.
+func (w *Worker) turnAway(like *pb.Letter, count int, trouble error) {
+	like.Trouble = member.TroubleOf(trouble)
+	for range count {
+		received, err := w.do(w.life, &pb.Call{Request: &pb.Call_Receive{Receive: like}})
+		if err != nil {
+			return
+		}
+		w.answer(received.GetLetter(), nil, trouble)
+	}
 }
 
 func (w *Worker) gatherTrouble(err error) error {

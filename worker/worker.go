@@ -177,7 +177,7 @@ func (w *Worker) do(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
 		return nil, stop
 	}
 	reply, err := w.attempt.Do(ctx, call)
-	return reply, w.caughtUp(ctx, cmp.Or(call.GetBarrier().GetGeneration(), call.GetEntry().GetGeneration(), call.GetSend().GetGeneration(), call.GetReceive().GetGeneration()), err)
+	return reply, w.caughtUp(ctx, cmp.Or(call.GetBarrier().GetGeneration(), call.GetEntry().GetGeneration(), call.GetSend().GetGeneration(), call.GetReceive().GetGeneration(), call.GetSaving().GetGeneration()), err)
 }
 
 // caughtUp waits for the standing to show a regrouping that a wrapper, a peer or ZooKeeper has shown first.
@@ -198,8 +198,11 @@ func (w *Worker) callback() (done func()) {
 
 // Complete ends the attempt as a success. Like Fail and Leave it waits out an outage until 10 s after ctx ends,
 // releases the worker whatever it returns, and returns ErrFenced if the attempt had already ended. Under
-// a wrapper, it is the command's exit that completes the attempt.
+// a wrapper, it is the command's exit that completes the attempt. A worker that has been dismissed leaves instead.
 func (w *Worker) Complete(ctx context.Context) error {
+	if stop := w.stop(); errors.Is(stop, member.ErrDrained) || errors.Is(stop, member.ErrScaledAway) {
+		return w.Leave(ctx)
+	}
 	return w.conclude(ctx, &pb.Result{State: string(job.StateCompleted)})
 }
 

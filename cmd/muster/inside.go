@@ -24,7 +24,7 @@ func inside(verb string, timeout time.Duration, work func(ctx context.Context, s
 	ctx := context.Background()
 	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fault.New(job.ErrTimedOut, "muster %s timed out after %s", verb, timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fault.New(job.ErrTimedOut, "%s timed out after %s", verb, timeout))
 		defer cancel()
 	}
 	return work(ctx, socket, os.Getenv(local.KeyVariable))

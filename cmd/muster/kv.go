@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/text"
@@ -18,8 +20,8 @@ func (a *app) kvVerb() *cobra.Command {
 		Use:   "kv",
 		Short: "Share small values with the other workers",
 		Long: `Keys last as long as the job, or with --scope generation as long as the running generation. They need no
-master. A VALUE of - is read from stdin. A key that is not set, or does not hold what was expected, gives
-exit code 1.`,
+master. A VALUE of - is read from stdin. Put -- before one that starts with a dash. A key that is not
+set, or does not hold what was expected, gives exit code 1.`,
 		Example: `  muster kv set port 8000 --scope generation
   port=$(muster kv wait port --scope generation --timeout 1m)`,
 	})
@@ -53,6 +55,9 @@ func (a *app) kv(verb string, args []string) (err error) {
 		}
 	}
 	reply, err := callWrapper("kv", a.settings.Timeout, &pb.Call{Request: &pb.Call_Entry{Entry: call}})
+	if errors.Is(err, job.ErrTimedOut) && verb == member.KeyWait {
+		return fault.New(job.ErrTimedOut, "the key %q was not set within %s", args[0], a.settings.Timeout)
+	}
 	if err != nil || verb != member.KeyGet && verb != member.KeyWait {
 		return err
 	}

@@ -39,6 +39,8 @@ func (a *app) request(doing string, store func(context.Context, *zkstate.Client)
 			} else if over {
 				a.log.Info(event)
 				return nil
+			} else if event.Type == job.CheckpointRequested && event.Message != "" {
+				a.log.Info(event)
 			}
 		}
 		return fmt.Errorf("job %s has ended before that was done", before.Job)

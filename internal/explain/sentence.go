@@ -108,6 +108,8 @@ func outlook(s job.Snapshot) string {
 	switch present := s.Size - len(s.Missing); {
 	case s.MinSize == 0 || len(s.Missing) == 0:
 		return ""
+	case present >= s.MinSize && len(s.Roles) > 1 && s.Workers[s.Missing[0]].Role != s.Roles[len(s.Roles)-1].Name:
+		return "; it cannot go on until role " + s.Workers[s.Missing[0]].Role + " is whole"
 	case present < s.MinSize:
 		return fmt.Sprintf("; it has %d of the %d that it needs", present, s.MinSize)
 	default:

@@ -131,7 +131,7 @@ func (a *Attempt) End(ctx context.Context, result *pb.Result, successor *pb.Clai
 	result.Message, result.StderrTail = text.Head(result.GetMessage(), job.MaxMessageBytes), text.Tail(result.GetStderrTail(), job.MaxStderrBytes)
 	result.Traceback = text.Tail(result.GetTraceback(), job.MaxTracebackBytes)
 	a.process.mu.Lock()
-	result.Saved = a.saving.GetSaved()
+	result.Saved, result.SavedIn = a.saving.GetSaved(), a.saving.GetGeneration()
 	a.process.mu.Unlock()
 	if successor == nil {
 		return nil, a.process.job.End(ctx, a.registration, grant, result, nil)

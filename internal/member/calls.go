@@ -43,6 +43,9 @@ func (a *Attempt) Do(ctx context.Context, call *pb.Call) (reply *pb.Reply, err e
 	default:
 		err = errors.New("the wrapper is older than this program and does not know the call; upgrade muster")
 	}
+	if errors.Is(err, ErrRegrouped) {
+		a.pace.excuse()
+	}
 	return reply, err
 }
 
@@ -122,12 +125,20 @@ func (a *Attempt) emit(ctx context.Context, event *pb.Event) error {
 
 // Saving adds to what the attempt says of its checkpoints. It still counts while the attempt is being stopped.
 func (a *Attempt) Saving(more *pb.Saving) error {
-	if stop := a.standing.Get().Stop; Over(stop) {
-		return stop
-	}
 	a.process.mu.Lock()
 	defer a.process.mu.Unlock()
+	standing := a.standing.Get()
+	generation := max(standing.Phase.GetFormed().GetGeneration(), standing.Grant.GetGeneration())
+	switch given := more.GetGeneration(); {
+	case Over(standing.Stop):
+		return standing.Stop
+	case given != 0 && given != generation:
+		return regrouped(given)
+	}
 	saving := proto.CloneOf(cmp.Or(a.saving, &pb.Saving{}))
+	if saving.GetGeneration() != generation {
+		saving.Generation, saving.Saved = generation, nil
+	}
 	proto.Merge(saving, more)
 	saved := slices.Compact(slices.Sorted(slices.Values(saving.GetSaved())))
 	saving.Saved, saving.Failure = saved[max(len(saved)-savedKept, 0):], text.Head(saving.GetFailure(), job.MaxNameBytes)

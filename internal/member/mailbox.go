@@ -89,7 +89,7 @@ func (a *Attempt) collectiveBroken(letter *pb.Letter) (changed <-chan struct{}, 
 
 // receive takes the next letter of a topic. The program's own may be of any generation.
 func (a *Attempt) receive(ctx context.Context, like *pb.Letter) (letter *pb.Letter, err error) {
-	if like.GetTopic() != "" {
+	if like.GetTopic() != "" && like.GetTrouble() == nil {
 		defer a.pace.pause(time.Now)()
 	}
 	for {

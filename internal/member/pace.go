@@ -73,6 +73,20 @@ func (p *pace) pause(clock func() time.Time) (resume func()) {
 	}
 }
 
+// excuse starts a fresh allowance for an attempt that has been told that its generation is over.
+func (p *pace) excuse() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.generation = 0
+}
+
+// heldUp reports whether a call keeps the attempt waiting.
+func (p *pace) heldUp() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waits > 0
+}
+
 func (p *pace) skipPause(now time.Time) {
 	if p.waits > 0 {
 		p.since, p.pausedAt = p.since.Add(now.Sub(p.pausedAt)), now
@@ -130,15 +144,33 @@ func (a *Attempt) ExpectProgress() {
 	a.watching.Go(func() {
 		looks := time.NewTicker(max(timeout/looksPerTimeout, time.Millisecond))
 		defer looks.Stop()
-		for !a.pace.hung(time.Now(), a.standing.Get().Phase) {
+		frozenBefore := false
+		for look := 1; !a.pace.hung(time.Now(), a.standing.Get().Phase); look++ {
 			select {
 			case <-looks.C:
 			case <-a.life.Done():
 				return
 			}
+			// The clock stands still during a call, but a command can be stopped in the middle of one.
+			if look%looksPerTimeout == 0 {
+				frozen := a.pace.heldUp() && a.commandIsFrozen()
+				if frozen && frozenBefore {
+					a.pace.mu.Lock()
+					a.pace.silent = timeout
+					a.pace.mu.Unlock()
+				}
+				frozenBefore = frozen
+			}
 		}
 		a.stop(ErrHung)
 	})
+}
+
+func (a *Attempt) commandIsFrozen() bool {
+	a.process.mu.Lock()
+	pid := int(a.commandPID)
+	a.process.mu.Unlock()
+	return pid != 0 && activity.Frozen(a.life, pid)
 }
 
 // Stalled is the result of an attempt that is hung, whose work is done by process pid.

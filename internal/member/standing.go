@@ -113,6 +113,8 @@ func (s *Standing) obey(order *pb.Order) {
 	switch grant := order.GetGrant(); {
 	case grant.GetFenced():
 		s.stopFor(fault.New(ErrFenced, "%s", grant.GetRefusal()))
+	case grant.GetDismissed():
+		s.stopFor(ErrScaledAway)
 	case grant.GetRefusal() != "":
 		s.stopFor(fault.New(ErrRefused, "%s", grant.GetRefusal()))
 	case grant != nil:

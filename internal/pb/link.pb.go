@@ -745,8 +745,10 @@ type Saving struct {
 	// The newest that it has saved.
 	Saved []int64 `protobuf:"varint,2,rep,packed,name=saved,proto3" json:"saved,omitempty"`
 	// The latest that it could not save, and why.
-	Failed        int64  `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
-	Failure       string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failed  int64  `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The generation whose checkpoints these are. In a call, 0 means the latest that has formed.
+	Generation    int64 `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -809,6 +811,13 @@ func (x *Saving) GetFailure() string {
 	return ""
 }
 
+func (x *Saving) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 var File_muster_v1_link_proto protoreflect.FileDescriptor
 
 const file_muster_v1_link_proto_rawDesc = "" +
@@ -869,12 +878,15 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\barrivals\x18\x03 \x03(\v2\x12.muster.v1.ArrivalR\barrivals\"O\n" +
 	"\aArrival\x12,\n" +
 	"\abarrier\x18\x01 \x01(\v2\x12.muster.v1.BarrierR\abarrier\x12\x16\n" +
-	"\x06asking\x18\x02 \x01(\bR\x06asking\"d\n" +
+	"\x06asking\x18\x02 \x01(\bR\x06asking\"\x84\x01\n" +
 	"\x06Saving\x12\x12\n" +
 	"\x04able\x18\x01 \x01(\bR\x04able\x12\x14\n" +
 	"\x05saved\x18\x02 \x03(\x03R\x05saved\x12\x16\n" +
 	"\x06failed\x18\x03 \x01(\x03R\x06failed\x12\x18\n" +
-	"\afailure\x18\x04 \x01(\tR\afailureB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x05 \x01(\x03R\n" +
+	"generationB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_link_proto_rawDescOnce sync.Once

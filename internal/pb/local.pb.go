@@ -252,6 +252,7 @@ type Call_Send struct {
 
 type Call_Receive struct {
 	// Replies with the next letter of this generation and topic, which must then be answered.
+	// With trouble set, the program only clears up after a collective, and is not kept waiting.
 	Receive *Letter `protobuf:"bytes,12,opt,name=receive,proto3,oneof"`
 }
 

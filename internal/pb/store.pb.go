@@ -811,8 +811,9 @@ type Result struct {
 	Traceback  string `protobuf:"bytes,7,opt,name=traceback,proto3" json:"traceback,omitempty"`
 	// Set if the cause is hung.
 	Stall *Stall `protobuf:"bytes,8,opt,name=stall,proto3" json:"stall,omitempty"`
-	// The newest checkpoints that the attempt has saved.
+	// The newest checkpoints that the attempt has saved, and the generation that it saved them in.
 	Saved         []int64 `protobuf:"varint,9,rep,packed,name=saved,proto3" json:"saved,omitempty"`
+	SavedIn       int64   `protobuf:"varint,10,opt,name=saved_in,json=savedIn,proto3" json:"saved_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -910,6 +911,13 @@ func (x *Result) GetSaved() []int64 {
 	return nil
 }
 
+func (x *Result) GetSavedIn() int64 {
+	if x != nil {
+		return x.SavedIn
+	}
+	return 0
+}
+
 // Stall is the evidence by which, of several hung attempts, the one that stopped first is told.
 type Stall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -980,7 +988,9 @@ type Grant struct {
 	// The refusal is because the process was taken for dead, and its liveness node is gone. It may claim again.
 	Fenced bool `protobuf:"varint,7,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	// The Shape.version that it was granted under.
-	Shape         int64 `protobuf:"varint,8,opt,name=shape,proto3" json:"shape,omitempty"`
+	Shape int64 `protobuf:"varint,8,opt,name=shape,proto3" json:"shape,omitempty"`
+	// The refusal is no failure: the job was scaled to do without the worker between two of its attempts.
+	Dismissed     bool `protobuf:"varint,9,opt,name=dismissed,proto3" json:"dismissed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1069,6 +1079,13 @@ func (x *Grant) GetShape() int64 {
 		return x.Shape
 	}
 	return 0
+}
+
+func (x *Grant) GetDismissed() bool {
+	if x != nil {
+		return x.Dismissed
+	}
+	return false
 }
 
 // Phase is what every worker needs to know. Its size does not depend on the job's, but for a few bytes for
@@ -1239,8 +1256,10 @@ type Shape struct {
 	Numbers int64                  `protobuf:"varint,2,opt,name=numbers,proto3" json:"numbers,omitempty"`
 	Closed  []int64                `protobuf:"varint,3,rep,packed,name=closed,proto3" json:"closed,omitempty"`
 	// The limits of an elastic job.
-	MinWorkers    int64 `protobuf:"varint,4,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
-	MaxWorkers    int64 `protobuf:"varint,5,opt,name=max_workers,json=maxWorkers,proto3" json:"max_workers,omitempty"`
+	MinWorkers int64 `protobuf:"varint,4,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	MaxWorkers int64 `protobuf:"varint,5,opt,name=max_workers,json=maxWorkers,proto3" json:"max_workers,omitempty"`
+	// These numbers are vacant, however an attempt that was granted under an earlier version has ended.
+	Reopened      []int64 `protobuf:"varint,6,rep,packed,name=reopened,proto3" json:"reopened,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1308,6 +1327,13 @@ func (x *Shape) GetMaxWorkers() int64 {
 		return x.MaxWorkers
 	}
 	return 0
+}
+
+func (x *Shape) GetReopened() []int64 {
+	if x != nil {
+		return x.Reopened
+	}
+	return nil
 }
 
 type Formed struct {
@@ -3018,7 +3044,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_number\"\x93\x02\n" +
+	"\a_number\"\xae\x02\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12 \n" +
@@ -3029,12 +3055,14 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"stderrTail\x12\x1c\n" +
 	"\ttraceback\x18\a \x01(\tR\ttraceback\x12&\n" +
 	"\x05stall\x18\b \x01(\v2\x10.muster.v1.StallR\x05stall\x12\x14\n" +
-	"\x05saved\x18\t \x03(\x03R\x05savedB\f\n" +
+	"\x05saved\x18\t \x03(\x03R\x05saved\x12\x19\n" +
+	"\bsaved_in\x18\n" +
+	" \x01(\x03R\asavedInB\f\n" +
 	"\n" +
 	"_exit_code\"3\n" +
 	"\x05Stall\x12\x16\n" +
 	"\x06frozen\x18\x01 \x01(\bR\x06frozen\x12\x12\n" +
-	"\x04step\x18\x02 \x01(\x03R\x04step\"\xd8\x01\n" +
+	"\x04step\x18\x02 \x01(\x03R\x04step\"\xf6\x01\n" +
 	"\x05Grant\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x18\n" +
@@ -3045,7 +3073,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\rrestart_round\x18\x05 \x01(\x03R\frestartRound\x12\x10\n" +
 	"\x03seq\x18\x06 \x01(\x03R\x03seq\x12\x16\n" +
 	"\x06fenced\x18\a \x01(\bR\x06fenced\x12\x14\n" +
-	"\x05shape\x18\b \x01(\x03R\x05shape\"\xd6\x03\n" +
+	"\x05shape\x18\b \x01(\x03R\x05shape\x12\x1c\n" +
+	"\tdismissed\x18\t \x01(\bR\tdismissed\"\xd6\x03\n" +
 	"\x05Phase\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -3066,7 +3095,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\r \x01(\x03R\n" +
 	"checkpoint\x12+\n" +
-	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\"\x95\x01\n" +
+	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\"\xb1\x01\n" +
 	"\x05Shape\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
 	"\anumbers\x18\x02 \x01(\x03R\anumbers\x12\x16\n" +
@@ -3074,7 +3103,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\vmin_workers\x18\x04 \x01(\x03R\n" +
 	"minWorkers\x12\x1f\n" +
 	"\vmax_workers\x18\x05 \x01(\x03R\n" +
-	"maxWorkers\"\xb0\x01\n" +
+	"maxWorkers\x12\x1a\n" +
+	"\breopened\x18\x06 \x03(\x03R\breopened\"\xb0\x01\n" +
 	"\x06Formed\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +

@@ -115,7 +115,7 @@ func trueCheckpoint(h *History) error {
 		}
 		newest = e.Checkpoint
 		for _, member := range members[e.Generation] {
-			if end := ends[member]; !slices.Contains(lives[member].Saved, newest) && (end.Type != job.WorkerCompleted || end.Seq > e.Seq) {
+			if end := ends[member]; !slices.Contains(lives[member].Saved[e.Generation], newest) && (end.Type != job.WorkerCompleted || end.Seq > e.Seq) {
 				return fmt.Errorf("checkpoint %d is recorded, and %v has not saved it", newest, member)
 			}
 		}

@@ -65,8 +65,8 @@ type Life struct {
 	RanOn bool
 	// Orphans are descendants that outlived the command.
 	Orphans []int
-	// Saved holds the checkpoints that it has acknowledged.
-	Saved []int64
+	// Saved holds the checkpoints that it has acknowledged in each generation.
+	Saved map[int][]int64
 }
 
 // Checker is the check of one promise.

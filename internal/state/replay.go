@@ -34,7 +34,7 @@ func Replay(workers []*pb.Worker, e *pb.Event) {
 		workers[number] = &pb.Worker{
 			State: string(job.StateRunning), Seq: e.GetSeq(),
 			Claim: &pb.Claim{Process: &pb.Process{Host: e.GetHost(), Pid: e.GetPid()}},
-			Grant: &pb.Grant{Worker: number, Attempt: e.GetAttempt(), Generation: e.GetGeneration(), RestartRound: math.MaxInt64},
+			Grant: &pb.Grant{Worker: number, Attempt: e.GetAttempt(), Generation: e.GetGeneration(), RestartRound: math.MaxInt64, Shape: math.MaxInt64},
 		}
 		return
 	}

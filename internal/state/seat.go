@@ -30,6 +30,9 @@ func SeatOf(spec *pb.Spec, phase *pb.Phase, number int, w *pb.Worker) Seat {
 	if !wanted && current != job.StateRunning {
 		return Closed
 	}
+	if shape := phase.GetShape(); current != job.StateRunning && w.GetGrant().GetShape() < shape.GetVersion() && Numbers(shape.GetReopened()).Has(number) {
+		return Vacant
+	}
 	switch current {
 	case job.StateRunning:
 		if superseded || w.GetLeaving() || !wanted || Drained(phase, w.GetClaim(), w.GetGrant()) {

@@ -149,7 +149,7 @@ func (c *Cache) list(ctx context.Context, dir string, numbers []int) ([][]string
 			if _, err := c.job.Head(ctx); err != nil {
 				return nil, err
 			}
-			return nil, damaged(paths[i], errors.New("it has been deleted; create it again, empty"))
+			return nil, deleted(paths[i])
 		}
 		if node.Err != nil {
 			return nil, node.Err

@@ -86,7 +86,7 @@ func (j *Job) writeOps(ctx context.Context, key Key, change Change) (ops []zkses
 		return nil, err
 	}
 	path := j.keyPath(key)
-	nodes, err := j.conn.Get(ctx, j.phasePath(), j.scopePath(key.Generation), path)
+	nodes, err := j.conn.Get(ctx, j.phasePath(), j.scopePath(key.Generation), path, j.dir+keysDir)
 	if err != nil {
 		return nil, err
 	}
@@ -96,22 +96,30 @@ func (j *Job) writeOps(ctx context.Context, key Key, change Change) (ops []zkses
 		return nil, err
 	case nodes[0].Missing():
 		return nil, j.removed()
+	case nodes[3].Missing():
+		return nil, deleted(j.dir + keysDir)
 	case key.Generation != 0 && !state.Current(phase, key.Generation):
 		return nil, ErrRegrouped
-	case change.Compare && (node.Missing() != (change.Old == nil) || !bytes.Equal(entry.GetValue(), change.Old)):
+	case change.Compare && change.Old == nil && !node.Missing():
+		return nil, fault.New(ErrConflict, "the key %q is already set", key.Name)
+	case change.Compare && change.Old != nil && node.Missing():
+		return nil, fault.New(ErrConflict, "the key %q is not set", key.Name)
+	case change.Compare && !bytes.Equal(entry.GetValue(), change.Old):
 		return nil, fault.New(ErrConflict, "the key %q does not have the expected value", key.Name)
 	case key.Generation != 0:
 		ops = append(ops, zksession.Op{Kind: zksession.Check, Path: j.phasePath(), Version: nodes[0].Version})
 	}
 	write := put(path, &pb.Entry{Key: key.Name, Value: change.Value}, !node.Missing())
-	if change.Compare {
+	// A key that is deleted and set again starts its versions afresh, so each delete counts in the scope's.
+	if change.Compare && !node.Missing() {
 		write.Version = node.Version
+		ops = append(ops, zksession.Op{Kind: zksession.Check, Path: j.scopePath(key.Generation), Version: scope.Version})
 	}
 	switch {
 	case change.Delete && node.Missing():
 		return ops, nil
 	case change.Delete:
-		return append(ops, remove(path)), nil
+		return append(ops, remove(path), set(j.scopePath(key.Generation), nil)), nil
 	case scope.Missing():
 		return append(ops, create(j.scopePath(key.Generation), nil), write), j.sweepScopes(ctx, key.Generation)
 	case node.Missing() && scope.NumChildren >= job.MaxKeys:

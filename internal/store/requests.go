@@ -31,8 +31,10 @@ func (j *Job) Request(ctx context.Context, token string, request *pb.Request) er
 	switch err := j.once(ctx, ops...); {
 	case token != "" && refusedAt(err, j.alivePath(token)):
 		return ErrFenced
-	case errors.Is(err, zksession.ErrNoNode):
+	case refusedAt(err, j.headPath()):
 		return j.removed()
+	case errors.Is(err, zksession.ErrNoNode):
+		return deleted(j.dir + requestsDir)
 	default:
 		return err
 	}

@@ -15,6 +15,10 @@ var ErrDamaged = errors.New("damaged or foreign znode")
 
 func damaged(path string, cause error) error { return fmt.Errorf("%w %s: %w", ErrDamaged, path, cause) }
 
+func deleted(dir string) error {
+	return damaged(dir, errors.New("it has been deleted; create it again, empty"))
+}
+
 // encode cannot fail: the only failure is invalid UTF-8, and text is cleaned where it enters.
 func encode(m proto.Message) []byte {
 	data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m)

@@ -68,11 +68,14 @@ const (
 	linger
 )
 
+func (s *slot) restarts() bool {
+	policy := state.RoleOf(s.spec(), int(s.grant.GetWorker())).Policy
+	return policy == job.RestartWorker || policy == job.RestartAll
+}
+
 // sequel does not judge the budget: only a master permits a start.
 func (s *slot) sequel(end ending) sequel {
-	policy := state.RoleOf(s.spec(), int(s.grant.GetWorker())).Policy
-	restarts := policy == job.RestartWorker || policy == job.RestartAll
-	outcome := job.WorkerState(end.result.GetState())
+	restarts, outcome := s.restarts(), job.WorkerState(end.result.GetState())
 	// A resumed run is refused the numbers that completed before it was killed.
 	completed := outcome == job.StateCompleted || s.cfg.Hosted && errors.Is(end.stop, member.ErrRefused)
 	switch {

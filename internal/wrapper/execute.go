@@ -140,7 +140,7 @@ func (x *execution) await(reports <-chan string) ending {
 			x.announceLeave(x.attempt)
 			x.terminate(cause.signal)
 			return x.left()
-		case hasExited && (x.command.Status == 0 || !errors.Is(standing.Stop, member.ErrDismissed)):
+		case hasExited && (x.command.Status == 0 || !x.excuses(standing.Stop)):
 			return exited(x.command.Status)
 		case errors.Is(standing.Stop, member.ErrHung):
 			stalled := x.attempt.Stalled(x.hurrying, x.command.PID)
@@ -159,6 +159,12 @@ func (x *execution) await(reports <-chan string) ending {
 		case <-x.leaving.Done():
 		}
 	}
+}
+
+// excuses reports whether a command that fails as it is told to stop counts as stopped. Under a policy that
+// restarts, a failure costs nothing then, and may be the root cause.
+func (x *execution) excuses(stop error) bool {
+	return errors.Is(stop, member.ErrDismissed) || errors.Is(stop, member.ErrRestarting) && !x.restarts()
 }
 
 // askForCheckpoint sends no signal that would kill the command, as one does before its handler is set up.

@@ -53,7 +53,10 @@ func (a *arena) recordSteps(history *promise.History) {
 				a.injected["(barriers passed)"]++
 			case "saving":
 				life := a.life(s.worker, s.attempt)
-				life.Saved = append(life.Saved, int64(s.generation*100000+s.round))
+				if life.Saved == nil {
+					life.Saved = map[int][]int64{}
+				}
+				life.Saved[s.generation] = append(life.Saved[s.generation], int64(s.generation*100000+s.round))
 			case "emitted":
 				history.Emitted = append(history.Emitted, fmt.Sprintf("%d-%d-%d", s.worker, s.attempt, s.round))
 			}

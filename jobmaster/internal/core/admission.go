@@ -149,6 +149,8 @@ func (c *Core) placeBeyond(cl *claim, number int) bool {
 		c.holdNewcomer(cl, number)
 	case inReach && (asks.GetHosted() || c.pendingScale() != nil):
 		c.hold(cl, time.Time{}, "waiting for the job to grow")
+	case c.scaledAway(cl):
+		c.sendAway(cl)
 	case number < len(c.workers):
 		c.refuse(cl, fmt.Sprintf("job %s has been scaled to do without worker %d", c.def.GetId(), number))
 	default:
@@ -165,6 +167,8 @@ func (c *Core) placeAnywhere(cl *claim, cursors []int) {
 	case role.Last() && c.pendingScale() != nil && (c.lobby.newcomers < c.lacking() || c.lacking() == 0):
 		c.holdNewcomer(cl, -1)
 	case c.holdSpare(cl):
+	case c.scaledAway(cl):
+		c.sendAway(cl)
 	case c.seats[state.Stopping] > 0: // stopBy bounds this wait
 		c.hold(cl, time.Time{}, "waiting for a worker that is stopping")
 	case role.Name != "":
@@ -220,6 +224,18 @@ func (c *Core) refuse(cl *claim, why string) {
 		if process := cl.asks().GetProcess(); !cl.asks().GetHosted() {
 			c.warn(fmt.Sprintf("refused pid %d on %s: %s", process.GetPid(), text.Head(process.GetHost(), 255), why))
 		}
+	}
+}
+
+// scaledAway reports whether a claim follows an attempt whose number has been closed.
+func (c *Core) scaledAway(cl *claim) bool {
+	return cl.asks().GetPredecessor() != "" && cl.asks().Number != nil && !c.shape().Wants(int(cl.asks().GetNumber()))
+}
+
+func (c *Core) sendAway(cl *claim) {
+	if !c.dropIfEnded(cl) {
+		c.dropClaim(cl.Token)
+		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: "the job has been scaled to do without it", Dismissed: true})
 	}
 }
 

@@ -141,7 +141,7 @@ func (c *Core) nextWake() time.Time {
 	case c.batch.full():
 		return c.batch.now
 	}
-	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline(), c.scaleBy, c.ledger.by, c.barriersDue(), c.ahead(c.settledAt()), c.ahead(c.growthDue()))
+	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline(), c.scaleBy, c.ledger.by, c.preparationDue(), c.barriersDue(), c.ahead(c.settledAt()), c.ahead(c.growthDue()))
 }
 
 // ahead drops a time that has come, for what then waits for something else.

@@ -21,8 +21,8 @@ type ledger struct {
 	running map[string]*pb.Saving
 	ended   map[int][]int64
 	dirty   bool
-	// by is when the checkpoint that is wanted fails.
-	by time.Time
+	// by is when the checkpoint that is wanted fails, and prepareBy when a change of the group stops waiting for it.
+	by, prepareBy time.Time
 }
 
 func (c *Core) wasCounted(w *pb.Worker) bool {
@@ -31,18 +31,27 @@ func (c *Core) wasCounted(w *pb.Worker) bool {
 
 // keepSaved lets a checkpoint count that was saved on the way out.
 func (c *Core) keepSaved(number int, w *pb.Worker, result *pb.Result) {
-	if saved := slices.Concat(c.ledger.running[w.GetToken()].GetSaved(), result.GetSaved()); c.wasCounted(w) && len(saved) > 0 {
+	last := &pb.Saving{Saved: result.GetSaved(), Generation: result.GetSavedIn()}
+	if saved := slices.Concat(c.vouched(c.ledger.running[w.GetToken()]), c.vouched(last)); c.wasCounted(w) && len(saved) > 0 {
 		c.ledger.ended[number] = saved
 	}
 	delete(c.ledger.running, w.GetToken())
 	c.ledger.dirty = true
 }
 
+// vouched leaves out what was saved in another generation, since a part of that may have gone with a member.
+func (c *Core) vouched(saving *pb.Saving) []int64 {
+	if saving.GetGeneration() != c.phase.GetFormed().GetGeneration() {
+		return nil
+	}
+	return saving.GetSaved()
+}
+
 // savedBy is excused for a worker that has completed and will not run again.
 func (c *Core) savedBy(number int) (saved []int64, excused bool) {
 	w := c.workers[number]
 	if running(w) && c.wasCounted(w) {
-		return c.ledger.running[w.GetToken()].GetSaved(), false
+		return c.vouched(c.ledger.running[w.GetToken()]), false
 	}
 	saved = c.ledger.ended[number]
 	return saved, c.wasCounted(w) && job.WorkerState(w.GetState()) == job.StateCompleted && !c.restartsAll
@@ -167,7 +176,13 @@ func (c *Core) prepared(reason string) bool {
 	}
 	if c.head.GetPreparing() == 0 {
 		c.askForCheckpoint(time.Duration(c.spec.GetGraceNanos()), reason)
-		c.head.Preparing = c.phase.GetCheckpointWanted()
+		c.head.Preparing, c.ledger.prepareBy = c.phase.GetCheckpointWanted(), time.Time{}
+	}
+	if c.ledger.prepareBy.IsZero() {
+		c.ledger.prepareBy = c.batch.now.Add(time.Duration(c.spec.GetGraceNanos()))
+	}
+	if c.due(c.ledger.prepareBy) {
+		return true
 	}
 	for number, w := range c.workers {
 		if canSave(w) && c.phase.GetCheckpointWanted() == c.head.GetPreparing() && !c.hasSaved(number, c.head.GetPreparing()) {
@@ -175,4 +190,11 @@ func (c *Core) prepared(reason string) bool {
 		}
 	}
 	return true
+}
+
+func (c *Core) preparationDue() time.Time {
+	if c.head.GetPreparing() == 0 {
+		return time.Time{}
+	}
+	return c.ledger.prepareBy
 }

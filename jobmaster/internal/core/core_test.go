@@ -19,7 +19,7 @@ import (
 
 // scene runs a core through a transcript. Each line of a step's input is one observation:
 //
-//	claim TOKEN [id=N] [after=TOKEN] [process=NAME] [role=NAME] [nowait]
+//	claim TOKEN [id=N] [after=TOKEN] [process=NAME] [role=NAME] [library] [nowait]
 //	completed|failed|stopped|left|expired|gone|leaving|answer TOKEN
 //	saved TOKEN [CHECKPOINT…]
 //	arrive TOKEN [BARRIER…]
@@ -71,7 +71,7 @@ func (s *scene) observe(in *Inputs, words []string) {
 		in.Reports = append(in.Reports, Report{Token: token, Gone: words[0] == "gone", Status: &pb.Status{RollCall: s.stored.Head.GetPhase().GetRollCall()}})
 		return
 	case "saved":
-		saving := &pb.Saving{Able: true}
+		saving := &pb.Saving{Able: true, Generation: s.stored.Head.GetPhase().GetFormed().GetGeneration()}
 		for _, word := range words[2:] {
 			saving.Saved = append(saving.Saved, rig.Must(strconv.ParseInt(word, 10, 64)))
 		}
@@ -122,6 +122,8 @@ func (s *scene) claim(token string, options []string) *pb.Claim {
 			claim.Process.Token = value
 		case "role":
 			claim.Role = value
+		case "library":
+			claim.Wrapped = false
 		case "nowait":
 			claim.NoWait = true
 		}

@@ -158,8 +158,14 @@ func (c *Core) enforceJoinTimeout() {
 		c.waitingSince = c.batch.now
 	case c.due(c.joinDeadline()):
 		missing := c.vacancies()
+		if last := c.roles[len(c.roles)-1]; state.Elastic(c.spec) && c.present() >= c.shape().Min {
+			missing = slices.DeleteFunc(missing, func(number int64) bool { return last.Has(int(number)) })
+		}
 		c.head.GivenUp = missing[:min(len(missing), maxMissing)]
 		reason := fmt.Sprintf("%s did not join within %s (--join-timeout)", text.Workers(missing), time.Duration(c.spec.GetJoinTimeoutNanos()))
+		if role := c.roleOf(int(missing[0])); len(c.roles) > 1 && role.Has(int(missing[len(missing)-1])) {
+			reason += " in role " + role.Name
+		}
 		if least := c.shape().Min; c.present() < least {
 			reason += fmt.Sprintf(", which leaves %d of the %d that the job needs", c.present(), least)
 		}

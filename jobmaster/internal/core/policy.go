@@ -45,6 +45,8 @@ func (c *Core) onFailure(number int, event *pb.Event, e ending) {
 		return
 	}
 	switch policy := c.roleOf(number).Policy; {
+	case c.dismissed(number):
+		c.regroup(policy == job.RestartAll)
 	case exitedWith(event, c.spec.GetFatalExitCodes()):
 		c.stop(job.Failed, fmt.Sprintf("worker %d exited with the fatal status %d (--fatal-exit-codes)", number, event.GetExitCode()))
 	case policy == job.Fail:
@@ -67,11 +69,16 @@ func (c *Core) forRole(number int) string {
 	return " for its role, " + c.roleOf(number).Name
 }
 
+// dismissed reports whether the job has told a worker's latest attempt to go for good.
+func (c *Core) dismissed(number int) bool {
+	w := c.workers[number]
+	return state.Drained(c.phase, w.GetClaim(), w.GetGrant()) || !c.shape().Wants(number)
+}
+
 // onLeave fails no job that has asked for the leave, or can shrink.
 func (c *Core) onLeave(number int) {
 	w, role := c.workers[number], c.roleOf(number)
-	excused := state.Optional(c.spec, role) || state.Drained(c.phase, w.GetClaim(), w.GetGrant()) || !c.shape().Wants(number)
-	if role.Policy == job.Fail && !excused {
+	if role.Policy == job.Fail && !state.Optional(c.spec, role) && !c.dismissed(number) {
 		c.stop(job.Failed, fmt.Sprintf("worker %d on %s left, and on-failure is fail%s", number, hostOf(w), c.forRole(number)))
 	}
 	c.regroup(role.Policy == job.RestartAll)

@@ -165,18 +165,22 @@ func (c *Core) rollBack() {
 	}
 }
 
-// reshape chooses the numbers to fill: all of the fixed roles, then those that are filled, those that
-// claims wait for, those that are open, and the lowest of the rest.
+// reshape chooses the numbers to fill: all of the fixed roles, then those that are filled, those that are
+// lost for good, those that claims wait for, those that are open, and the lowest of the rest.
 func (c *Core) reshape(size int) {
 	before := c.shape()
-	preference := func(number int) int {
-		seat := state.Closed
+	seatOf := func(number int) state.Seat {
 		if number < len(c.workers) {
-			seat = c.seat(number)
+			return c.seat(number)
 		}
-		return slices.Index([]bool{!c.roleOf(number).Last(), seat != state.Vacant && seat != state.Closed, c.lobby.reserved[number], seat == state.Vacant, true}, true)
+		return state.Closed
 	}
-	var tiers [5][]int
+	open := func(number int) bool { return seatOf(number) == state.Vacant || seatOf(number) == state.Closed }
+	preference := func(number int) int {
+		seat := seatOf(number)
+		return slices.Index([]bool{!c.roleOf(number).Last(), !open(number) && seat != state.Out, seat == state.Out, c.lobby.reserved[number], seat == state.Vacant, true}, true)
+	}
+	var tiers [6][]int
 	for number := range max(before.Numbers, size) {
 		tier := preference(number)
 		tiers[tier] = append(tiers[tier], number)
@@ -188,6 +192,9 @@ func (c *Core) reshape(size int) {
 	c.phase.Shape = &pb.Shape{
 		Version: c.phase.GetShape().GetVersion() + 1, Numbers: int64(len(wanted)), MinWorkers: int64(before.Min), MaxWorkers: int64(before.Max),
 		Closed: state.NumbersWhere(len(wanted), func(number int) bool { return !wanted[number] }),
+		Reopened: state.NumbersWhere(len(c.workers), func(number int) bool {
+			return wanted[number] && open(number) && c.workers[number] != nil && job.WorkerState(c.workers[number].GetState()) != job.StateStopped
+		}),
 	}
 	c.workers = state.Extended(c.workers, c.spec, c.phase)
 	c.recount()

@@ -261,7 +261,7 @@ func (p *process) step() {
 }
 
 func (p *process) end(outcome job.WorkerState, again bool) {
-	result, token := &pb.Result{State: string(outcome), Saved: p.saving.GetSaved()}, p.registration.Token
+	result, token := &pb.Result{State: string(outcome), Saved: p.saving.GetSaved(), SavedIn: p.saving.GetGeneration()}, p.registration.Token
 	if outcome == job.StateFailed {
 		result.Cause, result.ExitCode = string([]job.Cause{job.CauseExit, job.CauseExit, job.CauseHung}[p.rand.IntN(3)]), new([]int64{1, 75}[p.rand.IntN(2)])
 	}

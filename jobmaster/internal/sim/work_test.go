@@ -31,7 +31,7 @@ func (p *process) labour(phase *pb.Phase) (done bool) {
 		a.told = &[2]int{ranks.Of(int(p.grant.GetWorker())), ranks.Size()}
 	}
 	if p.linked && p.faultChance(0.3) {
-		p.save(a, max(phase.GetCheckpointWanted(), phase.GetCheckpoint()+p.rand.Int64N(3)))
+		p.save(a, max(phase.GetFormed().GetGeneration(), p.grant.GetGeneration()), max(phase.GetCheckpointWanted(), phase.GetCheckpoint()+p.rand.Int64N(3)))
 	}
 	if p.faultChance(0.02) {
 		p.emit()
@@ -42,11 +42,14 @@ func (p *process) labour(phase *pb.Phase) (done bool) {
 	return p.keepStep(phase) && (!p.stormy || p.chance(0.1)) || p.stormy && p.chance(0.002)
 }
 
-func (p *process) save(a *attempt, checkpoint int64) {
-	if checkpoint > 0 && !slices.Contains(a.Saved, checkpoint) {
-		a.Saved = append(a.Saved, checkpoint)
+func (p *process) save(a *attempt, generation, checkpoint int64) {
+	if a.Saved == nil {
+		a.Saved = map[int][]int64{}
 	}
-	p.saving = &pb.Saving{Able: true, Saved: slices.Clone(a.Saved)}
+	if saved := a.Saved[int(generation)]; checkpoint > 0 && !slices.Contains(saved, checkpoint) {
+		a.Saved[int(generation)] = append(saved, checkpoint)
+	}
+	p.saving = &pb.Saving{Able: true, Generation: generation, Saved: slices.Clone(a.Saved[int(generation)])}
 	p.wakeMasters()
 }
 
