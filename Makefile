@@ -49,7 +49,7 @@ mutants:
 	go test ./test/mutants -v -count 1 -timeout 30m -mutants
 
 chaos:
-	go test ./test/chaos -run 'TestChaos|TestAcrossHosts' -v -count 1 -timeout 4h -faults $(FAULTS)
+	go test ./test/chaos -run 'Chaos|TestAcrossHosts' -v -count 1 -timeout 4h -faults $(FAULTS)
 
 soak:
 	go test ./test/chaos -run TestSoak -v -count 1 -timeout 0 -soak $(SOAK)

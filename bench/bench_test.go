@@ -96,7 +96,7 @@ func compare(b *testing.B, muster, baseline samples, target float64) {
 	ratio := float64(baseline.at(0.5)) / float64(muster.at(0.5))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ratio, "times-faster")
-	b.Logf("muster %v; baseline %v; %.0f times faster, target %.0f: %s", muster, baseline, ratio, target, verdict(ratio >= target))
+	b.Logf("muster %v; baseline %v; %.3g times as fast, target %g: %s", muster, baseline, ratio, target, verdict(ratio >= target))
 }
 
 // atMost reports Muster's median as a multiple of the baseline's.

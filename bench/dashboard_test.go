@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/gorilla/websocket"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/rig"
@@ -73,11 +74,25 @@ func BenchmarkTabMemoryUnderChurn(b *testing.B) {
 	tab.Open(url).Shows("#legend", "10,000 running")
 	var heap []float64
 	for round := range 12 {
+		var churn errgroup.Group
+		churn.SetLimit(64)
 		for i := range 2500 {
-			workers.End((round*2500+i)%large, &pb.Result{State: string(job.StateLeft)}, true)
+			churn.Go(func() error {
+				workers.End((round*2500+i)%large, &pb.Result{State: string(job.StateLeft)}, true)
+				return nil
+			})
 		}
-		workers.Await(b.Context(), crowd.Running)
-		tab.Shows("#events tbody", fmt.Sprint(rig.Must(s.client.Summary(b.Context(), "churn")).Seq))
+		churn.Wait()
+		var status job.Snapshot
+		rig.Eventually(b, "all are back", func() bool {
+			status = rig.Must(s.client.Snapshot(b.Context(), "churn"))
+			attempts := 0
+			for _, w := range status.Workers {
+				attempts += w.Attempt
+			}
+			return status.State == job.Running && attempts == large+2500*(round+1)
+		})
+		tab.Shows("#events tbody", fmt.Sprint(status.Seq))
 		rig.Must(chromedp.Call(tab.Ctx, heapprofiler.CollectGarbage, struct{}{}))
 		heap = append(heap, rig.Must(chromedp.Call(tab.Ctx, runtime.GetHeapUsage, struct{}{})).UsedSize/(1<<20))
 	}

@@ -43,6 +43,13 @@ type Settings struct {
 	Metadata         map[string]string
 	IsolationTimeout time.Duration
 
+	// Tasks names the list. Slots is 0 unless it was given.
+	Tasks                        string
+	Null, KeepOrder, RetryFailed bool
+	Slots                        int
+	Task                         *int
+	State                        job.TaskState
+
 	After, Types              string
 	Follow                    bool
 	Exec, Webhook, CursorFile string

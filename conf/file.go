@@ -40,7 +40,7 @@ func readFile(name string) (map[string]any, error) {
 	values, err := parseFile(strings.ToLower(filepath.Ext(name)), raw)
 	// A path in a file means the same wherever the command is run.
 	for _, s := range settings() {
-		if value, _ := values[s.name].(string); s.kind == path && value != "" && !filepath.IsAbs(value) {
+		if value, _ := values[s.name].(string); s.kind == path && value != "" && value != "-" && !filepath.IsAbs(value) {
 			values[s.name] = filepath.Join(filepath.Dir(name), value)
 		}
 	}

@@ -39,7 +39,7 @@ type setting struct {
 }
 
 func settings() []setting {
-	return slices.Concat(storeSettings(), specSettings(), processSettings(), commandSettings())
+	return slices.Concat(storeSettings(), specSettings(), taskSettings(), processSettings(), commandSettings())
 }
 
 func storeSettings() []setting {

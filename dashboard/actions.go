@@ -20,6 +20,10 @@ func (a *api) action(request func(context.Context, *http.Request) error) http.Ha
 	})
 }
 
+func (a *api) onJob(act func(Source, context.Context, string) error) func(context.Context, *http.Request) error {
+	return func(ctx context.Context, r *http.Request) error { return act(a.source, ctx, r.PathValue("id")) }
+}
+
 func (a *api) cancel(ctx context.Context, r *http.Request) error {
 	return a.source.Cancel(ctx, r.PathValue("id"), "cancelled over HTTP")
 }

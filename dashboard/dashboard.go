@@ -24,6 +24,11 @@ type Source interface {
 	Events(ctx context.Context, id string, q job.Query) iter.Seq2[job.Event, error]
 	Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, error]
 	Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error]
+	Results(ctx context.Context, id string, q job.TaskQuery) iter.Seq2[job.TaskResult, error]
+	KillTask(ctx context.Context, id string, task int) error
+	Retry(ctx context.Context, id string) error
+	Pause(ctx context.Context, id string) error
+	Resume(ctx context.Context, id string) error
 	Cancel(ctx context.Context, id, reason string) error
 	Scale(ctx context.Context, id string, scale job.Scale) error
 	Drain(ctx context.Context, id string, worker int) error
@@ -69,6 +74,11 @@ func (a *api) routes(g guard) map[string]http.Handler {
 		"GET /api/v1/jobs/{id}/live":                    g.reading(a.upgradable(a.json(onlyWebSocket), a.live)),
 		"GET /api/v1/jobs/{id}/workers/{worker}":        g.reading(a.json(a.worker)),
 		"GET /api/v1/jobs/{id}/workers/{worker}/log":    g.reading(a.upgradable(a.log, a.activityFeed)),
+		"GET /api/v1/jobs/{id}/tasks":                   g.reading(a.json(a.taskPage)),
+		"POST /api/v1/jobs/{id}/tasks/{task}/kill":      g.acting(a.action(a.killTask)),
+		"POST /api/v1/jobs/{id}/retry":                  g.acting(a.action(a.onJob(Source.Retry))),
+		"POST /api/v1/jobs/{id}/pause":                  g.acting(a.action(a.onJob(Source.Pause))),
+		"POST /api/v1/jobs/{id}/resume":                 g.acting(a.action(a.onJob(Source.Resume))),
 		"POST /api/v1/jobs/{id}/cancel":                 g.acting(a.action(a.cancel)),
 		"POST /api/v1/jobs/{id}/scale":                  g.acting(a.action(a.scale)),
 		"POST /api/v1/jobs/{id}/checkpoint":             g.acting(a.action(a.checkpoint)),

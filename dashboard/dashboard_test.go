@@ -48,6 +48,7 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 		"Event": job.Event{}, "Summary": job.Summary{}, "Snapshot": job.Snapshot{}, "Worker": job.Worker{},
 		"Activity": job.Activity{}, "Report": explain.Report{}, "Group": explain.Group{}, "Frame": frame{},
 		"Role": job.Role{}, "Barrier": job.Barrier{}, "Straggler": job.Straggler{}, "Progress": job.Progress{},
+		"TaskSummary": job.TaskSummary{}, "NamedTasks": job.NamedTasks{}, "WorkerTasks": job.WorkerTasks{}, "TaskResult": job.TaskResult{},
 	} {
 		var fields []string
 		for field := range reflect.TypeOf(value).Fields() {
@@ -63,7 +64,7 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 
 func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{Workers: []job.Worker{}}}})
+	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{Summary: job.Summary{Tasks: &job.TaskSummary{}}, Workers: []job.Worker{}}}})
 	docs, served := string(rig.Must(os.ReadFile("../docs/http.md"))), map[string]bool{}
 	for _, family := range rig.Must(registry.Gather()) {
 		if served[family.GetName()] = true; !strings.Contains(docs, "`"+family.GetName()) {

@@ -26,11 +26,11 @@ type frame struct {
 }
 
 // row is a worker as an array, which is a third of the size: number, state, attempt, host, PID, cause, role,
-// rank and progress.
-type row [9]any
+// rank, progress and tasks.
+type row [10]any
 
 func rowOf(w job.Worker) row {
-	return row{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause, w.Role, w.Rank, w.Progress}
+	return row{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause, w.Role, w.Rank, w.Progress, w.Tasks}
 }
 
 // changes is the frame that leads from one snapshot to another. From the zero snapshot it has everything.
@@ -46,8 +46,10 @@ func changes(before, after job.Snapshot) frame {
 
 func sameRow(a, b job.Worker) bool {
 	return a.State == b.State && a.Attempt == b.Attempt && a.Host == b.Host && a.PID == b.PID && a.Cause == b.Cause && a.Role == b.Role &&
-		a.Rank == b.Rank && (a.Progress == b.Progress || a.Progress != nil && b.Progress != nil && *a.Progress == *b.Progress)
+		a.Rank == b.Rank && same(a.Progress, b.Progress) && same(a.Tasks, b.Tasks)
 }
+
+func same[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }
 
 func isMilestone(e job.Event) bool {
 	return e.Type == job.WorkerFailed || e.Type == job.RootCause || e.Type == job.AllJoined || e.Type == job.MasterElected

@@ -66,8 +66,14 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 		add("job_max_restarts", "The job's restart budget.", prometheus.GaugeValue, float64(s.MaxRestarts))
 		add("job_restarts_total", "Restarts charged to the budget.", prometheus.CounterValue, float64(s.Restarts))
 		add("job_events_total", "Events published.", prometheus.CounterValue, float64(s.Seq))
-		for _, state := range []job.State{job.Forming, job.Running, job.Stopping, job.Completed, job.Failed, job.Cancelled} {
+		for _, state := range []job.State{job.Forming, job.Running, job.Paused, job.Stopping, job.Completed, job.Failed, job.Cancelled} {
 			add("job_state", "1 for the state that the job is in.", prometheus.GaugeValue, oneIf(s.State == state), string(state))
+		}
+		if t := s.Tasks; t != nil {
+			for state, count := range map[job.TaskState]int{job.TaskStateWaiting: t.Waiting, job.TaskStateRunning: t.Running, job.TaskStateCompleted: t.Completed, job.TaskStateFailed: t.Failed} {
+				add("tasks", "Tasks in each state.", prometheus.GaugeValue, float64(count), string(state))
+			}
+			add("job_slots", "Slots of the workers of a task job.", prometheus.GaugeValue, float64(t.Slots))
 		}
 		if s.Workers == nil {
 			continue

@@ -30,7 +30,12 @@ const (
 	CheckpointRequested EventType = "checkpoint_requested"
 	CheckpointSaved     EventType = "checkpoint_saved"
 	CheckpointFailed    EventType = "checkpoint_failed"
-	Custom              EventType = "custom" // a worker's own
+	Custom              EventType = "custom"      // a worker's own
+	TaskFailed          EventType = "task_failed" // for good
+	TasksRetried        EventType = "tasks_retried"
+	OutputsCut          EventType = "outputs_cut" // MaxTotalOutputBytes is reached
+	JobPaused           EventType = "job_paused"
+	JobResumed          EventType = "job_resumed"
 	JobStopping         EventType = "job_stopping"
 	JobCompleted        EventType = "job_completed"
 	JobFailed           EventType = "job_failed"
@@ -42,14 +47,15 @@ func EventTypes() []EventType {
 	return []EventType{
 		JobCreated, MasterElected, WorkerJoined, WorkerRestarted, WorkerCompleted, WorkerFailed, WorkerStopped,
 		WorkerLeft, AllJoined, RootCause, RestartRequested, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing, DrainRequested,
-		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, JobStopping, JobCompleted, JobFailed, JobCancelled,
+		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, TaskFailed, TasksRetried, OutputsCut, JobPaused, JobResumed,
+		JobStopping, JobCompleted, JobFailed, JobCancelled,
 	}
 }
 
 // Final reports whether an event of this type is the last of its job.
 func (t EventType) Final() bool { return t == JobCompleted || t == JobFailed || t == JobCancelled }
 
-// Cause says how an attempt failed.
+// Cause says how an attempt or a task failed.
 type Cause string
 
 // The causes.
@@ -61,6 +67,12 @@ const (
 	CauseProcessGone    Cause = "process_gone"
 	CauseSessionExpired Cause = "session_expired"
 	CauseHung           Cause = "hung"
+
+	// Only tasks fail by these.
+	CauseTimeout    Cause = "timeout"
+	CauseKilled     Cause = "killed"
+	CauseWorkerLost Cause = "worker_lost"
+	CauseLimit      Cause = "limit"
 )
 
 // Event is one entry of a job's history. Events are numbered from 1 with no gap.
@@ -98,9 +110,12 @@ type Event struct {
 	Size int `json:"size,omitempty"`
 	// Missing holds the workers, at most 1,000, that a job or a checkpoint gave up waiting for.
 	Missing []int `json:"missing,omitempty"`
-	// Name is that of a custom event.
+	// Name is that of a custom event or a task.
 	Name       string `json:"name,omitempty"`
 	Checkpoint int64  `json:"checkpoint,omitempty"`
+	// Task is nil unless the event is about one task. Input is the start of its input.
+	Task  *int   `json:"task,omitempty"`
+	Input string `json:"input,omitempty"`
 }
 
 // Now is the value of Query.After that skips all events that exist already.
@@ -131,11 +146,16 @@ func (e Event) String() string {
 	case CheckpointRequested, CheckpointSaved, CheckpointFailed:
 		parts = append(parts, fmt.Sprintf("number %d", e.Checkpoint))
 	case JobCreated, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing:
-		parts = append(parts, fmt.Sprintf("size %d", e.Size))
+		if e.Size > 0 {
+			parts = append(parts, fmt.Sprintf("size %d", e.Size))
+		}
 	case MasterElected:
 		parts = append(parts, fmt.Sprintf("epoch %d", e.Epoch))
 	case AllJoined:
 		parts = append(parts, fmt.Sprintf("generation %d, size %d", e.Generation, e.Size))
+	}
+	if e.Task != nil {
+		parts = append(parts, fmt.Sprintf("task %d (%s)", *e.Task, e.Input))
 	}
 	if e.Message != "" {
 		parts = append(parts, e.Message)

@@ -9,6 +9,7 @@ type State string
 const (
 	Forming   State = "forming"
 	Running   State = "running"
+	Paused    State = "paused"
 	Stopping  State = "stopping"
 	Completed State = "completed"
 	Failed    State = "failed"
@@ -37,6 +38,7 @@ type Summary struct {
 	UID   string `json:"job_uid"`
 	State State  `json:"state"`
 	// Size is the number of ranks of the running generation. While the job forms, it is the number wanted.
+	// In a task job it is the number of workers that are there.
 	Size        int       `json:"size"`
 	Seq         int64     `json:"seq"`
 	Epoch       int64     `json:"epoch"`
@@ -62,6 +64,8 @@ type Summary struct {
 	Barriers []Barrier `json:"barriers,omitempty"`
 	// Stragglers holds the workers that are repeatedly last at barriers, the worst first.
 	Stragglers []Straggler `json:"stragglers,omitempty"`
+	// Tasks is set in a task job.
+	Tasks *TaskSummary `json:"tasks,omitempty"`
 	// OldestSeq is the oldest event that is kept.
 	OldestSeq int64 `json:"oldest_seq"`
 	// Message says why the job is stopping or has ended.
@@ -139,6 +143,8 @@ type Worker struct {
 	Cause Cause `json:"cause,omitempty"`
 	// Progress is set while the worker runs, has reported some, and the leader can be asked for it.
 	Progress *Progress `json:"progress,omitempty"`
+	// Tasks is set in a task job.
+	Tasks *WorkerTasks `json:"tasks,omitempty"`
 }
 
 // Activity is what a worker's process tells of itself on demand. None of it is stored.

@@ -53,6 +53,9 @@ type Spec struct {
 	FirstProgressTimeout time.Duration
 	// EventRetention is how many of the newest events are kept, at least.
 	EventRetention int
+	// Tasks applies to a task job. Of the other fields that takes only Grace and EventRetention, Workers as
+	// a limit, and JoinTimeout as the longest time without any worker; by default it has neither.
+	Tasks TaskPolicy
 }
 
 // Role is a part of a job's workers, with ranks of its own.
@@ -94,6 +97,7 @@ func DefaultSpec() Spec {
 		Grace:          30 * time.Second,
 		Settle:         2 * time.Second,
 		EventRetention: 100_000,
+		Tasks:          TaskPolicy{RetryDelay: 100 * time.Millisecond, MaxLosses: 3},
 	}
 }
 
@@ -135,7 +139,7 @@ func (s Spec) Validate() error {
 			return invalid("exit code %d is both fatal and free; keep it in one list", code)
 		}
 	}
-	return s.validateRoles()
+	return cmp.Or(s.validateRoles(), s.Tasks.validate())
 }
 
 func (p Policy) valid() bool {

@@ -5,16 +5,12 @@ package jobmaster
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"time"
 
 	"github.com/muster/muster/internal/activity"
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/httpserve"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/probe"
-	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/jobmaster/internal/hub"
@@ -27,6 +23,8 @@ type Config struct {
 	Job       string
 	// Spec creates the job if it does not exist. If it does, the fields that are set must agree with it.
 	Spec job.Spec
+	// Tasks, unless nil, makes it a task job that begins with these. If that exists, they must be the same.
+	Tasks []job.Task
 	// Listen is the host:port of links, API and dashboard. The host defaults to the local address that
 	// reaches ZooKeeper, and the port to 7070 or else a free one.
 	Listen string
@@ -58,15 +56,17 @@ type Master struct {
 // Start creates or opens the job and runs a master until the job ends. When ctx ends, the master steps
 // down and the job goes on.
 func Start(ctx context.Context, cfg Config) (*Master, error) {
-	if err := errors.Join(job.ValidateID(cfg.Job), cfg.Spec.Validate()); err != nil {
+	plan, err := store.NewPlan(cfg.Job, cfg.Spec, cfg.Tasks)
+	if err != nil {
 		return nil, err
 	}
 	client, err := store.Connect(ctx, store.Config(cfg.ZooKeeper))
 	if err != nil {
 		return nil, err
 	}
+	cfg.Tasks = nil // the list may be large
 	m := &Master{cfg: cfg, store: client, done: make(chan struct{})}
-	if err := m.open(ctx); err != nil {
+	if err := m.open(ctx, plan); err != nil {
 		m.close()
 		return nil, err
 	}
@@ -79,14 +79,14 @@ func Start(ctx context.Context, cfg Config) (*Master, error) {
 }
 
 // open takes the port before it touches the job, so that a bad address leaves nothing behind.
-func (m *Master) open(ctx context.Context) (err error) {
+func (m *Master) open(ctx context.Context, plan store.Plan) (err error) {
 	session := m.store.Keeper.Latest()
 	listener, err := httpserve.Listen(ctx, m.cfg.Listen, m.cfg.Advertise, m.cfg.TLS, session.LocalIP())
 	if err != nil {
 		return err
 	}
 	m.server = &server{Listener: listener}
-	if m.job, err = m.openJob(ctx); err != nil {
+	if m.job, err = m.store.Provide(ctx, plan); err != nil {
 		return err
 	}
 	secret, token := m.job.Def.GetSecret(), store.RandomHex(8)
@@ -103,25 +103,6 @@ func (m *Master) progress() []*pb.Progress {
 		return workers.Progress()
 	}
 	return nil
-}
-
-func (m *Master) openJob(ctx context.Context) (*store.Job, error) {
-	j, err := m.store.Open(ctx, m.cfg.Job)
-	if errors.Is(err, job.ErrNotFound) {
-		if m.cfg.Spec.Size() == 0 {
-			return nil, fault.New(job.ErrInvalid, "job %s does not exist yet; give its size with --workers N", m.cfg.Job)
-		}
-		if err = m.store.Prepare(ctx); err == nil {
-			j, err = m.store.Create(ctx, store.Define(m.cfg.Job, m.cfg.Spec, time.Now()))
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := m.store.Trust(ctx, j); err != nil {
-		return nil, err
-	}
-	return j, state.CheckSpec(j.Def, m.cfg.Spec)
 }
 
 // close gives up the session first, so that a standby takes over at once and needs no proof of death.

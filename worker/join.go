@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/internal/tlsfiles"
@@ -136,6 +137,10 @@ func joinWrapper(ctx context.Context, _ Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	if state.IsFarm(client.Def().GetSpec()) {
+		client.Close()
+		return nil, member.NoGenerations(client.Def())
+	}
 	return &Worker{attempt: client, finish: func(ctx context.Context, result *pb.Result) error {
 		defer client.Close()
 		if job.WorkerState(result.GetState()) == job.StateFailed {
@@ -145,18 +150,19 @@ func joinWrapper(ctx context.Context, _ Config) (*Worker, error) {
 	}}, nil
 }
 
-func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
+// register gives the worker a process of its own.
+func register(ctx context.Context, cfg Config, slots int) (*member.Process, *member.Attempt, error) {
 	if err := cfg.fillFromEnv(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	process, err := member.Open(ctx, member.Config{
-		Store: store.Config(cfg.ZooKeeper), Job: cfg.Job, Address: cfg.Address,
+		Store: store.Config(cfg.ZooKeeper), Job: cmp.Or(cfg.Job, os.Getenv("MUSTER_JOB")), Address: cfg.Address,
 		Certificates: cfg.Certificates, IsolationTimeout: cfg.IsolationTimeout,
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	claim := &pb.Claim{Metadata: cfg.Metadata, Role: cfg.Role}
+	claim := &pb.Claim{Metadata: cfg.Metadata, Role: cfg.Role, Slots: int64(slots)}
 	if cfg.ID != nil {
 		claim.Number, claim.Pinned = new(int64(*cfg.ID)), true
 	}
@@ -166,16 +172,24 @@ func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
 	attempts, err := process.Register(storing, claim)
 	if err != nil {
 		process.Close()
-		return nil, err
+		return nil, nil, err
 	}
 	process.Desk().ShowSelf()
-	attempts[0].ExpectProgress()
-	return &Worker{attempt: attempts[0], finish: func(ctx context.Context, result *pb.Result) error {
+	return process, attempts[0], nil
+}
+
+func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
+	process, attempt, err := register(ctx, cfg, 0)
+	if err != nil {
+		return nil, err
+	}
+	attempt.ExpectProgress()
+	return &Worker{attempt: attempt, finish: func(ctx context.Context, result *pb.Result) error {
 		defer process.Close()
-		if standing, _ := attempts[0].Standing(); errors.Is(standing.Stop, ErrHung) {
-			result = attempts[0].Stalled(ctx, os.Getpid())
+		if standing, _ := attempt.Standing(); errors.Is(standing.Stop, ErrHung) {
+			result = attempt.Stalled(ctx, os.Getpid())
 		}
-		_, err := attempts[0].End(ctx, result, nil)
+		_, err := attempt.End(ctx, result, nil)
 		return err
 	}}, nil
 }

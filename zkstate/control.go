@@ -38,6 +38,9 @@ func (c *Client) openRunning(ctx context.Context, id string) (j *store.Job, gene
 	if j, err = c.open(ctx, id); err != nil {
 		return nil, 0, err
 	}
+	if state.IsFarm(j.Def.GetSpec()) {
+		return nil, 0, fault.New(job.ErrInvalid, "job %s is a task job, which has no generations or checkpoints; see muster pause and muster retry", id)
+	}
 	summary, err := summaryOf(ctx, j)
 	if err == nil && summary.State != job.Running {
 		err = fault.New(job.ErrNotRunning, "job %s is %s, so it has no running generation; see: muster why --job %[1]s", id, summary.State)

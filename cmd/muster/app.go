@@ -27,12 +27,13 @@ import (
 
 // Sets of flags that several verbs share.
 const (
-	logFlags    = "config log-level log-format "
-	storeFlags  = logFlags + "zk zk-root zk-auth zk-auth-file zk-tls-ca zk-tls-cert zk-tls-key session-timeout "
-	jobFlags    = storeFlags + "job "
-	masterFlags = jobFlags + "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
-		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle spares roles role-on-failure complete-with " +
-		"listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
+	logFlags   = "config log-level log-format "
+	storeFlags = logFlags + "zk zk-root zk-auth zk-auth-file zk-tls-ca zk-tls-cert zk-tls-key session-timeout "
+	jobFlags   = storeFlags + "job "
+	serveFlags = "listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
+	groupFlags = "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
+		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle spares roles role-on-failure complete-with "
+	taskFlags = "tasks null max-running retries retry-delay task-timeout task-losses fail-fast speculate "
 )
 
 var errInterrupted = errors.New("interrupted")

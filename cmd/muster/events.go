@@ -141,7 +141,7 @@ func (a *app) deliver(ctx context.Context, event job.Event) error {
 
 // stderrOf leaves out the copy that a root cause carries.
 func stderrOf(event job.Event) string {
-	if event.Type != job.WorkerFailed {
+	if event.Type == job.RootCause {
 		return ""
 	}
 	return text.Indent(event.StderrTail, "      | ")

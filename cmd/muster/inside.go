@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/local"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
 
@@ -19,7 +20,7 @@ const wrapperPatience = 2 * time.Second
 func inside(verb string, timeout time.Duration, work func(ctx context.Context, socket, key string) error) error {
 	socket := os.Getenv(local.SocketVariable)
 	if socket == "" {
-		return fault.New(job.ErrInvalid, "muster %s works only inside a command that muster run or muster worker has started", verb)
+		return fault.New(job.ErrInvalid, "muster %s works only inside a command that muster run, map or worker has started", verb)
 	}
 	ctx := context.Background()
 	if timeout > 0 {
@@ -47,6 +48,9 @@ func attached(verb string, timeout time.Duration, work func(context.Context, *lo
 			return err
 		}
 		defer client.Close()
+		if state.IsFarm(client.Def().GetSpec()) {
+			return member.NoGenerations(client.Def())
+		}
 		return work(ctx, client)
 	})
 }

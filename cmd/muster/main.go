@@ -78,10 +78,10 @@ Exit codes: 0 success; 1 the job or worker failed, was cancelled or was refused;
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run a job:", []*cobra.Command{a.runVerb(), a.masterVerb(), a.workerVerb()}},
-		{"Observe:", []*cobra.Command{a.statusVerb(), a.whyVerb(), a.eventsVerb(), a.logsVerb(), a.waitVerb(), a.jobsVerb(), a.dashboardVerb(), a.urlVerb()}},
-		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb()}},
-		{"Control:", []*cobra.Command{a.cancelVerb(), a.restartVerb(), a.scaleVerb(), a.drainVerb(), a.checkpointVerb(), a.rmVerb()}},
+		{"Run a job:", []*cobra.Command{a.runVerb(), a.mapVerb(), a.masterVerb(), a.workerVerb()}},
+		{"Observe:", []*cobra.Command{a.statusVerb(), a.whyVerb(), a.eventsVerb(), a.logsVerb(), a.resultsVerb(), a.waitVerb(), a.jobsVerb(), a.dashboardVerb(), a.urlVerb()}},
+		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb(), a.commitVerb()}},
+		{"Control:", []*cobra.Command{a.cancelVerb(), a.restartVerb(), a.scaleVerb(), a.drainVerb(), a.checkpointVerb(), a.pauseVerb(), a.resumeVerb(), a.retryVerb(), a.killVerb(), a.rmVerb()}},
 		{"Tools:", []*cobra.Command{a.zkVerb(), a.doctorVerb(), a.configVerb(), versionVerb(), manVerb()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -15,18 +15,24 @@ import (
 
 func (a *app) masterVerb() *cobra.Command {
 	return a.verb(&cobra.Command{
-		Use:   "master --job ID --workers N",
+		Use:   "master --job ID (--workers N | --tasks FILE)",
 		Short: "Create or resume a job and lead it, or stand by",
 		Long: `Creates the job, or resumes it if it exists, and leads it. Further masters of the same job stand by.
 Exits with the job's result. SIGTERM makes the master step down, and the job goes on.
 
+With --tasks it is a task job: workers come and go, and run their command once for each input.
+
 It serves links, the API and the dashboard on --listen: by default the local address that reaches
 ZooKeeper, on port 7070 or else a free one.`,
-		Example: "  muster master --job demo --workers 3 --on-failure restart-all",
-	}, masterFlags, func([]string) error {
+		Example: "  muster master --job demo --workers 3 --on-failure restart-all\n  muster master --job conv --tasks files.txt --retries 2",
+	}, jobFlags+serveFlags+groupFlags+taskFlags, func([]string) (err error) {
+		cfg := a.masterConfig()
+		if cfg.Tasks, err = a.readTasks(); err != nil {
+			return err
+		}
 		ctx, stop := untilSignal()
 		defer stop()
-		master, err := jobmaster.Start(ctx, a.masterConfig())
+		master, err := jobmaster.Start(ctx, cfg)
 		if err != nil {
 			return unlessInterrupted(err)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/explain"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
@@ -31,7 +32,7 @@ func (r *run) narrate(ctx context.Context, before job.Snapshot, size int) {
 			return
 		}
 		changed.Ring()
-		if worthALine(event, size, r.console.Live()) {
+		if worthALine(event, size, r.console.Live()) && (r.verb == "run" || event.Type != job.WorkerCompleted && event.Type != job.JobStopping) {
 			r.log.WithField("seq", event.Seq).Info(event)
 		}
 	}
@@ -42,7 +43,8 @@ func worthALine(event job.Event, size int, statusLine bool) bool {
 	const fewWorkers = 16
 	switch event.Type {
 	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.ScaleRolledBack,
-		job.JobScaled, job.JobGrowing, job.DrainRequested, job.CheckpointRequested, job.CheckpointFailed, job.Custom:
+		job.JobScaled, job.JobGrowing, job.DrainRequested, job.CheckpointRequested, job.CheckpointFailed, job.Custom,
+		job.TasksRetried, job.OutputsCut, job.JobPaused, job.JobResumed:
 		return true
 	case job.RootCause:
 		return size > 1
@@ -75,6 +77,9 @@ func (r *run) showStatus(ctx context.Context, changed notify.Bell) {
 }
 
 func statusCounts(s job.Snapshot) string {
+	if s.Tasks != nil {
+		return explain.TaskBar(s.Tasks)
+	}
 	counts := map[job.WorkerState]int{}
 	for _, w := range s.Workers {
 		counts[w.State]++

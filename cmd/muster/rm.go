@@ -9,8 +9,8 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
-// removalTime allows for the znodes of the largest job.
-const removalTime = 5 * time.Minute
+// bulkTime allows for the znodes of the largest job.
+const bulkTime = 5 * time.Minute
 
 func (a *app) rmVerb() *cobra.Command {
 	return a.verb(&cobra.Command{
@@ -18,7 +18,7 @@ func (a *app) rmVerb() *cobra.Command {
 		Short: "Remove a job with its history, and free its ID",
 	}, jobFlags+"force", func([]string) error {
 		return a.withJob(func(ctx context.Context, client *zkstate.Client) error {
-			ctx, cancel := context.WithTimeoutCause(ctx, removalTime, a.stoppedAnswering())
+			ctx, cancel := context.WithTimeoutCause(ctx, bulkTime, a.stoppedAnswering())
 			defer cancel()
 			if err := client.Remove(ctx, a.settings.Job, zkstate.RemoveOptions{Force: a.settings.Force}); err != nil {
 				return err

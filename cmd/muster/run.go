@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -40,17 +41,24 @@ it uses an embedded server that only this user can reach. While it runs, other v
 With --data-dir, a run that was killed resumes when it is started again. SIGINT or SIGTERM cancels the
 job; a second one kills the commands at once.`,
 		Example: "  muster run -n 4 --on-failure restart-all -- python train.py",
-	}), masterFlags+"data-dir checkpoint-signal no-wait metadata isolation-timeout", a.run)
+	}), jobFlags+serveFlags+groupFlags+"data-dir checkpoint-signal no-wait metadata isolation-timeout", a.run)
 	command.Flags().Lookup("zk").DefValue = ""
 	return command
 }
 
 func (a *app) run(command []string) error {
-	s := a.settings
 	if err := a.checkRunSettings(); err != nil {
 		return err
 	}
-	r := &run{app: a, console: console.New(os.Stdout, os.Stderr), signals: catchSignals(), toWrapper: make(chan os.Signal, 16)}
+	return a.host("run", func(ctx context.Context, abort context.CancelCauseFunc, r *run) error {
+		return r.supervise(ctx, abort, command)
+	})
+}
+
+// host sets up what run and map share: the store, the console and the job's ID.
+func (a *app) host(verb string, supervise func(context.Context, context.CancelCauseFunc, *run) error) error {
+	s := a.settings
+	r := &run{app: a, verb: verb, console: console.New(os.Stdout, os.Stderr), signals: catchSignals(), toWrapper: make(chan os.Signal, 16)}
 	a.log.SetOutput(r.console)
 	ctx, abort := context.WithCancelCause(context.Background())
 	defer abort(nil)
@@ -84,7 +92,7 @@ func (a *app) run(command []string) error {
 		return err
 	}
 	withdraw = announced
-	return r.supervise(ctx, abort, command)
+	return supervise(ctx, abort, r)
 }
 
 func (a *app) checkRunSettings() error {
@@ -100,7 +108,7 @@ func (a *app) checkRunSettings() error {
 	}
 	switch {
 	case s.Spec.Size() > wrapper.MaxProcs:
-		return fault.New(job.ErrInvalid, "muster run has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)
+		return fault.New(job.ErrInvalid, "one process has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)
 	case s.Spec.Size() == 0 && s.DataDir == "" && s.ZooKeeper.Servers == "":
 		return fault.New(job.ErrInvalid, "how many workers? Say it with -n, as in: muster run -n 4 -- ./work.sh")
 	case s.DataDir != "" && s.ZooKeeper.Servers != "":
@@ -109,13 +117,16 @@ func (a *app) checkRunSettings() error {
 	return nil
 }
 
-// run is one muster run.
+// run is one muster run or map.
 type run struct {
 	*app
-	console   *console.Console
-	client    *zkstate.Client
-	signals   <-chan os.Signal
-	toWrapper chan os.Signal
+	verb string
+	// interrupted means that the workers are stopping, and the job is left to be resumed.
+	interrupted atomic.Bool
+	console     *console.Console
+	client      *zkstate.Client
+	signals     <-chan os.Signal
+	toWrapper   chan os.Signal
 }
 
 func (r *run) startStore(abort context.CancelCauseFunc) (closeStore func(), err error) {
@@ -170,7 +181,7 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 	relaying, stopRelay := context.WithCancel(ctx)
 	defer stopRelay()
 	lostOutput := make(chan error, 1)
-	go func() { lostOutput <- r.relay(relaying, abort) }()
+	go func() { lostOutput <- r.relay(relaying, abort, false) }()
 	summary, err := master.Wait()
 	if err != nil {
 		abort(err)

@@ -26,9 +26,10 @@ func (r *run) chooseJob(ctx context.Context) error {
 			return err
 		}
 		for _, stored := range jobs {
-			if !stored.State.Final() && s.Job != "" {
+			unfinished := !stored.State.Final() || s.RetryFailed && stored.State != job.Completed
+			if unfinished && s.Job != "" {
 				return fault.New(job.ErrInvalid, "%s holds the unfinished jobs %s and %s; choose one with --job", s.DataDir, s.Job, stored.Job)
-			} else if !stored.State.Final() {
+			} else if unfinished {
 				s.Job = stored.Job
 			}
 		}
@@ -36,7 +37,10 @@ func (r *run) chooseJob(ctx context.Context) error {
 			r.log.Infof("every job in %s has ended, be it only by a cancel; starting a new job", s.DataDir)
 		}
 	}
-	s.Job = cmp.Or(s.Job, "run-"+store.RandomHex(3))
+	if s.Job == "" && s.RetryFailed {
+		return fault.New(job.ErrInvalid, "there is no job to retry; give the --data-dir, or the --zk and --job, of the map that has failed")
+	}
+	s.Job = cmp.Or(s.Job, r.verb+"-"+store.RandomHex(3))
 	return nil
 }
 
@@ -59,6 +63,6 @@ func (r *run) compareCommand(command []string) {
 	if before, err := os.ReadFile(file); errors.Is(err, fs.ErrNotExist) {
 		_ = os.WriteFile(file, hash, 0o600) // at worst a warning is missed
 	} else if err == nil && !bytes.Equal(before, hash) {
-		r.log.Warnf("job %s was started with another command; workers that completed under that one do not run again", r.settings.Job)
+		r.log.Warnf("job %s was started with another command; what has completed under that one does not run again", r.settings.Job)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -41,11 +42,28 @@ func printStatus(out io.Writer, s job.Snapshot) error {
 	if _, err := fmt.Fprintf(out, "%s\n%s\n%s\n", headline(s.Summary), text.Line(explain.Sentence(s)), failureReport(s.Summary)); err != nil {
 		return err
 	}
+	if s.Tasks != nil {
+		if err := printTaskCounts(out, s.Tasks); err != nil {
+			return err
+		}
+	}
 	return printWorkers(out, s.Workers)
+}
+
+func printTaskCounts(out io.Writer, tasks *job.TaskSummary) error {
+	rows := [][]any{{"TASKS", "TOTAL", "COMPLETED", "FAILED", "MEAN"}}
+	for _, n := range tasks.Names {
+		rows = append(rows, []any{n.Name, n.Total, n.Completed, n.Failed, time.Duration(n.MeanSeconds * float64(time.Second)).Round(100 * time.Microsecond)})
+	}
+	fmt.Fprint(out, explain.TaskBar(tasks), "\n\n")
+	return printTable(out, append(rows, nil))
 }
 
 func headline(s job.Summary) string {
 	line := fmt.Sprintf("job %s %s: generation %d, %d of %d restarts, epoch %d, leader %s", s.Job, s.State, s.Generation, s.Restarts, s.MaxRestarts, s.Epoch, leaderOf(s))
+	if s.Tasks != nil {
+		line = fmt.Sprintf("job %s %s: epoch %d, leader %s", s.Job, s.State, s.Epoch, leaderOf(s))
+	}
 	if s.Spares > 0 {
 		line += ", " + text.Count(s.Spares, "spare")
 	}
@@ -65,6 +83,10 @@ func printWorkers(out io.Writer, workers []job.Worker) error {
 			return cell(w)
 		}
 	}
+	hasTasks := func(w job.Worker) bool { return w.Tasks != nil }
+	tasks := func(cell func(job.WorkerTasks) any) func(job.Worker) any {
+		return func(w job.Worker) any { return cell(*cmp.Or(w.Tasks, &job.WorkerTasks{})) }
+	}
 	rows := make([][]any, len(workers)+1)
 	for _, column := range []struct {
 		title string
@@ -79,6 +101,9 @@ func printWorkers(out io.Writer, workers []job.Worker) error {
 		{"ATTEMPT", joined(func(w job.Worker) any { return w.Attempt }), nil},
 		{"HOST", joined(func(w job.Worker) any { return w.Host }), nil},
 		{"PID", joined(func(w job.Worker) any { return w.PID }), nil},
+		{"SLOTS", tasks(func(t job.WorkerTasks) any { return fmt.Sprintf("%d/%d", t.Running, t.Slots) }), hasTasks},
+		{"COMPLETED", tasks(func(t job.WorkerTasks) any { return t.Completed }), hasTasks},
+		{"FAILED", tasks(func(t job.WorkerTasks) any { return t.Failed }), hasTasks},
 		{"CAUSE", func(w job.Worker) any { return w.Cause }, nil},
 		{"PROGRESS", func(w job.Worker) any { return text.Progress(w.Progress) }, func(w job.Worker) bool { return w.Progress != nil }},
 	} {

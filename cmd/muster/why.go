@@ -44,6 +44,12 @@ func whyText(report explain.Report) string {
 	if report.FirstFailure != nil {
 		b.WriteString("\n" + failureReport(job.Summary{FirstFailure: report.FirstFailure, RootCause: report.RootCause}))
 	}
+	for _, task := range report.FailedTasks {
+		b.WriteString("\n" + text.Line(fmt.Sprintf("%s failed%s: %s", taskName(task), onAttempt(task), failureOf(task))) + "\n" + text.Indent(task.StderrTail, "  | "))
+	}
+	if len(report.FailedTasks) > 0 {
+		fmt.Fprintf(&b, "\nAll that failed: muster results --job %s --state failed\n", report.Job)
+	}
 	groups := report.KnockOns
 	if len(groups) > 0 {
 		b.WriteString("\nknock-on failures:\n")

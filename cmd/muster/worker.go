@@ -14,23 +14,28 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/wrapper"
 )
 
 func (a *app) workerVerb() *cobra.Command {
 	return a.verb(wrapping(&cobra.Command{
-		Use:   "worker --job ID [--id N] [--procs K] [--role R] -- CMD…",
+		Use:   "worker --job ID [--id N] [--procs K] [--role R] [--slots K] -- CMD…",
 		Short: "Join a job and run a command as its worker",
 		Long: `Joins the job, starts the command when all workers have joined, and restarts it as the job's policy
 says. Without --id it takes the lowest vacant number.
 The command gets MUSTER_WORKER, MUSTER_ATTEMPT and torchrun's variables, such as RANK.
 
+In a task job it runs the command once for each task, --slots at a time. The input replaces {} inside any
+argument, or else is added as the last.
+
 SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
 grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 		Example: "  muster worker --job demo --procs 8 -- python train.py",
-	}), jobFlags+"id procs role checkpoint-signal no-wait grace metadata advertise isolation-timeout tls-cert tls-key", func(command []string) error {
+	}), jobFlags+"id procs slots role checkpoint-signal no-wait grace metadata advertise isolation-timeout tls-cert tls-key", func(command []string) error {
 		if _, err := a.locate(context.Background()); err != nil {
 			return err
 		}
@@ -39,6 +44,13 @@ grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the
 		cfg.Role = a.settings.Role
 		stdout := &warnOnFailure{Writer: os.Stdout, log: a.log}
 		cfg.Output = func(int) (io.Writer, io.Writer) { return stdout, os.Stderr }
+		var spools spool.Pool
+		defer spools.Close()
+		terminal := console.New(os.Stdout, os.Stderr)
+		cfg.Spools, cfg.TaskOutput = &spools, func(output wrapper.TaskOutput) {
+			terminal.Print(output.Stdout.Reader(), output.Stderr.Reader())
+			output.Release()
+		}
 		cfg.Signals = catchSignals()
 		return wrapper.Run(cfg)
 	})
@@ -48,7 +60,7 @@ func (a *app) wrapperConfig(command []string) wrapper.Config {
 	s := a.settings
 	cfg := wrapper.Config{
 		Member:  member.Config{Store: store.Config(s.ZooKeeper), Job: s.Job, IsolationTimeout: s.IsolationTimeout},
-		Command: command, Metadata: s.Metadata, NoWait: s.NoWait, CheckpointSignal: s.CheckpointSignal, Stdin: os.Stdin,
+		Command: command, Slots: s.Slots, Metadata: s.Metadata, NoWait: s.NoWait, CheckpointSignal: s.CheckpointSignal, Stdin: os.Stdin,
 		// With these, muster status and the like work inside the command.
 		Env: []string{"MUSTER_ZK=" + cmp.Or(s.ZooKeeper.Servers, store.DefaultServers), "MUSTER_ZK_ROOT=" + s.ZooKeeper.Root},
 	}

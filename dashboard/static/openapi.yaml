@@ -119,6 +119,53 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Stored" }
         default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/tasks:
+    parameters:
+      - { $ref: "#/components/parameters/id" }
+      - { name: state, in: query, schema: { enum: [waiting, running, completed, failed] } }
+      - { name: from, in: query, description: The first task's number, schema: { type: integer } }
+      - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000 } }
+    get:
+      summary: A page of tasks, with their results
+      responses:
+        "200":
+          description: By number.
+          content:
+            application/json:
+              schema: { type: object, properties: { tasks: { type: array, items: { $ref: "#/components/schemas/TaskResult" } }, more: { type: boolean } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/tasks/{task}/kill:
+    parameters: [{ $ref: "#/components/parameters/id" }, { name: task, in: path, required: true, schema: { type: integer } }]
+    post:
+      summary: Fail a task, and stop it
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/retry:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Run the failed tasks again
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/pause:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Pause a job
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/resume:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Let a paused job go on
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Stored" }
+        default: { $ref: "#/components/responses/Error" }
   /metrics:
     get:
       summary: Prometheus metrics
@@ -174,6 +221,8 @@ components:
         role: { type: string }
         name: { type: string }
         checkpoint: { type: integer }
+        task: { type: integer }
+        input: { type: string }
         size: { type: integer }
         missing: { type: array, items: { type: integer } }
     OptionalEvent:
@@ -196,6 +245,7 @@ components:
         checkpoint_wanted: { type: integer }
         barriers: { type: array, items: { $ref: "#/components/schemas/Barrier" } }
         stragglers: { type: array, items: { $ref: "#/components/schemas/Straggler" } }
+        tasks: { $ref: "#/components/schemas/TaskSummary" }
         oldest_seq: { type: integer }
         epoch: { type: integer }
         generation: { type: integer }
@@ -215,6 +265,54 @@ components:
         missing: { type: array, items: { type: integer } }
         workers: { type: array, items: { $ref: "#/components/schemas/Worker" } }
         progress: { $ref: "#/components/schemas/Progress" }
+    TaskSummary:
+      type: object
+      properties:
+        total: { type: integer }
+        waiting: { type: integer }
+        running: { type: integer }
+        completed: { type: integer }
+        failed: { type: integer }
+        slots: { type: integer }
+        cut: { type: integer }
+        rate: { type: number }
+        remaining_seconds: { type: number }
+        names: { type: array, items: { $ref: "#/components/schemas/NamedTasks" } }
+    NamedTasks:
+      type: object
+      properties:
+        name: { type: string }
+        total: { type: integer }
+        completed: { type: integer }
+        failed: { type: integer }
+        mean_seconds: { type: number }
+    WorkerTasks:
+      type: object
+      properties:
+        slots: { type: integer }
+        running: { type: integer }
+        completed: { type: integer }
+        failed: { type: integer }
+    TaskResult:
+      type: object
+      properties:
+        task: { type: integer }
+        input: { type: string }
+        state: { type: string }
+        attempt: { type: integer }
+        worker: { type: [integer, "null"] }
+        exit_code: { type: [integer, "null"] }
+        output: { type: string }
+        truncated: { type: boolean }
+        name: { type: string }
+        reduce: { type: boolean }
+        seconds: { type: number }
+        cause: { type: string }
+        signal: { type: string }
+        message: { type: string }
+        stderr_tail: { type: string }
+        input_base64: { type: string, contentEncoding: base64 }
+        output_base64: { type: string, contentEncoding: base64 }
     Role:
       type: object
       properties: { name: { type: string }, workers: { type: integer }, on_failure: { type: string } }
@@ -244,6 +342,7 @@ components:
         attempt: { type: integer }
         host: { type: string }
         pid: { type: integer }
+        tasks: { $ref: "#/components/schemas/WorkerTasks" }
         wrapper_pid: { type: integer }
         address: { type: string }
         metadata: { type: object, additionalProperties: { type: string } }
@@ -258,6 +357,7 @@ components:
         notes: { type: array, items: { type: string } }
         first_failure: { $ref: "#/components/schemas/OptionalEvent" }
         root_cause: { $ref: "#/components/schemas/OptionalEvent" }
+        failed_tasks: { type: array, items: { $ref: "#/components/schemas/TaskResult" } }
         knock_ons: { type: array, items: { $ref: "#/components/schemas/Group" } }
     Group:
       type: object
@@ -288,6 +388,6 @@ components:
         sentence: { type: string }
         notes: { type: array, items: { type: string } }
         progress: { $ref: "#/components/schemas/Progress" }
-        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress]", items: { type: array } }
+        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks]", items: { type: array } }
         milestones: { type: array, description: "Failures, root causes, generations and elections, also from before the history", items: { $ref: "#/components/schemas/Event" } }
         events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/Event" } }

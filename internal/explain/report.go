@@ -13,7 +13,10 @@ import (
 type Source interface {
 	Snapshot(ctx context.Context, id string) (job.Snapshot, error)
 	Events(ctx context.Context, id string, q job.Query) iter.Seq2[job.Event, error]
+	Results(ctx context.Context, id string, q job.TaskQuery) iter.Seq2[job.TaskResult, error]
 }
+
+const maxFailedTasks = 3
 
 // Report is the answer to "why?".
 type Report struct {
@@ -25,6 +28,8 @@ type Report struct {
 	RootCause    *job.Event `json:"root_cause"`
 	// KnockOns are the failures that only followed another, as far as their events are kept.
 	KnockOns []Group `json:"knock_ons"`
+	// FailedTasks holds the first few.
+	FailedTasks []job.TaskResult `json:"failed_tasks,omitempty"`
 }
 
 // Group is the failures of one kind in one generation.
@@ -57,7 +62,16 @@ func Job(ctx context.Context, source Source, id string) (Report, error) {
 		suspect.Type = job.RootCause
 		failures = append(failures, suspect)
 	}
-	return Report{Job: s.Job, State: s.State, Sentence: Sentence(s), Notes: Notes(s), FirstFailure: s.FirstFailure, RootCause: s.RootCause, KnockOns: knockOns(failures)}, nil
+	report := Report{Job: s.Job, State: s.State, Sentence: Sentence(s), Notes: Notes(s), FirstFailure: s.FirstFailure, RootCause: s.RootCause, KnockOns: knockOns(failures)}
+	if s.Tasks == nil || s.Tasks.Failed == 0 {
+		return report, nil
+	}
+	for task, err := range source.Results(ctx, id, job.TaskQuery{State: job.TaskStateFailed}) {
+		if report.FailedTasks = append(report.FailedTasks, task); err != nil || len(report.FailedTasks) == maxFailedTasks {
+			return report, err
+		}
+	}
+	return report, nil
 }
 
 // knockOns goes by the root cause that was named, since the failure noticed first may be only an effect.

@@ -23,7 +23,10 @@ func Sentence(s job.Snapshot) string {
 func doing(s job.Snapshot) string {
 	stopping := filter(s.Workers, func(w job.Worker) bool { return w.Stopping })
 	switch s.State {
-	case job.Running:
+	case job.Running, job.Paused:
+		if s.Tasks != nil {
+			return farming(s)
+		}
 		return running(s)
 	case job.Forming:
 		return forming(s, stopping) + outlook(s)
@@ -100,7 +103,7 @@ func Notes(s job.Snapshot) (notes []string) {
 	if s.Checkpoint > 0 {
 		notes = append(notes, fmt.Sprintf("The newest checkpoint that all workers have saved is %d.", s.Checkpoint))
 	}
-	return notes
+	return append(notes, taskNotes(s)...)
 }
 
 // outlook says what an elastic job does about workers that are missing.

@@ -21,6 +21,8 @@ const (
 	MinVersion = 1
 	// MaxProgressBytes is how much of a progress report's text goes to the leader.
 	MaxProgressBytes = 100
+	// MaxUnheardBytes bounds the notes of one attempt that a leader holds.
+	MaxUnheardBytes = 1 << 20
 
 	maxHandshakeBytes = 1 << 10
 	maxReportBytes    = 1 << 20

@@ -30,6 +30,7 @@ type Attempt struct {
 	pace         pace
 	waiter       notify.Value[barrier.Waiter]
 	mailbox      notify.Value[mailbox]
+	tray         notify.Value[tray]
 	// The process's mutex guards these two.
 	commandPID int64
 	saving     *pb.Saving
@@ -79,6 +80,9 @@ func (p *Process) complete(claim *pb.Claim) *pb.Claim {
 func (p *Process) newAttempt(claim *pb.Claim) *Attempt {
 	a := &Attempt{process: p, registration: store.Registration{Token: store.NewToken(p.bucket), Claim: p.complete(claim)}}
 	a.life, a.end = context.WithCancel(p.life)
+	if claim.GetSlots() > 0 {
+		a.tray.Set(tray{started: map[int64]*Task{}})
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a.standing.Update(func(s *Standing) { s.follow(p.outlook.Get(), claim) })

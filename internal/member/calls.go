@@ -40,6 +40,8 @@ func (a *Attempt) Do(ctx context.Context, call *pb.Call) (reply *pb.Reply, err e
 		reply.Letter, err = a.receive(ctx, request.Receive)
 	case *pb.Call_Answer:
 		a.answer(request.Answer)
+	case *pb.Call_Commit:
+		err = fault.New(job.ErrInvalid, "only a task asks to commit, and job %s has none", a.Def().GetId())
 	default:
 		err = errors.New("the wrapper is older than this program and does not know the call; upgrade muster")
 	}

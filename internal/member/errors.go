@@ -73,3 +73,8 @@ func ErrorOf(trouble *pb.Trouble) error {
 	}
 	return errors.New(trouble.GetMessage())
 }
+
+// NoGenerations is the error of a call that needs a group, in a task job.
+func NoGenerations(def *pb.Job) error {
+	return fault.New(job.ErrInvalid, "job %s is a task job, whose workers form no group; a task can use kv with the scope job, emit and commit", def.GetId())
+}

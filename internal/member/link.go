@@ -64,14 +64,14 @@ func (p *Process) converse(ctx context.Context, conn *link.Conn) error {
 				return err
 			}
 			p.hearBarriers(update.GetBarriers(), update.GetAnswers())
-			if update.GetPhase() == nil && len(update.GetOrders()) == 0 {
-				continue
+			if update.GetPhase() != nil || len(update.GetOrders()) > 0 {
+				p.learn(func(o *Outlook) {
+					o.linked = true
+					o.notices.Add(update.GetNoticesAfter(), update.GetPhase().GetNoticeSeq(), update.GetNotices())
+					o.advance(update.GetPhase())
+				}, update.GetOrders()...)
 			}
-			p.learn(func(o *Outlook) {
-				o.linked = true
-				o.notices.Add(update.GetNoticesAfter(), update.GetPhase().GetNoticeSeq(), update.GetNotices())
-				o.advance(update.GetPhase())
-			}, update.GetOrders()...)
+			p.takeDockets(update.GetDockets())
 		}
 	})
 	return both.Wait()

@@ -29,7 +29,7 @@ type pace struct {
 	since, looked time.Time
 	// last is nil until the first report.
 	last     *pb.Progress
-	estimate estimate
+	estimate state.Estimate
 	// waits counts the calls in which Muster keeps the attempt waiting, since pausedAt.
 	waits    int
 	pausedAt time.Time
@@ -49,7 +49,7 @@ func (p *pace) report(now time.Time, progress *pb.Progress) {
 		step, total, note = p.last.GetStep(), p.last.GetTotal(), cmp.Or(note, p.last.GetText())
 	}
 	p.since, p.pausedAt = now, now
-	p.last = &pb.Progress{Step: step, Total: total, Text: note, RemainingNanos: int64(p.estimate.remaining(now, step, total))}
+	p.last = &pb.Progress{Step: step, Total: total, Text: note, RemainingNanos: int64(p.estimate.Remaining(now, step, total))}
 }
 
 func (p *pace) latest() *pb.Progress {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 )
 
 func TestWhenAnAttemptIsHung(t *testing.T) {
@@ -51,7 +52,7 @@ func TestWhenAnAttemptIsHung(t *testing.T) {
 }
 
 func TestTheEstimateFollowsTheRecentPace(t *testing.T) {
-	var e estimate
+	var e state.Estimate
 	start := time.Unix(1e9, 0)
 	for _, c := range []struct{ second, step, want int64 }{
 		{0, 500, 0}, // it resumes from a checkpoint
@@ -61,7 +62,7 @@ func TestTheEstimateFollowsTheRecentPace(t *testing.T) {
 		{70, 100, 0},   // a new phase of the work
 		{80, 1000, 0},
 	} {
-		if got := e.remaining(start.Add(time.Duration(c.second)*time.Second), c.step, 1000); got != time.Duration(c.want)*time.Second {
+		if got := e.Remaining(start.Add(time.Duration(c.second)*time.Second), c.step, 1000); got != time.Duration(c.want)*time.Second {
 			t.Errorf("%+v: %s", c, got)
 		}
 	}

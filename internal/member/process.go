@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -52,6 +53,8 @@ type Process struct {
 	outlook notify.Value[Outlook]
 	// report rings when the link may have something to send, and progressed when that is progress, which can wait.
 	report, progressed notify.Bell
+	// noted is report for the notes on tasks.
+	noted notify.Bell
 
 	mu       sync.Mutex
 	attempts map[string]*Attempt
@@ -66,7 +69,7 @@ func Open(ctx context.Context, cfg Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{cfg: cfg, store: client, report: notify.NewBell(), progressed: notify.NewBell(), attempts: map[string]*Attempt{}}
+	p := &Process{cfg: cfg, store: client, report: notify.NewBell(), progressed: notify.NewBell(), noted: notify.NewBell(), attempts: map[string]*Attempt{}}
 	if err := p.open(ctx); err != nil {
 		client.Close()
 		return nil, err
@@ -90,6 +93,9 @@ func (p *Process) open(ctx context.Context) (err error) {
 	phase, err := p.job.Phase(ctx)
 	if err != nil {
 		return err
+	}
+	if stop := (Outlook{Phase: phase}).Stop(); state.IsFarm(p.job.Def.GetSpec()) && errors.Is(stop, ErrDismissed) {
+		return stop // its workers may come at any time
 	}
 	if state.Winding(phase) {
 		return fault.New(ErrRefused, "job %s is already %s; to run it again, free its ID with: muster rm --job %[1]s", p.cfg.Job, phase.GetState())

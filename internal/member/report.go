@@ -31,7 +31,8 @@ type status struct {
 func (p *Process) sendReports(ctx context.Context, conn *link.Conn) error {
 	pings := time.NewTicker(conn.PingInterval())
 	defer pings.Stop()
-	sent := map[string]status{}
+	sent, noted := map[string]status{}, map[*Attempt]int64{}
+	p.noted.Ring()
 	// One of these two is nil: after sending progress, the link rests from it.
 	progressed, rested := p.progressed, (<-chan time.Time)(nil)
 	for p.progressed.Ring(); ; {
@@ -48,6 +49,10 @@ func (p *Process) sendReports(ctx context.Context, conn *link.Conn) error {
 			changed = p.statuses(sent, true)
 			if slices.ContainsFunc(changed, func(s *pb.Status) bool { return s.GetProgress() != nil }) {
 				progressed, rested = nil, time.After(progressInterval)
+			}
+		case <-p.noted:
+			for _, notes := range p.notes(noted) {
+				err = errors.Join(err, conn.Send(&pb.Report{Notes: notes}))
 			}
 		case <-p.report:
 			changed = p.statuses(sent, false)

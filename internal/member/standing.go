@@ -135,3 +135,11 @@ func ResultOfStop(stop error) *pb.Result {
 	}
 	return &pb.Result{State: string(job.StateStopped), Message: stop.Error()}
 }
+
+// ResultOfWork is ResultOfStop for a worker of a task job, which completes with that.
+func ResultOfWork(stop error) *pb.Result {
+	if errors.Is(stop, ErrDismissed) && !errors.Is(stop, ErrDrained) {
+		return &pb.Result{State: string(job.StateCompleted)}
+	}
+	return ResultOfStop(stop)
+}

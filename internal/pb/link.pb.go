@@ -226,6 +226,7 @@ type Update struct {
 	NoticesAfter  int64     `protobuf:"varint,4,opt,name=notices_after,json=noticesAfter,proto3" json:"notices_after,omitempty"`
 	Barriers      *Barriers `protobuf:"bytes,5,opt,name=barriers,proto3" json:"barriers,omitempty"`
 	Answers       []*Answer `protobuf:"bytes,6,rep,name=answers,proto3" json:"answers,omitempty"`
+	Dockets       []*Docket `protobuf:"bytes,7,rep,name=dockets,proto3" json:"dockets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +299,13 @@ func (x *Update) GetBarriers() *Barriers {
 func (x *Update) GetAnswers() []*Answer {
 	if x != nil {
 		return x.Answers
+	}
+	return nil
+}
+
+func (x *Update) GetDockets() []*Docket {
+	if x != nil {
+		return x.Dockets
 	}
 	return nil
 }
@@ -497,6 +505,7 @@ func (x *Placement) GetGroupCount() int64 {
 type Report struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Statuses      []*Status              `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
+	Notes         *Notes                 `protobuf:"bytes,2,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -534,6 +543,13 @@ func (*Report) Descriptor() ([]byte, []int) {
 func (x *Report) GetStatuses() []*Status {
 	if x != nil {
 		return x.Statuses
+	}
+	return nil
+}
+
+func (x *Report) GetNotes() *Notes {
+	if x != nil {
+		return x.Notes
 	}
 	return nil
 }
@@ -822,7 +838,7 @@ var File_muster_v1_link_proto protoreflect.FileDescriptor
 
 const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\"!\n" +
+	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\x1a\x15muster/v1/tasks.proto\"!\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"\xc4\x01\n" +
 	"\x05Hello\x12\x18\n" +
@@ -835,14 +851,15 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\x0epatience_nanos\x18\a \x01(\x03R\rpatienceNanos\"9\n" +
 	"\aWelcome\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x14\n" +
-	"\x05proof\x18\x02 \x01(\fR\x05proof\"\x89\x02\n" +
+	"\x05proof\x18\x02 \x01(\fR\x05proof\"\xb6\x02\n" +
 	"\x06Update\x12&\n" +
 	"\x05phase\x18\x01 \x01(\v2\x10.muster.v1.PhaseR\x05phase\x12(\n" +
 	"\x06orders\x18\x02 \x03(\v2\x10.muster.v1.OrderR\x06orders\x12*\n" +
 	"\anotices\x18\x03 \x03(\v2\x10.muster.v1.EventR\anotices\x12#\n" +
 	"\rnotices_after\x18\x04 \x01(\x03R\fnoticesAfter\x12/\n" +
 	"\bbarriers\x18\x05 \x01(\v2\x13.muster.v1.BarriersR\bbarriers\x12+\n" +
-	"\aanswers\x18\x06 \x03(\v2\x11.muster.v1.AnswerR\aanswers\"I\n" +
+	"\aanswers\x18\x06 \x03(\v2\x11.muster.v1.AnswerR\aanswers\x12+\n" +
+	"\adockets\x18\a \x03(\v2\x11.muster.v1.DocketR\adockets\"I\n" +
 	"\x06Answer\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12)\n" +
 	"\x06holdup\x18\x02 \x01(\v2\x11.muster.v1.HoldupR\x06holdup\"\x93\x01\n" +
@@ -859,9 +876,10 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
 	"group_rank\x18\x03 \x01(\x03R\tgroupRank\x12\x1f\n" +
 	"\vgroup_count\x18\x04 \x01(\x03R\n" +
-	"groupCount\"7\n" +
+	"groupCount\"_\n" +
 	"\x06Report\x12-\n" +
-	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\"\xe9\x01\n" +
+	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\x12&\n" +
+	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xe9\x01\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n" +
 	"\troll_call\x18\x02 \x01(\x03R\brollCall\x12\x1f\n" +
@@ -917,10 +935,12 @@ var file_muster_v1_link_proto_goTypes = []any{
 	(*Phase)(nil),     // 12: muster.v1.Phase
 	(*Event)(nil),     // 13: muster.v1.Event
 	(*Barriers)(nil),  // 14: muster.v1.Barriers
-	(*Holdup)(nil),    // 15: muster.v1.Holdup
-	(*Grant)(nil),     // 16: muster.v1.Grant
-	(*Progress)(nil),  // 17: muster.v1.Progress
-	(*Barrier)(nil),   // 18: muster.v1.Barrier
+	(*Docket)(nil),    // 15: muster.v1.Docket
+	(*Holdup)(nil),    // 16: muster.v1.Holdup
+	(*Grant)(nil),     // 17: muster.v1.Grant
+	(*Notes)(nil),     // 18: muster.v1.Notes
+	(*Progress)(nil),  // 19: muster.v1.Progress
+	(*Barrier)(nil),   // 20: muster.v1.Barrier
 }
 var file_muster_v1_link_proto_depIdxs = []int32{
 	12, // 0: muster.v1.Update.phase:type_name -> muster.v1.Phase
@@ -928,20 +948,22 @@ var file_muster_v1_link_proto_depIdxs = []int32{
 	13, // 2: muster.v1.Update.notices:type_name -> muster.v1.Event
 	14, // 3: muster.v1.Update.barriers:type_name -> muster.v1.Barriers
 	4,  // 4: muster.v1.Update.answers:type_name -> muster.v1.Answer
-	15, // 5: muster.v1.Answer.holdup:type_name -> muster.v1.Holdup
-	16, // 6: muster.v1.Order.grant:type_name -> muster.v1.Grant
-	6,  // 7: muster.v1.Order.placement:type_name -> muster.v1.Placement
-	8,  // 8: muster.v1.Report.statuses:type_name -> muster.v1.Status
-	9,  // 9: muster.v1.Status.arrivals:type_name -> muster.v1.Arrivals
-	11, // 10: muster.v1.Status.saving:type_name -> muster.v1.Saving
-	17, // 11: muster.v1.Status.progress:type_name -> muster.v1.Progress
-	10, // 12: muster.v1.Arrivals.arrivals:type_name -> muster.v1.Arrival
-	18, // 13: muster.v1.Arrival.barrier:type_name -> muster.v1.Barrier
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	15, // 5: muster.v1.Update.dockets:type_name -> muster.v1.Docket
+	16, // 6: muster.v1.Answer.holdup:type_name -> muster.v1.Holdup
+	17, // 7: muster.v1.Order.grant:type_name -> muster.v1.Grant
+	6,  // 8: muster.v1.Order.placement:type_name -> muster.v1.Placement
+	8,  // 9: muster.v1.Report.statuses:type_name -> muster.v1.Status
+	18, // 10: muster.v1.Report.notes:type_name -> muster.v1.Notes
+	9,  // 11: muster.v1.Status.arrivals:type_name -> muster.v1.Arrivals
+	11, // 12: muster.v1.Status.saving:type_name -> muster.v1.Saving
+	19, // 13: muster.v1.Status.progress:type_name -> muster.v1.Progress
+	10, // 14: muster.v1.Arrivals.arrivals:type_name -> muster.v1.Arrival
+	20, // 15: muster.v1.Arrival.barrier:type_name -> muster.v1.Barrier
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_link_proto_init() }
@@ -951,6 +973,7 @@ func file_muster_v1_link_proto_init() {
 	}
 	file_muster_v1_activity_proto_init()
 	file_muster_v1_store_proto_init()
+	file_muster_v1_tasks_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -42,6 +42,7 @@ type Call struct {
 	//	*Call_Send
 	//	*Call_Receive
 	//	*Call_Answer
+	//	*Call_Commit
 	Request       isCall_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -199,6 +200,15 @@ func (x *Call) GetAnswer() *Letter {
 	return nil
 }
 
+func (x *Call) GetCommit() bool {
+	if x != nil {
+		if x, ok := x.Request.(*Call_Commit); ok {
+			return x.Commit
+		}
+	}
+	return false
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -260,6 +270,11 @@ type Call_Answer struct {
 	Answer *Letter `protobuf:"bytes,13,opt,name=answer,proto3,oneof"`
 }
 
+type Call_Commit struct {
+	// Returns when the task that the command runs may commit its side effects.
+	Commit bool `protobuf:"varint,14,opt,name=commit,proto3,oneof"`
+}
+
 func (*Call_Follow) isCall_Request() {}
 
 func (*Call_Roster) isCall_Request() {}
@@ -283,6 +298,8 @@ func (*Call_Send) isCall_Request() {}
 func (*Call_Receive) isCall_Request() {}
 
 func (*Call_Answer) isCall_Request() {}
+
+func (*Call_Commit) isCall_Request() {}
 
 type BarrierCall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -811,7 +828,7 @@ var File_muster_v1_local_proto protoreflect.FileDescriptor
 
 const file_muster_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\xf6\x03\n" +
+	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\x90\x04\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\x06follow\x18\x02 \x01(\bH\x00R\x06follow\x12\x18\n" +
@@ -826,7 +843,8 @@ const file_muster_v1_local_proto_rawDesc = "" +
 	" \x01(\v2\x11.muster.v1.SavingH\x00R\x06saving\x12'\n" +
 	"\x04send\x18\v \x01(\v2\x11.muster.v1.LetterH\x00R\x04send\x12-\n" +
 	"\areceive\x18\f \x01(\v2\x11.muster.v1.LetterH\x00R\areceive\x12+\n" +
-	"\x06answer\x18\r \x01(\v2\x11.muster.v1.LetterH\x00R\x06answerB\t\n" +
+	"\x06answer\x18\r \x01(\v2\x11.muster.v1.LetterH\x00R\x06answer\x12\x18\n" +
+	"\x06commit\x18\x0e \x01(\bH\x00R\x06commitB\t\n" +
 	"\arequest\"\x80\x01\n" +
 	"\vBarrierCall\x12\x1e\n" +
 	"\n" +
@@ -961,6 +979,7 @@ func file_muster_v1_local_proto_init() {
 		(*Call_Send)(nil),
 		(*Call_Receive)(nil),
 		(*Call_Answer)(nil),
+		(*Call_Commit)(nil),
 	}
 	file_muster_v1_local_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

@@ -35,7 +35,9 @@ type Job struct {
 	CreatedUnixMicros int64  `protobuf:"varint,5,opt,name=created_unix_micros,json=createdUnixMicros,proto3" json:"created_unix_micros,omitempty"`
 	Buckets           int64  `protobuf:"varint,6,opt,name=buckets,proto3" json:"buckets,omitempty"`
 	// Links, probes and the HTTP token derive from it.
-	Secret        []byte `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
+	Secret []byte `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
+	// SHA-256 of the tasks that a task job was made with.
+	ListHash      []byte `protobuf:"bytes,8,opt,name=list_hash,json=listHash,proto3" json:"list_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,6 +121,13 @@ func (x *Job) GetSecret() []byte {
 	return nil
 }
 
+func (x *Job) GetListHash() []byte {
+	if x != nil {
+		return x.ListHash
+	}
+	return nil
+}
+
 type Spec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The size at the start, and the upper limit of an elastic job. Phase.shape overrides it.
@@ -140,8 +149,10 @@ type Spec struct {
 	SettleNanos int64 `protobuf:"varint,14,opt,name=settle_nanos,json=settleNanos,proto3" json:"settle_nanos,omitempty"`
 	Spares      int64 `protobuf:"varint,15,opt,name=spares,proto3" json:"spares,omitempty"`
 	// Roles take the worker numbers in turn. The last has all that remain, so only its size can change.
-	Roles         []*Role `protobuf:"bytes,16,rep,name=roles,proto3" json:"roles,omitempty"`
-	CompleteWith  string  `protobuf:"bytes,17,opt,name=complete_with,json=completeWith,proto3" json:"complete_with,omitempty"`
+	Roles        []*Role `protobuf:"bytes,16,rep,name=roles,proto3" json:"roles,omitempty"`
+	CompleteWith string  `protobuf:"bytes,17,opt,name=complete_with,json=completeWith,proto3" json:"complete_with,omitempty"`
+	// Set in a task job. Workers is then a limit, and it and the join timeout may be 0 for none.
+	Tasks         *TaskPolicy `protobuf:"bytes,18,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -293,6 +304,13 @@ func (x *Spec) GetCompleteWith() string {
 		return x.CompleteWith
 	}
 	return ""
+}
+
+func (x *Spec) GetTasks() *TaskPolicy {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
 }
 
 type Role struct {
@@ -665,7 +683,9 @@ type Claim struct {
 	// The process is also the job's master, as in muster run. Its death interrupts the job and is no failure.
 	Hosted bool `protobuf:"varint,13,opt,name=hosted,proto3" json:"hosted,omitempty"`
 	// Empty means any.
-	Role          string `protobuf:"bytes,14,opt,name=role,proto3" json:"role,omitempty"`
+	Role string `protobuf:"bytes,14,opt,name=role,proto3" json:"role,omitempty"`
+	// How many tasks it runs at once. Only a task job takes such a worker, and no other.
+	Slots         int64 `protobuf:"varint,15,opt,name=slots,proto3" json:"slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -796,6 +816,13 @@ func (x *Claim) GetRole() string {
 		return x.Role
 	}
 	return ""
+}
+
+func (x *Claim) GetSlots() int64 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
 }
 
 // Result is how an attempt ended.
@@ -1453,6 +1480,7 @@ type Head struct {
 	Holdups       []*Holdup   `protobuf:"bytes,20,rep,name=holdups,proto3" json:"holdups,omitempty"`
 	Lateness      []*Lateness `protobuf:"bytes,21,rep,name=lateness,proto3" json:"lateness,omitempty"`
 	HasProgress   bool        `protobuf:"varint,22,opt,name=has_progress,json=hasProgress,proto3" json:"has_progress,omitempty"`
+	Tally         *Tally      `protobuf:"bytes,23,opt,name=tally,proto3" json:"tally,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1632,6 +1660,13 @@ func (x *Head) GetHasProgress() bool {
 		return x.HasProgress
 	}
 	return false
+}
+
+func (x *Head) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
 }
 
 type Resize struct {
@@ -2150,9 +2185,13 @@ type Worker struct {
 	// How often it has spent the budget.
 	Restarts int64 `protobuf:"varint,10,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	// The attempt can be asked for a checkpoint.
-	Saves         bool `protobuf:"varint,11,opt,name=saves,proto3" json:"saves,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Saves bool `protobuf:"varint,11,opt,name=saves,proto3" json:"saves,omitempty"`
+	// The tasks that it has ended in all its attempts, and those that it runs. They lag by up to a second.
+	TasksCompleted int64 `protobuf:"varint,12,opt,name=tasks_completed,json=tasksCompleted,proto3" json:"tasks_completed,omitempty"`
+	TasksFailed    int64 `protobuf:"varint,13,opt,name=tasks_failed,json=tasksFailed,proto3" json:"tasks_failed,omitempty"`
+	TasksRunning   int64 `protobuf:"varint,14,opt,name=tasks_running,json=tasksRunning,proto3" json:"tasks_running,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
@@ -2262,6 +2301,27 @@ func (x *Worker) GetSaves() bool {
 	return false
 }
 
+func (x *Worker) GetTasksCompleted() int64 {
+	if x != nil {
+		return x.TasksCompleted
+	}
+	return 0
+}
+
+func (x *Worker) GetTasksFailed() int64 {
+	if x != nil {
+		return x.TasksFailed
+	}
+	return 0
+}
+
+func (x *Worker) GetTasksRunning() int64 {
+	if x != nil {
+		return x.TasksRunning
+	}
+	return 0
+}
+
 // EventPage holds the events of one range of numbers.
 type EventPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2333,6 +2393,8 @@ type Event struct {
 	Role          string `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
 	Name          string `protobuf:"bytes,22,opt,name=name,proto3" json:"name,omitempty"`
 	Checkpoint    int64  `protobuf:"varint,23,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Task          *int64 `protobuf:"varint,24,opt,name=task,proto3,oneof" json:"task,omitempty"`
+	Input         string `protobuf:"bytes,25,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2528,6 +2590,20 @@ func (x *Event) GetCheckpoint() int64 {
 	return 0
 }
 
+func (x *Event) GetTask() int64 {
+	if x != nil && x.Task != nil {
+		return *x.Task
+	}
+	return 0
+}
+
+func (x *Event) GetInput() string {
+	if x != nil {
+		return x.Input
+	}
+	return ""
+}
+
 // Cancel asks that the job be cancelled.
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2635,6 +2711,9 @@ type Request struct {
 	//	*Request_Drain
 	//	*Request_Save
 	//	*Request_Emit
+	//	*Request_Pause
+	//	*Request_KillTask
+	//	*Request_RetryTasks
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2713,6 +2792,33 @@ func (x *Request) GetEmit() *Event {
 	return nil
 }
 
+func (x *Request) GetPause() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Pause); ok {
+			return x.Pause
+		}
+	}
+	return false
+}
+
+func (x *Request) GetKillTask() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_KillTask); ok {
+			return x.KillTask
+		}
+	}
+	return 0
+}
+
+func (x *Request) GetRetryTasks() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_RetryTasks); ok {
+			return x.RetryTasks
+		}
+	}
+	return false
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -2734,6 +2840,19 @@ type Request_Emit struct {
 	Emit *Event `protobuf:"bytes,4,opt,name=emit,proto3,oneof"`
 }
 
+type Request_Pause struct {
+	// False resumes.
+	Pause bool `protobuf:"varint,5,opt,name=pause,proto3,oneof"`
+}
+
+type Request_KillTask struct {
+	KillTask int64 `protobuf:"varint,6,opt,name=kill_task,json=killTask,proto3,oneof"`
+}
+
+type Request_RetryTasks struct {
+	RetryTasks bool `protobuf:"varint,7,opt,name=retry_tasks,json=retryTasks,proto3,oneof"`
+}
+
 func (*Request_Scale) isRequest_Kind() {}
 
 func (*Request_Drain) isRequest_Kind() {}
@@ -2741,6 +2860,12 @@ func (*Request_Drain) isRequest_Kind() {}
 func (*Request_Save) isRequest_Kind() {}
 
 func (*Request_Emit) isRequest_Kind() {}
+
+func (*Request_Pause) isRequest_Kind() {}
+
+func (*Request_KillTask) isRequest_Kind() {}
+
+func (*Request_RetryTasks) isRequest_Kind() {}
 
 type Scale struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2967,7 +3092,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\"\xc6\x01\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\x1a\x15muster/v1/tasks.proto\"\xe3\x01\n" +
 	"\x03Job\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
@@ -2975,7 +3100,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04spec\x18\x04 \x01(\v2\x0f.muster.v1.SpecR\x04spec\x12.\n" +
 	"\x13created_unix_micros\x18\x05 \x01(\x03R\x11createdUnixMicros\x12\x18\n" +
 	"\abuckets\x18\x06 \x01(\x03R\abuckets\x12\x16\n" +
-	"\x06secret\x18\a \x01(\fR\x06secret\"\xc8\x05\n" +
+	"\x06secret\x18\a \x01(\fR\x06secret\x12\x1b\n" +
+	"\tlist_hash\x18\b \x01(\fR\blistHash\"\xf5\x05\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1d\n" +
 	"\n" +
@@ -2997,7 +3123,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\fsettle_nanos\x18\x0e \x01(\x03R\vsettleNanos\x12\x16\n" +
 	"\x06spares\x18\x0f \x01(\x03R\x06spares\x12%\n" +
 	"\x05roles\x18\x10 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12#\n" +
-	"\rcomplete_with\x18\x11 \x01(\tR\fcompleteWithB\x16\n" +
+	"\rcomplete_with\x18\x11 \x01(\tR\fcompleteWith\x12+\n" +
+	"\x05tasks\x18\x12 \x01(\v2\x15.muster.v1.TaskPolicyR\x05tasksB\x16\n" +
 	"\x14_max_worker_restarts\"S\n" +
 	"\x04Role\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
@@ -3023,7 +3150,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xea\x03\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\x80\x04\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -3040,7 +3167,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\vgrace_nanos\x18\f \x01(\x03R\n" +
 	"graceNanos\x12\x16\n" +
 	"\x06hosted\x18\r \x01(\bR\x06hosted\x12\x12\n" +
-	"\x04role\x18\x0e \x01(\tR\x04role\x1a;\n" +
+	"\x04role\x18\x0e \x01(\tR\x04role\x12\x14\n" +
+	"\x05slots\x18\x0f \x01(\x03R\x05slots\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -3115,7 +3243,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xb0\x06\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xd8\x06\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
@@ -3140,7 +3268,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\bbarriers\x18\x13 \x01(\v2\x13.muster.v1.BarriersR\bbarriers\x12+\n" +
 	"\aholdups\x18\x14 \x03(\v2\x11.muster.v1.HoldupR\aholdups\x12/\n" +
 	"\blateness\x18\x15 \x03(\v2\x13.muster.v1.LatenessR\blateness\x12!\n" +
-	"\fhas_progress\x18\x16 \x01(\bR\vhasProgress\"H\n" +
+	"\fhas_progress\x18\x16 \x01(\bR\vhasProgress\x12&\n" +
+	"\x05tally\x18\x17 \x01(\v2\x10.muster.v1.TallyR\x05tally\"H\n" +
 	"\x06Resize\x12&\n" +
 	"\x05asked\x18\x01 \x01(\v2\x10.muster.v1.ScaleR\x05asked\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x03R\x06before\"\x90\x01\n" +
@@ -3178,7 +3307,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\trestarted\x18\a \x01(\bR\trestarted\"9\n" +
 	"\n" +
 	"WorkerPage\x12+\n" +
-	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xb6\x02\n" +
+	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xa7\x03\n" +
 	"\x06Worker\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12&\n" +
@@ -3192,9 +3321,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\tfailed_in\x18\t \x01(\x03R\bfailedIn\x12\x1a\n" +
 	"\brestarts\x18\n" +
 	" \x01(\x03R\brestarts\x12\x14\n" +
-	"\x05saves\x18\v \x01(\bR\x05saves\"5\n" +
+	"\x05saves\x18\v \x01(\bR\x05saves\x12'\n" +
+	"\x0ftasks_completed\x18\f \x01(\x03R\x0etasksCompleted\x12!\n" +
+	"\ftasks_failed\x18\r \x01(\x03R\vtasksFailed\x12#\n" +
+	"\rtasks_running\x18\x0e \x01(\x03R\ftasksRunning\"5\n" +
 	"\tEventPage\x12(\n" +
-	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\xe6\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x9e\x05\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1f\n" +
 	"\vunix_micros\x18\x02 \x01(\x03R\n" +
@@ -3225,22 +3357,29 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04name\x18\x16 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x17 \x01(\x03R\n" +
-	"checkpointB\t\n" +
+	"checkpoint\x12\x17\n" +
+	"\x04task\x18\x18 \x01(\x03H\x02R\x04task\x88\x01\x01\x12\x14\n" +
+	"\x05input\x18\x19 \x01(\tR\x05inputB\t\n" +
 	"\a_workerB\f\n" +
 	"\n" +
-	"_exit_code\" \n" +
+	"_exit_codeB\a\n" +
+	"\x05_task\" \n" +
 	"\x06Cancel\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"A\n" +
 	"\aRestart\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xb4\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x8e\x02\n" +
 	"\aRequest\x12(\n" +
 	"\x05scale\x18\x01 \x01(\v2\x10.muster.v1.ScaleH\x00R\x05scale\x12(\n" +
 	"\x05drain\x18\x02 \x01(\v2\x10.muster.v1.DrainH\x00R\x05drain\x12%\n" +
 	"\x04save\x18\x03 \x01(\v2\x0f.muster.v1.SaveH\x00R\x04save\x12&\n" +
-	"\x04emit\x18\x04 \x01(\v2\x10.muster.v1.EventH\x00R\x04emitB\x06\n" +
+	"\x04emit\x18\x04 \x01(\v2\x10.muster.v1.EventH\x00R\x04emit\x12\x16\n" +
+	"\x05pause\x18\x05 \x01(\bH\x00R\x05pause\x12\x1d\n" +
+	"\tkill_task\x18\x06 \x01(\x03H\x00R\bkillTask\x12!\n" +
+	"\vretry_tasks\x18\a \x01(\bH\x00R\n" +
+	"retryTasksB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x05Scale\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1f\n" +
@@ -3307,47 +3446,51 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*Save)(nil),       // 31: muster.v1.Save
 	(*Entry)(nil),      // 32: muster.v1.Entry
 	nil,                // 33: muster.v1.Claim.MetadataEntry
+	(*TaskPolicy)(nil), // 34: muster.v1.TaskPolicy
+	(*Tally)(nil),      // 35: muster.v1.Tally
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
 	2,  // 1: muster.v1.Spec.roles:type_name -> muster.v1.Role
-	3,  // 2: muster.v1.Leader.process:type_name -> muster.v1.Process
-	7,  // 3: muster.v1.Record.claim:type_name -> muster.v1.Claim
-	8,  // 4: muster.v1.Record.result:type_name -> muster.v1.Result
-	3,  // 5: muster.v1.Claim.process:type_name -> muster.v1.Process
-	33, // 6: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
-	9,  // 7: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	13, // 8: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	12, // 9: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	30, // 10: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	11, // 11: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	21, // 12: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	25, // 13: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	25, // 14: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	15, // 15: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	30, // 16: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	16, // 17: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	19, // 18: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	20, // 19: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
-	29, // 20: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	18, // 21: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	17, // 22: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	17, // 23: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	25, // 24: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	9,  // 25: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	23, // 26: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	7,  // 27: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	10, // 28: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	25, // 29: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	29, // 30: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	30, // 31: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	31, // 32: muster.v1.Request.save:type_name -> muster.v1.Save
-	25, // 33: muster.v1.Request.emit:type_name -> muster.v1.Event
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	34, // 2: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
+	3,  // 3: muster.v1.Leader.process:type_name -> muster.v1.Process
+	7,  // 4: muster.v1.Record.claim:type_name -> muster.v1.Claim
+	8,  // 5: muster.v1.Record.result:type_name -> muster.v1.Result
+	3,  // 6: muster.v1.Claim.process:type_name -> muster.v1.Process
+	33, // 7: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	9,  // 8: muster.v1.Result.stall:type_name -> muster.v1.Stall
+	13, // 9: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	12, // 10: muster.v1.Phase.shape:type_name -> muster.v1.Shape
+	30, // 11: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	11, // 12: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	21, // 13: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	25, // 14: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	25, // 15: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	15, // 16: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	30, // 17: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	16, // 18: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	19, // 19: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	20, // 20: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	35, // 21: muster.v1.Head.tally:type_name -> muster.v1.Tally
+	29, // 22: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	18, // 23: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	17, // 24: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	17, // 25: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	25, // 26: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	9,  // 27: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	23, // 28: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	7,  // 29: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	10, // 30: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	25, // 31: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	29, // 32: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	30, // 33: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	31, // 34: muster.v1.Request.save:type_name -> muster.v1.Save
+	25, // 35: muster.v1.Request.emit:type_name -> muster.v1.Event
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -3355,6 +3498,7 @@ func file_muster_v1_store_proto_init() {
 	if File_muster_v1_store_proto != nil {
 		return
 	}
+	file_muster_v1_tasks_proto_init()
 	file_muster_v1_store_proto_msgTypes[1].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[7].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[8].OneofWrappers = []any{}
@@ -3364,6 +3508,9 @@ func file_muster_v1_store_proto_init() {
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
 		(*Request_Emit)(nil),
+		(*Request_Pause)(nil),
+		(*Request_KillTask)(nil),
+		(*Request_RetryTasks)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

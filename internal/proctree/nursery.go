@@ -18,6 +18,9 @@ import (
 // GuardianVerb is the argument with which this binary must call Guard.
 const GuardianVerb = "guardian"
 
+// ErrGuardianDied is why a command has not started, or has been abandoned.
+var ErrGuardianDied = errors.New("the guardian process died")
+
 // Nursery starts commands. It keeps one guardian, and replaces it if it dies.
 type Nursery struct {
 	// strangers are children that this process had before, and must leave alone.
@@ -39,6 +42,8 @@ type Command struct {
 	// Exited closes when the command has exited, with Status. Gone closes when its descendants have too.
 	Exited, Gone chan struct{}
 	Status       syscall.WaitStatus
+	// Abandoned means that it went with its guardian.
+	Abandoned bool
 
 	nursery *Nursery
 	id      uint64
@@ -208,7 +213,7 @@ func (n *Nursery) apply(news notice) {
 // abandon ends the record of a command whose guardian has died.
 func (c *Command) abandon() {
 	if c.PID == 0 {
-		c.started <- errors.New("the guardian process died")
+		c.started <- ErrGuardianDied
 		return
 	}
 	select {
@@ -217,7 +222,7 @@ func (c *Command) abandon() {
 		if !tracksOrphans {
 			_ = syscall.Kill(-c.PID, syscall.SIGKILL)
 		}
-		c.Status = syscall.WaitStatus(syscall.SIGKILL)
+		c.Status, c.Abandoned = syscall.WaitStatus(syscall.SIGKILL), true
 		close(c.Exited)
 	}
 	close(c.Gone)

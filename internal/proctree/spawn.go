@@ -25,15 +25,24 @@ func spawn(r request, label uint64, fds []int) (pid int, err error) {
 	if len(fds) != stdioFiles {
 		return 0, errors.New("out of file descriptors; raise ulimit -n")
 	}
-	path, err := exec.LookPath(r.Argv[0])
+	path, err := Find(r.Argv[0])
 	if err != nil {
-		return 0, explainLookup(r.Argv[0], err)
+		return 0, err
 	}
 	defer mark(label)()
 	if pid, err = syscall.ForkExec(path, r.Argv, &syscall.ProcAttr{Env: r.Env, Files: files, Sys: commandAttributes()}); err != nil {
 		return 0, fmt.Errorf("cannot start %s: %w%s", r.Argv[0], err, scriptHint(path, err))
 	}
 	return pid, nil
+}
+
+// Find returns the program that a name stands for.
+func Find(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", explainLookup(name, err)
+	}
+	return path, nil
 }
 
 func explainLookup(name string, err error) error {

@@ -25,6 +25,7 @@ type History struct {
 	Visits   []Visit
 	// Emitted names the custom events that workers were told are stored.
 	Emitted []string
+	Farm    Farm
 }
 
 // Visit is one worker's stay at the nth barrier of a generation. Times are on one clock; Passed is 0 if it never did.
@@ -81,6 +82,7 @@ func Checkers() []Checker {
 		{"StoredBeforeTold", storedBeforeTold}, {"OneHistory", oneHistory}, {"OneLeader", oneLeader},
 		{"NothingIsMissed", nothingIsMissed}, {"OneEnding", oneEnding}, {"NoFalseAlarm", noFalseAlarm},
 		{"TrueAllJoined", trueAllJoined}, {"NoOrphans", noOrphans}, {"NobodyPassesEarly", nobodyPassesEarly}, {"TrueCheckpoint", trueCheckpoint},
+		{"NoTaskIsLost", noTaskIsLost}, {"OneResult", oneResult}, {"DoneStaysDone", doneStaysDone}, {"OneCommitter", oneCommitter},
 	}
 }
 

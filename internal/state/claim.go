@@ -30,6 +30,12 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 	switch number := int(claim.GetNumber()); {
 	case err != nil:
 		return err.Error()
+	case IsFarm(def.GetSpec()) && claim.GetSlots() == 0:
+		return fmt.Sprintf("job %s is a task job; join it with muster worker, or with the library's Serve", def.GetId())
+	case !IsFarm(def.GetSpec()) && claim.GetSlots() != 0:
+		return fmt.Sprintf("job %s has no tasks to fill slots with; a task job is made with muster master --tasks FILE", def.GetId())
+	case claim.GetSlots() < 0 || claim.GetSlots() > job.MaxSlots:
+		return fmt.Sprintf("the worker has %d slots; the limit is %d", claim.GetSlots(), job.MaxSlots)
 	case metadata > job.MaxMetadataBytes:
 		return fmt.Sprintf("the metadata takes %d bytes; the limit is %d", metadata, job.MaxMetadataBytes)
 	case proto.Size(claim) > maxClaimBytes:

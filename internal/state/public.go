@@ -18,6 +18,7 @@ func Event(id, uid string, e *pb.Event) job.Event {
 		Cause: job.Cause(e.GetCause()), ExitCode: convert[int](e.ExitCode), Signal: e.GetSignal(),
 		Message: e.GetMessage(), StderrTail: e.GetStderrTail(), Traceback: e.GetTraceback(), KnockOn: e.GetKnockOn(), Size: int(e.GetSize()),
 		Role: e.GetRole(), Name: e.GetName(), Checkpoint: e.GetCheckpoint(), Missing: ints(e.GetMissing()),
+		Task: convert[int](e.Task), Input: e.GetInput(),
 	}
 }
 
@@ -83,6 +84,9 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		Numbers: shape.Numbers, MinSize: shape.Min, MaxSize: shape.Max, ScalingTo: int(head.GetResize().GetAsked().GetWorkers()), Spares: int(head.GetSpares()),
 		Checkpoint: phase.GetCheckpoint(), CheckpointWanted: phase.GetCheckpointWanted(), Stragglers: stragglers(head.GetLateness()),
 	}
+	if IsFarm(spec) {
+		summary.Tasks, summary.Size, summary.MaxRestarts = taskSummary(head.GetTally()), int(head.GetTally().GetWorkers()), 0
+	}
 	for _, role := range Roles(spec)[:len(spec.GetRoles())] {
 		_, size := ranks.Within(role)
 		summary.Roles = append(summary.Roles, job.Role{Name: role.Name, Workers: size, OnFailure: role.Policy})
@@ -115,7 +119,7 @@ func Snapshot(spec *pb.Spec, stored Stored, summary job.Summary) job.Snapshot {
 		}
 		seat := SeatOf(spec, stored.Head.GetPhase(), number, w)
 		snapshot.Workers[number].Stopping = seat == Stopping || seat == Ready && summary.State == job.Stopping
-		if seat == Vacant && (summary.State == job.Forming || w == nil && snapshot.Workers[number].Rank >= 0) {
+		if seat == Vacant && !IsFarm(spec) && (summary.State == job.Forming || w == nil && snapshot.Workers[number].Rank >= 0) {
 			snapshot.Missing = append(snapshot.Missing, number)
 		}
 	}
@@ -129,6 +133,9 @@ func Worker(spec *pb.Spec, number, rank int, w *pb.Worker) job.Worker {
 		Worker: number, Rank: rank, Role: RoleOf(spec, number).Name, State: cmp.Or(job.WorkerState(w.GetState()), job.StateMissing),
 		Attempt: int(w.GetGrant().GetAttempt()), Host: claim.GetProcess().GetHost(), PID: int(PID(w)),
 		Address: claim.GetAddress(), Metadata: claim.GetMetadata(), Cause: job.Cause(w.GetCause()),
+	}
+	if claim.GetSlots() > 0 {
+		worker.Tasks = &job.WorkerTasks{Slots: int(claim.GetSlots()), Running: int(w.GetTasksRunning()), Completed: int(w.GetTasksCompleted()), Failed: int(w.GetTasksFailed())}
 	}
 	if claim.GetWrapped() {
 		worker.WrapperPID = int(claim.GetProcess().GetPid())

@@ -33,6 +33,9 @@ func SeatOf(spec *pb.Spec, phase *pb.Phase, number int, w *pb.Worker) Seat {
 	if shape := phase.GetShape(); current != job.StateRunning && w.GetGrant().GetShape() < shape.GetVersion() && Numbers(shape.GetReopened()).Has(number) {
 		return Vacant
 	}
+	if IsFarm(spec) && current != job.StateRunning {
+		return Vacant
+	}
 	switch current {
 	case job.StateRunning:
 		if superseded || w.GetLeaving() || !wanted || Drained(phase, w.GetClaim(), w.GetGrant()) {

@@ -66,6 +66,7 @@ func CheckSpec(stored *pb.Job, s job.Spec) error {
 	compare("free-exit-codes", len(s.FreeExitCodes) > 0, codes(s.FreeExitCodes), have.GetFreeExitCodes())
 	compare("progress-timeout", s.ProgressTimeout != 0, s.ProgressTimeout, time.Duration(have.GetProgressTimeoutNanos()))
 	compare("first-progress-timeout", s.FirstProgressTimeout != 0, s.FirstProgressTimeout, FirstProgressTimeout(have))
+	compareTaskPolicies(s.Tasks, have.GetTasks(), compare)
 	if len(differences) == 0 {
 		return nil
 	}

@@ -61,6 +61,8 @@ type Commit struct {
 	Fenced []string
 	// Served names the requests to delete.
 	Served []string
+	// Journal holds the next entries of a task job's journal.
+	Journal []*pb.JournalEntry
 }
 
 // Page is the new content of one page of workers.

@@ -39,6 +39,7 @@ type Lease struct {
 	pages     map[int]bool
 	tail      []*pb.Event
 	oldestSeq int64
+	journal   journalEnd
 }
 
 // Epoch is the lease's own.
@@ -128,6 +129,9 @@ func (l *Lease) Commit(ctx context.Context, c *state.Commit) error {
 		l.pages[page.Index] = true
 	}
 	ops = append(ops, l.logOps(c)...)
+	if len(c.Journal) > 0 {
+		ops = append(ops, l.journal.extend(j, c.Journal))
+	}
 
 	err := j.conn.Multi(ctx, ops...)
 	if op, ok := errors.AsType[*zksession.OpError](err); ok {

@@ -15,6 +15,9 @@ const (
 	mastersDir  = "/masters"
 	requestsDir = "/requests"
 	keysDir     = "/keys"
+	journalDir  = "/tasks"
+
+	uploadMarker = "/uploading"
 
 	grantName = "/grant"
 	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving" or "TOKEN.ROLLCALL".
@@ -35,6 +38,9 @@ func (j *Job) restartPath() string { return j.dir + controlDir + "/restart" }
 func (j *Job) requestPath(name string) string { return j.dir + requestsDir + "/" + name }
 
 func (j *Job) workerPagePath(index int) string { return j.dir + workersDir + "/" + strconv.Itoa(index) }
+func (j *Job) journalPagePath(index int) string {
+	return j.dir + journalDir + "/" + strconv.Itoa(index)
+}
 func (j *Job) eventPagePath(index int64) string {
 	return j.dir + logDir + "/" + strconv.FormatInt(index, 10)
 }

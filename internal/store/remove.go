@@ -17,11 +17,15 @@ const (
 // Remove frees a job's ID and deletes its data. The first transaction takes away the znodes that
 // every writer checks, so the rest may be interrupted; any later Remove finishes it.
 func (r Root) Remove(ctx context.Context, j *Job) error {
-	err := persist(ctx, r.conn, remove(j.headPath()), remove(j.epochPath()), remove(j.phasePath()), remove(r.jobPath(j.Def.GetId())))
+	err := persist(ctx, r.conn, r.unlistOps(j)...)
 	if err != nil && !errors.Is(err, zksession.ErrNoNode) {
 		return err
 	}
 	return r.removeAbandoned(ctx)
+}
+
+func (r Root) unlistOps(j *Job) []zksession.Op {
+	return []zksession.Op{remove(j.headPath()), remove(j.epochPath()), remove(j.phasePath()), remove(r.jobPath(j.Def.GetId()))}
 }
 
 // RemoveDamaged frees an ID whose znode is no job's definition.
@@ -34,22 +38,33 @@ func (r Root) removeAbandoned(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	uids = slices.DeleteFunc(uids, func(uid string) bool { return !isHex(uid, uidBytes) })
-	heads := make([]string, len(uids))
-	for i, uid := range uids {
-		heads[i] = r.dataDir() + "/" + uid + "/head"
-	}
-	nodes, err := r.conn.Get(ctx, heads...)
-	if err != nil {
-		return err
-	}
-	var abandoned []string
-	for i, node := range nodes {
-		if node.Missing() {
-			abandoned = append(abandoned, r.dataDir()+"/"+uids[i])
+	var dirs []string
+	for _, uid := range uids {
+		if isHex(uid, uidBytes) {
+			dirs = append(dirs, r.dataDir()+"/"+uid)
 		}
 	}
-	return removeTrees(ctx, r.conn, abandoned)
+	// An upload trades its marker for a head, so only in this order does the lack of both prove anything.
+	for _, sign := range []string{uploadMarker, "/head"} {
+		if dirs, err = r.lacking(ctx, dirs, sign); err != nil {
+			return err
+		}
+	}
+	return removeTrees(ctx, r.conn, dirs)
+}
+
+func (r Root) lacking(ctx context.Context, dirs []string, child string) (lacking []string, err error) {
+	paths := make([]string, len(dirs))
+	for i, dir := range dirs {
+		paths[i] = dir + child
+	}
+	nodes, err := r.conn.Get(ctx, paths...)
+	for i, node := range nodes {
+		if node.Missing() {
+			lacking = append(lacking, dirs[i])
+		}
+	}
+	return lacking, err
 }
 
 // removeTrees deletes znodes and all below them. Every transaction starts with the guards.

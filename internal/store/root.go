@@ -87,7 +87,7 @@ func (r Root) Open(ctx context.Context, id string) (*Job, error) {
 func wellFormed(id string, def *pb.Job) bool {
 	size := def.GetSpec().GetWorkers()
 	return def.GetFormat() > 0 && def.GetId() == id && isHex(def.GetUid(), uidBytes) &&
-		size >= 1 && size <= job.MaxWorkers && def.GetBuckets() >= 1 && def.GetBuckets() <= maxBuckets
+		(size >= 1 || size == 0 && state.IsFarm(def.GetSpec())) && size <= job.MaxWorkers && def.GetBuckets() >= 1 && def.GetBuckets() <= maxBuckets
 }
 
 func (r Root) job(def *pb.Job) *Job {
@@ -105,21 +105,29 @@ func Define(id string, spec job.Spec, now time.Time) *pb.Job {
 // Create stores a job unless its ID is taken, and returns the job that has the ID.
 func (r Root) Create(ctx context.Context, def *pb.Job) (*Job, error) {
 	j := r.job(def)
-	phase := &pb.Phase{Revision: 1, State: string(job.Forming), Generation: 1}
-	ops := []zksession.Op{
-		create(r.jobPath(def.GetId()), def), create(j.dir, nil), create(j.epochPath(), nil),
-		create(j.headPath(), &pb.Head{OldestSeq: 1, Phase: phase}), create(j.phasePath(), phase),
-	}
-	for _, dir := range []string{recordsDir, aliveDir, workersDir, logDir, controlDir, requestsDir, keysDir} {
-		ops = append(ops, create(j.dir+dir, nil))
-	}
-	for bucket := range int(def.GetBuckets()) {
-		ops = append(ops, create(j.bucketPath(recordsDir, bucket), nil), create(j.bucketPath(aliveDir, bucket), nil))
-	}
-	if err := persist(ctx, r.conn, ops...); err != nil && !errors.Is(err, zksession.ErrNodeExists) {
+	if err := persist(ctx, r.conn, append([]zksession.Op{create(j.dir, nil)}, r.createOps(j, newHead(def))...)...); err != nil && !errors.Is(err, zksession.ErrNodeExists) {
 		return nil, err
 	}
 	return r.Open(ctx, def.GetId())
+}
+
+func newHead(def *pb.Job) *pb.Head {
+	phase := &pb.Phase{Revision: 1, State: string(job.Forming), Generation: 1}
+	if state.IsFarm(def.GetSpec()) { // it gets its numbers as workers come
+		phase.State, phase.Shape = string(job.Running), &pb.Shape{}
+	}
+	return &pb.Head{OldestSeq: 1, Phase: phase}
+}
+
+func (r Root) createOps(j *Job, head *pb.Head) []zksession.Op {
+	ops := []zksession.Op{create(r.jobPath(j.Def.GetId()), j.Def), create(j.epochPath(), nil), create(j.headPath(), head), create(j.phasePath(), head.GetPhase())}
+	for _, dir := range []string{recordsDir, aliveDir, workersDir, logDir, controlDir, requestsDir, keysDir} {
+		ops = append(ops, create(j.dir+dir, nil))
+	}
+	for bucket := range int(j.Def.GetBuckets()) {
+		ops = append(ops, create(j.bucketPath(recordsDir, bucket), nil), create(j.bucketPath(aliveDir, bucket), nil))
+	}
+	return ops
 }
 
 // IDs lists the names under which jobs are stored, sorted.

@@ -45,12 +45,7 @@ type execution struct {
 // when finish returns.
 func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	reports := make(chan string, 1)
-	localEnv, revoke := s.server.Share(attempt, func(message string) {
-		select {
-		case reports <- message:
-		default:
-		}
-	})
+	localEnv, revoke := s.server.Share(attempt, reportTo(reports))
 	placement, err := s.placement(attempt)
 	if err != nil {
 		if end, startable := s.awaitStart(attempt); !startable {
@@ -79,6 +74,16 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 		defer s.commands.Delete(x.command)
 		x.cleanUp()
 		x.shown.SetPID(0)
+	}
+}
+
+// reportTo keeps the first failure that a program reports.
+func reportTo(reports chan<- string) func(message string) {
+	return func(message string) {
+		select {
+		case reports <- message:
+		default:
+		}
 	}
 }
 

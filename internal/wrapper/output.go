@@ -21,7 +21,7 @@ const (
 type output struct {
 	// stdout and stderr are the command's ends.
 	stdout, stderr *os.File
-	pipes          []*os.File
+	pipes, readers []*os.File
 	copied         []chan struct{}
 
 	mu   sync.Mutex
@@ -45,18 +45,21 @@ func (o *output) pipeTo(destination io.Writer, observe func([]byte)) (*os.File, 
 		return nil, err
 	}
 	copied := make(chan struct{})
-	o.pipes, o.copied = append(o.pipes, writer), append(o.copied, copied)
+	o.pipes, o.readers, o.copied = append(o.pipes, writer), append(o.readers, reader), append(o.copied, copied)
 	go func() {
 		defer close(copied)
 		defer reader.Close()
-		buffer := make([]byte, 16<<10)
-		for {
+		// Most tasks write little or nothing, and there may be thousands in a second.
+		for buffer := make([]byte, 1<<10); ; {
 			n, err := reader.Read(buffer)
 			if err != nil {
 				break
 			}
 			observe(buffer[:n])
 			_, _ = destination.Write(buffer[:n]) // a closed log must not stop the work
+			if n == len(buffer) && n < 64<<10 {
+				buffer = make([]byte, 4*n)
+			}
 		}
 		if flusher, ok := destination.(interface{ Flush() }); ok {
 			flusher.Flush()
@@ -103,5 +106,19 @@ func (o *output) drain(hurrying context.Context) {
 		case <-copied:
 		case <-patient.Done():
 		}
+	}
+}
+
+// finish returns when nothing more is written. The command's tree is gone by then, so only a process that it
+// has handed a pipe to, such as a daemon, keeps one open.
+func (o *output) finish() {
+	timer := time.AfterFunc(lastWords, func() {
+		for _, reader := range o.readers {
+			_ = reader.SetReadDeadline(time.Now().Add(lastWords)) // it may be closed by now
+		}
+	})
+	defer timer.Stop()
+	for _, copied := range o.copied {
+		<-copied
 	}
 }

@@ -38,7 +38,7 @@ func (s *slot) run(attempt *member.Attempt) (err error) {
 func (s *slot) claim() *pb.Claim {
 	claim := &pb.Claim{
 		Predecessor: s.token, Index: int64(s.index), Metadata: s.cfg.Metadata, Role: s.cfg.Role,
-		Wrapped: true, NoWait: s.cfg.NoWait, Hosted: s.cfg.Hosted, GraceNanos: int64(s.cfg.Grace),
+		Wrapped: true, NoWait: s.cfg.NoWait, Hosted: s.cfg.Hosted, GraceNanos: int64(s.cfg.Grace), Slots: int64(s.cfg.Slots),
 	}
 	if s.cfg.ID != nil {
 		claim.Number, claim.Pinned = new(int64(*s.cfg.ID+s.index)), true
@@ -49,7 +49,9 @@ func (s *slot) claim() *pb.Claim {
 		claim.Group = s.process.Self().GetToken()
 	}
 	s.round = s.process.Outlook().Phase.GetRestartRound()
-	s.releasePort()
+	if s.releasePort(); s.cfg.Slots > 0 {
+		return claim
+	}
 	if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", ":0"); err == nil {
 		s.port, claim.Port = listener, int64(listener.Addr().(*net.TCPAddr).Port)
 	}
@@ -67,7 +69,9 @@ func (s *slot) releasePort() {
 func (s *slot) live(attempt *member.Attempt) (*member.Attempt, error) {
 	end, started := s.awaitStart(attempt)
 	finish := func() {}
-	if started {
+	if started && s.cfg.Slots > 0 {
+		end = s.serveTasks(attempt)
+	} else if started {
 		end, finish = s.execute(attempt)
 	}
 	// Neither waits for the other: the store may be away, and the command may be slow to go.
@@ -108,7 +112,7 @@ func (s *slot) awaitStart(attempt *member.Attempt) (ending, bool) {
 			return s.left(), false
 		case standing.Stop != nil:
 			return stoppedBy(standing.Stop, ending{}), false
-		case standing.Formed() || state.StartsEarly(s.spec(), attempt.Claim(), standing.Grant):
+		case standing.Formed() || standing.Grant != nil && s.cfg.Slots > 0 || state.StartsEarly(s.spec(), attempt.Claim(), standing.Grant):
 			return ending{}, true
 		case standing.Waiting != said:
 			said = standing.Waiting

@@ -19,6 +19,8 @@ import (
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/proctree"
+	"github.com/muster/muster/internal/spool"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
 
@@ -30,8 +32,14 @@ var ErrWorkerFailed = errors.New("the worker failed")
 
 // Config describes a wrapper.
 type Config struct {
-	Member  member.Config
+	Member member.Config
+	// Command is run once for each task in a task job.
 	Command []string
+	// Slots is how many tasks each worker runs at once. It is 1 by default, and only for a task job.
+	Slots int
+	// Spools holds the output of each task until it has ended, and is handed to TaskOutput.
+	Spools     *spool.Pool
+	TaskOutput func(TaskOutput)
 	// Env is added to the wrapper's own environment for the command.
 	Env []string
 	// Procs is the number of workers. If ID is set, they ask for it and the numbers that follow.
@@ -90,10 +98,21 @@ func Run(cfg Config) (err error) {
 		return err
 	}
 	defer w.server.Close()
-	if w.process, err = member.Open(w.leaving, cfg.Member); err != nil {
+	if w.process, err = member.Open(w.leaving, cfg.Member); errors.Is(err, member.ErrDismissed) {
+		return nil
+	} else if err != nil {
 		return w.unlessLeaving(err)
 	}
 	defer w.process.Close()
+	if state.IsFarm(w.spec()) {
+		if err := CheckTaskCommand(cfg.Command); err != nil {
+			return err
+		}
+		w.cfg.Slots = max(cfg.Slots, 1)
+	}
+	if cfg.Procs*w.cfg.Slots > MaxProcs {
+		return fault.New(job.ErrInvalid, "%d workers with %d slots each are past the limit of %d commands at once; start more wrappers for more", cfg.Procs, cfg.Slots, MaxProcs)
+	}
 	return w.runSlots()
 }
 

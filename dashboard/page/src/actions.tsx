@@ -82,12 +82,97 @@ function Confirmation({ job, access, labels, path, danger, children, closed }: P
   );
 }
 
-export function JobActions({ summary, access }: { summary: Summary; access: Access }) {
+interface JobProps {
+  summary: Summary;
+  access: Access;
+}
+
+export function JobActions({ summary, access }: JobProps) {
+  const { job } = summary;
+  return (
+    <span class="actions last">
+      {summary.tasks ? (
+        <TaskActions summary={summary} access={access} />
+      ) : (
+        <GroupActions summary={summary} access={access} />
+      )}
+      <Action
+        id="cancel"
+        job={job}
+        access={access}
+        path="cancel"
+        danger
+        labels={["Cancel job", `Cancel job ${job}?`, "Cancel the job"]}
+      >
+        <p>All its workers are stopped, and it cannot be resumed.</p>
+      </Action>
+    </span>
+  );
+}
+
+function TaskActions({ summary, access }: JobProps) {
+  const { job } = summary;
+  return (
+    <>
+      {Boolean(summary.tasks?.failed) && (
+        <Action
+          id="retry"
+          job={job}
+          access={access}
+          path="retry"
+          labels={["Retry", `Retry the failed tasks of job ${job}?`, "Retry"]}
+        >
+          <p>Those that have completed do not run again.</p>
+        </Action>
+      )}
+      {summary.state === "paused" ? (
+        <Action
+          key="resume"
+          id="resume"
+          job={job}
+          access={access}
+          path="resume"
+          labels={["Resume", `Resume job ${job}?`, "Resume"]}
+        >
+          <p>Its tasks start again.</p>
+        </Action>
+      ) : (
+        <Action
+          key="pause"
+          id="pause"
+          job={job}
+          access={access}
+          path="pause"
+          labels={["Pause", `Pause job ${job}?`, "Pause"]}
+        >
+          <p>No more tasks start. Those that run may end.</p>
+        </Action>
+      )}
+    </>
+  );
+}
+
+export function KillTask({ job, task, access }: { job: string; task: number; access: Access }) {
+  return (
+    <Action
+      id={`kill-${task}`}
+      job={job}
+      access={access}
+      path={`tasks/${task}/kill`}
+      danger
+      labels={["Kill", `Kill task ${task}?`, "Kill it"]}
+    >
+      <p>It is stopped and counts as failed.</p>
+    </Action>
+  );
+}
+
+function GroupActions({ summary, access }: JobProps) {
   const { job } = summary;
   const [size, setSize] = useState<string>();
   const wanted = size ?? String(summary.size);
   return (
-    <span class="actions last">
+    <>
       {summary.state === "running" && (
         <Action
           id="checkpoint"
@@ -120,17 +205,7 @@ export function JobActions({ summary, access }: { summary: Summary; access: Acce
           />
         </label>
       </Action>
-      <Action
-        id="cancel"
-        job={job}
-        access={access}
-        path="cancel"
-        danger
-        labels={["Cancel job", `Cancel job ${job}?`, "Cancel the job"]}
-      >
-        <p>All its workers are stopped, and it cannot be resumed.</p>
-      </Action>
-    </span>
+    </>
   );
 }
 

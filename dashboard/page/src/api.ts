@@ -20,6 +20,41 @@ export interface JobEvent {
   size?: number;
   name?: string;
   checkpoint?: number;
+  task?: number;
+  input?: string;
+}
+
+export interface TaskSummary {
+  total: number;
+  waiting: number;
+  running: number;
+  completed: number;
+  failed: number;
+  slots: number;
+  rate: number;
+  remaining_seconds?: number;
+  names: { name: string; total: number; completed: number; failed: number; mean_seconds: number }[];
+}
+
+export interface TaskResult {
+  task: number;
+  name: string;
+  input: string;
+  state: string;
+  attempt: number;
+  worker: number | null;
+  output: string;
+  truncated: boolean;
+  cause?: string;
+  message?: string;
+  stderr_tail?: string;
+}
+
+export interface WorkerTasks {
+  slots: number;
+  running: number;
+  completed: number;
+  failed: number;
 }
 
 export interface Progress {
@@ -47,6 +82,7 @@ export interface Summary {
   checkpoint?: number;
   barriers?: { name: string; missing: number[] }[];
   stragglers?: { worker: number }[];
+  tasks?: TaskSummary;
   created: string;
   message?: string;
   leader: { address: string } | null;
@@ -67,6 +103,7 @@ export interface Worker {
   /** Negative for a number that the job does without. */
   rank: number;
   progress?: Progress | null;
+  tasks?: WorkerTasks | null;
 }
 
 export interface WorkerDetail extends Worker {
@@ -94,6 +131,7 @@ export type Row = [
   role: string,
   rank: number,
   progress: Progress | null,
+  tasks: WorkerTasks | null,
 ];
 
 export interface Frame {

@@ -28,7 +28,9 @@ export function Failures({ job, story, select }: { job: Job; story: JobEvent[]; 
           {story.length > 0 && (story[0]?.seq ?? 0) > 2 && ` since event ${story[0]?.seq.toLocaleString("en")}`}
         </span>
       </h2>
-      {groups.length === 0 && <p class="empty">Nothing has failed.</p>}
+      {groups.length === 0 && (
+        <p class="empty">{job.summary.tasks ? "No worker has failed." : "Nothing has failed."}</p>
+      )}
       {groups.slice(0, groupsShown).map(({ cause, host, first, count: n, label }) => (
         <button key={`${cause} ${host}`} type="button" class="failure" onClick={() => select(first.worker)}>
           <span class="line">

@@ -1,4 +1,4 @@
-import type { JobEvent } from "./api";
+import type { JobEvent, WorkerTasks } from "./api";
 
 const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 const dayAndTime = new Intl.DateTimeFormat([], {
@@ -22,10 +22,14 @@ export function bytes(n: number): string {
   return n >= 2 ** 30 ? `${(n / 2 ** 30).toFixed(1)} GiB` : `${(n / 2 ** 20).toFixed(1)} MiB`;
 }
 
+export function workload({ running, slots, completed, failed }: WorkerTasks): string {
+  return `${running}/${slots} busy · ${completed.toLocaleString("en")} done${failed ? ` · ${failed} failed` : ""}`;
+}
+
 export function describe(event: JobEvent): string {
   const parts = [
     event.worker !== undefined && `worker ${event.worker} (attempt ${event.attempt}) on ${event.host}`,
-    event.name,
+    event.task === undefined ? event.name : `task ${event.task} (${event.input ?? event.name})`,
     event.checkpoint && `number ${event.checkpoint}`,
     event.size && event.type !== "all_joined" && `size ${event.size}`,
     event.type === "master_elected" && `epoch ${event.epoch}`,

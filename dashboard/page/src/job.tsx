@@ -10,6 +10,7 @@ import { type Job, type Live, useLive } from "./live";
 import { Panel } from "./panel";
 import { Plain } from "./plain";
 import { Overall } from "./progress";
+import { TaskBar, Tasks } from "./tasks";
 import { Timeline } from "./timeline";
 import { Workers } from "./workers";
 
@@ -46,6 +47,7 @@ export function JobPage({ id, access, params, setParams }: Props) {
       <Banner live={live} />
       <main class={live.staleSince || job.away ? "stale" : ""}>
         <Heading job={job} access={access} select={select} />
+        {job.summary.tasks && <Tasks summary={job.summary} tasks={job.summary.tasks} access={access} />}
         <Workers
           workers={job.workers}
           awaited={job.summary.barriers?.[0]?.missing}
@@ -92,9 +94,10 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
   const { summary } = job;
   const cause = summary.state === "completed" ? undefined : summary.broken_by;
   const culprit = cause?.worker ?? summary.barriers?.[0]?.missing[0] ?? summary.stragglers?.[0]?.worker;
-  const unmanned =
-    summary.state === "forming" &&
-    job.workers.some((w) => w.rank >= 0 && (w.state === "missing" || w.state === "left"));
+  const unmanned = summary.tasks
+    ? summary.state === "running" && summary.size === 0
+    : summary.state === "forming" &&
+      job.workers.some((w) => w.rank >= 0 && (w.state === "missing" || w.state === "left"));
   const mood = cause || summary.state === "failed" ? "failed" : summary.barriers ? "waiting" : summary.state;
   return (
     <header>
@@ -114,8 +117,11 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
           {count(summary.size, "worker")}
           {summary.roles && ` (${summary.roles.map((role) => `${role.workers} ${role.name}`).join(", ")})`}
           {summary.max_size && ` of ${summary.min_size} to ${summary.max_size}`}
-          {summary.spares && ` · ${count(summary.spares, "spare")}`} · generation {summary.generation} ·{" "}
-          {summary.restarts} of {count(summary.max_restarts, "restart")} · {summary.on_failure} · epoch {summary.epoch}
+          {summary.spares && ` · ${count(summary.spares, "spare")}`}
+          {summary.tasks
+            ? ` · ${count(summary.tasks.slots, "slot")}`
+            : ` · generation ${summary.generation} · ${summary.restarts} of ${count(summary.max_restarts, "restart")} · ${summary.on_failure}`}
+          {` · epoch ${summary.epoch}`}
           {summary.leader && !hasEnded(summary) && ` · leader ${summary.leader.address}`}
           {summary.standbys && !hasEnded(summary) && ` · ${count(summary.standbys.length, "standby")}`}
         </span>
@@ -130,7 +136,7 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
             {note}
           </p>
         ))}
-        {job.progress && <Overall progress={job.progress} />}
+        {summary.tasks ? <TaskBar tasks={summary.tasks} /> : job.progress && <Overall progress={job.progress} />}
         {cause?.stderr_tail && (
           <pre>
             {readable(cause.traceback ?? cause.stderr_tail)

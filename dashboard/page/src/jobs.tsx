@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { call, hasEnded, type Summary } from "./api";
-import { clock, describe } from "./format";
+import { clock, count, describe } from "./format";
 
 const refreshDelay = 2000;
 
@@ -45,7 +45,7 @@ export function JobList() {
             <table>
               <thead>
                 <tr>
-                  {["Job", "State", "Workers", "Restarts", "Leader", "Created", "Latest trouble"].map((title) => (
+                  {["Job", "State", "Workers", "So far", "Leader", "Created", "Latest trouble"].map((title) => (
                     <th key={title}>{title}</th>
                   ))}
                 </tr>
@@ -75,7 +75,9 @@ function JobRow({ job }: { job: Summary }) {
       </td>
       <td>{job.size.toLocaleString("en")}</td>
       <td>
-        {job.restarts} of {job.max_restarts}
+        {job.tasks
+          ? `${job.tasks.completed} of ${count(job.tasks.total, "task")}`
+          : `${job.restarts} of ${count(job.max_restarts, "restart")}`}
       </td>
       <td>{job.leader?.address ?? (!hasEnded(job) && <span class="failed">none</span>)}</td>
       <td>{clock(job.created)}</td>

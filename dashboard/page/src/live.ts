@@ -64,8 +64,8 @@ function apply(job: Job | undefined, frame: Frame): Job | undefined {
     next.milestones = job.milestones.concat(newer(job.milestones, frame.milestones)).slice(-maxMilestones);
   if (frame.rows) {
     next.workers = job.workers.slice();
-    for (const [worker, state, attempt, host, pid, cause, role, rank, progress] of frame.rows) {
-      next.workers[worker] = { worker, state, attempt, host, pid, cause, role, rank, progress };
+    for (const [worker, state, attempt, host, pid, cause, role, rank, progress, tasks] of frame.rows) {
+      next.workers[worker] = { worker, state, attempt, host, pid, cause, role, rank, progress, tasks };
     }
   }
   return next;

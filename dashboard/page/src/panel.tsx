@@ -10,7 +10,7 @@ import {
   type Worker,
   type WorkerDetail,
 } from "./api";
-import { bytes, clock, readable } from "./format";
+import { bytes, clock, readable, workload } from "./format";
 import { ProgressLine } from "./progress";
 import { StateLabel } from "./shapes";
 
@@ -111,6 +111,7 @@ export function Panel({ job, access, worker, cause, online, close }: Props) {
   const facts = [
     ["Role", worker.role !== "default" && worker.role],
     ["Rank", worker.rank !== worker.worker && (worker.rank < 0 ? "none" : String(worker.rank))],
+    ["Tasks", worker.tasks && workload(worker.tasks)],
     ["Host", worker.host],
     ["PID", worker.pid || ""],
     ["Address", detail?.address],
@@ -164,7 +165,7 @@ function Attempts({ events }: { events: JobEvent[] }) {
     <div id="attempts">
       {attempts.length > 0 && <h2>Attempts</h2>}
       {attempts.map(([attempt, own]) => {
-        const end = own.find((e) => /_(completed|failed|stopped|left)$/.test(e.type));
+        const end = own.find((e) => /^worker_(completed|failed|stopped|left)$/.test(e.type));
         const outcome = end?.type.replace("worker_", "") ?? "running";
         return (
           <details key={attempt} open={end === latestTail && end !== undefined}>

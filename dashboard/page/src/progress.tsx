@@ -1,6 +1,6 @@
 import type { Progress } from "./api";
 
-function span(seconds: number): string {
+export function span(seconds: number): string {
   const minutes = Math.round(seconds / 60);
   if (seconds < 90) return `${Math.ceil(seconds)} s`;
   return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;

@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { type Worker, workerStates } from "./api";
-import { matcher } from "./format";
+import { matcher, workload } from "./format";
 import { Grid } from "./grid";
 import type { SetParams } from "./hooks";
 import type { Grouping } from "./layout";
@@ -93,7 +93,14 @@ export function Workers({ workers, awaited, params, setParams, selected }: Props
         </div>
         <VirtualTable
           id="workers"
-          head={["Worker", "State", "Attempt", "Host", "PID", workers.some((w) => w.progress) ? "Progress" : "Cause"]}
+          head={[
+            "Worker",
+            "State",
+            "Attempt",
+            "Host",
+            "PID",
+            workers.some((w) => w.progress || w.tasks) ? "Progress" : "Cause",
+          ]}
           items={troubleFirst}
           rows={14}
           keyOf={(w) => w.worker}
@@ -103,7 +110,9 @@ export function Workers({ workers, awaited, params, setParams, selected }: Props
             w.attempt || "",
             w.host,
             w.pid || "",
-            w.cause || (late.has(w.worker) ? "waited for" : w.progress && <ProgressCell progress={w.progress} />),
+            w.cause ||
+              (w.tasks && workload(w.tasks)) ||
+              (late.has(w.worker) ? "waited for" : w.progress && <ProgressCell progress={w.progress} />),
           ]}
           action={(w) => () => select(w.worker)}
           empty="No worker matches."

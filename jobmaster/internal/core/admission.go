@@ -116,7 +116,7 @@ func (c *Core) placeAsAsked(cl *claim) bool {
 		return false
 	}
 	number := int(asks.GetNumber())
-	if !c.shape().Wants(number) {
+	if !c.shape().Wants(number) && !c.makeRoom(number) {
 		return c.placeBeyond(cl, number)
 	}
 	w, seat := c.workers[number], c.seat(number)
@@ -143,7 +143,7 @@ func (c *Core) placeAsAsked(cl *claim) bool {
 func (c *Core) placeBeyond(cl *claim, number int) bool {
 	inReach := number < max(len(c.workers), int(c.pendingScale().GetWorkers()))
 	switch asks := cl.asks(); {
-	case !asks.GetPinned():
+	case !asks.GetPinned(), c.farm != nil: // a task job has every number, unless it is stopping
 		return false
 	case inReach && c.lobby.newcomers < c.lacking() && !c.lobby.reserved[number]:
 		c.holdNewcomer(cl, number)
@@ -164,6 +164,10 @@ func (c *Core) placeAnywhere(cl *claim, cursors []int) {
 	switch number := c.firstVacant(role, cursors); {
 	case number >= 0:
 		c.seatClaim(cl, number)
+	case c.farm != nil && state.Winding(c.phase):
+		c.hold(cl, time.Time{}, "the job is stopping")
+	case c.makeRoom(len(c.workers)):
+		c.seatClaim(cl, len(c.workers)-1)
 	case role.Last() && c.pendingScale() != nil && (c.lobby.newcomers < c.lacking() || c.lacking() == 0):
 		c.holdNewcomer(cl, -1)
 	case c.holdSpare(cl):
@@ -193,7 +197,7 @@ func (c *Core) seatClaim(cl *claim, number int) {
 	switch {
 	case state.Winding(c.phase):
 		c.hold(cl, time.Time{}, "the job is stopping")
-	case c.state() == job.Running:
+	case c.state() == job.Running && c.farm == nil:
 		c.holdNewcomer(cl, number)
 	case c.workers[number] != nil && c.batch.now.Before(restartAt) && !cl.spare:
 		if cl.Alive {
@@ -276,7 +280,7 @@ func (c *Core) admit(cl *claim, number int) {
 	event := c.emit(kind, &pb.Event{Worker: new(int64(number)), Attempt: attempt, Host: process.GetHost(), Pid: process.GetPid()})
 	w := &pb.Worker{
 		State: string(job.StateRunning), Token: cl.Token, Claim: cl.asks(), Seq: event.GetSeq(),
-		FailedIn: before.GetFailedIn(), Restarts: before.GetRestarts(),
+		FailedIn: before.GetFailedIn(), Restarts: before.GetRestarts(), TasksCompleted: before.GetTasksCompleted(), TasksFailed: before.GetTasksFailed(),
 		Grant: &pb.Grant{
 			Worker: int64(number), Attempt: attempt, Generation: c.phase.GetGeneration(),
 			RestartRound: c.phase.GetRestartRound(), Seq: event.GetSeq(), Shape: c.phase.GetShape().GetVersion(),
@@ -286,6 +290,9 @@ func (c *Core) admit(cl *claim, number int) {
 	c.batch.bytes += proto.Size(w)
 	c.addMember(number, w)
 	c.grant(cl.Token, cl.asks(), w.GetGrant())
+	if c.farm != nil {
+		c.farm.Join(number, int(cl.asks().GetSlots()))
+	}
 	if !cl.Alive {
 		// It came and went while no master ran. It counts as it would have with one.
 		c.end(endingOf(cl.Attempt))

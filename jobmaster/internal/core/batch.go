@@ -60,6 +60,9 @@ func (c *Core) emit(kind job.EventType, e *pb.Event) *pb.Event {
 }
 
 func (c *Core) isNotice(kind job.EventType, e *pb.Event) bool {
+	if c.farm != nil { // its workers need not know of each other
+		return false
+	}
 	if kind != job.WorkerFailed && kind != job.WorkerLeft {
 		return kind == job.AllJoined || kind == job.RootCause || kind == job.JobStopping || kind.Final()
 	}
@@ -141,7 +144,7 @@ func (c *Core) nextWake() time.Time {
 	case c.batch.full():
 		return c.batch.now
 	}
-	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline(), c.scaleBy, c.ledger.by, c.preparationDue(), c.barriersDue(), c.ahead(c.settledAt()), c.ahead(c.growthDue()))
+	return earliest(c.claimsDue, c.stopBy, c.inquiryDue(), c.joinDeadline(), c.scaleBy, c.ledger.by, c.preparationDue(), c.barriersDue(), c.farmDue(), c.ahead(c.settledAt()), c.ahead(c.growthDue()))
 }
 
 // ahead drops a time that has come, for what then waits for something else.

@@ -92,7 +92,7 @@ func intersect(soFar, more []int64) []int64 {
 }
 
 func (c *Core) requestCheckpoint(save *pb.Save) {
-	if !state.Current(c.phase, save.GetGeneration()) {
+	if c.farm != nil || !state.Current(c.phase, save.GetGeneration()) {
 		c.emit(job.CheckpointFailed, &pb.Event{Message: fmt.Sprintf("generation %d ended before its workers could be asked", save.GetGeneration())})
 		return
 	}

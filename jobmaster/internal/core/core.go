@@ -35,6 +35,8 @@ type Report struct {
 	Status *pb.Status
 	// Gone means that the attempt's process is proven dead.
 	Gone bool
+	// Notes holds all that no docket has acknowledged.
+	Notes []*pb.Note
 }
 
 // Output is the effects of a step. Nothing may be told until Commit, if there is one, is stored.
@@ -42,6 +44,7 @@ type Output struct {
 	Commit  *state.Commit
 	Orders  []Order
 	Answers []*pb.Answer
+	Dockets []*pb.Docket
 	// Sweep holds the attempts that are over and need no more thought.
 	Sweep    []string
 	Warnings []string
@@ -100,6 +103,8 @@ type Core struct {
 	spares   int64
 	ledger   ledger
 	barriers *barrier.Keeper
+	// farm is nil unless this is a task job.
+	farm *farming
 
 	batch *batch
 	fresh bool
@@ -144,31 +149,39 @@ func (c *Core) Members() []string { return slices.Sorted(maps.Keys(c.members)) }
 func (c *Core) Step(now time.Time, in Inputs) Output {
 	c.begin(now)
 	c.observe(in)
-	if !c.state().Final() {
-		c.announce()
-		c.serveRequests()
-		c.applyLeavers()
-		c.endOverdue()
-		c.applyEndings()
-		c.applyFacts()
-		c.admitClaims()
-		// These conclude from the absence of news, so all news must be in.
-		if !c.batch.full() {
-			c.applyRestart()
-			c.settleCheckpoints()
-			c.resize()
-			c.admitClaims()
-		}
-		if !c.batch.full() {
-			c.settleCheckpoints()
-			c.closeInquiry()
-			c.form()
-			c.enforceJoinTimeout()
-			c.keepBarriers()
-			c.finish()
-		}
+	if c.state().Final() {
+		return c.output()
+	}
+	if c.announce(); c.farm != nil {
+		c.stepFarm()
+	} else {
+		c.stepGroup()
 	}
 	return c.output()
+}
+
+func (c *Core) stepGroup() {
+	c.serveRequests()
+	c.applyLeavers()
+	c.endOverdue()
+	c.applyEndings()
+	c.applyFacts()
+	c.admitClaims()
+	// These conclude from the absence of news, so all news must be in.
+	if !c.batch.full() {
+		c.applyRestart()
+		c.settleCheckpoints()
+		c.resize()
+		c.admitClaims()
+	}
+	if !c.batch.full() {
+		c.settleCheckpoints()
+		c.closeInquiry()
+		c.form()
+		c.enforceJoinTimeout()
+		c.keepBarriers()
+		c.finish()
+	}
 }
 
 func (c *Core) observe(in Inputs) {
@@ -219,6 +232,9 @@ func (c *Core) observeReport(number int, report Report) {
 	}
 	if saving := status.GetSaving(); saving != nil && saving != c.ledger.running[report.Token] {
 		c.ledger.running[report.Token], c.ledger.dirty = saving, true
+	}
+	if c.farm != nil && len(report.Notes) > 0 {
+		c.farm.notes[report.Token] = report.Notes
 	}
 	c.head.HasProgress = c.head.GetHasProgress() || status.GetProgress() != nil
 	_, ended := c.endings[report.Token]

@@ -63,7 +63,7 @@ func (c *Core) applyEndings() {
 		}
 		c.end(e)
 	}
-	if c.cancel != nil && !c.allEnded() {
+	if c.cancel != nil && (c.farm != nil || !c.allEnded()) {
 		c.applyCancel()
 	}
 }
@@ -99,11 +99,14 @@ func (c *Core) end(e ending) {
 		event.Cause = text.Head(cmp.Or(e.result.GetCause(), string(job.CauseReported)), maxNameBytes)
 		event.StderrTail = text.Tail(e.result.GetStderrTail(), job.MaxStderrBytes)
 		event.Traceback = text.Tail(e.result.GetTraceback(), job.MaxTracebackBytes)
-		event.KnockOn = c.isKnockOn(w)
+		event.KnockOn = c.farm == nil && c.isKnockOn(w)
 	}
 	c.emit(state.EndEvent(outcome), event)
 	c.change(number, func(w *pb.Worker) { w.State, w.Cause, w.Seq = string(outcome), event.GetCause(), event.GetSeq() })
-
+	if c.farm != nil {
+		c.vacate(number, event)
+		return
+	}
 	switch outcome {
 	case job.StateFailed:
 		c.lastLoss = c.batch.now

@@ -77,6 +77,10 @@ func (c *Core) dismissed(number int) bool {
 
 // onLeave fails no job that has asked for the leave, or can shrink.
 func (c *Core) onLeave(number int) {
+	if c.farm != nil {
+		c.farm.Retire(number)
+		return
+	}
 	w, role := c.workers[number], c.roleOf(number)
 	if role.Policy == job.Fail && !state.Optional(c.spec, role) && !c.dismissed(number) {
 		c.stop(job.Failed, fmt.Sprintf("worker %d on %s left, and on-failure is fail%s", number, hostOf(w), c.forRole(number)))

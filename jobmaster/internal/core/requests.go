@@ -40,6 +40,8 @@ func (c *Core) serve(request state.Request) bool {
 		return c.requestDrain(kind.Drain)
 	case *pb.Request_Save:
 		c.requestCheckpoint(kind.Save)
+	case *pb.Request_Pause, *pb.Request_KillTask, *pb.Request_RetryTasks:
+		return c.serveFarm(request.Request)
 	case *pb.Request_Emit:
 		e := kind.Emit
 		c.emit(job.Custom, &pb.Event{

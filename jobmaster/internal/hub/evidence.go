@@ -74,8 +74,9 @@ func (h *Hub) judge(p *process) {
 	}
 }
 
-// hear takes in a report. A process speaks only for its own attempts, and only on its newest link.
-func (h *Hub) hear(p *process, self *peer, report *pb.Report) {
+// hear takes in a report. A process speaks only for its own attempts, and only on its newest link. It
+// returns false if the link must be closed.
+func (h *Hub) hear(p *process, self *peer, report *pb.Report) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, status := range report.GetStatuses() {
@@ -84,7 +85,8 @@ func (h *Hub) hear(p *process, self *peer, report *pb.Report) {
 			h.news[status.GetToken()] = a
 		}
 	}
-	h.wake()
+	defer h.wake()
+	return h.note(p, self, report.GetNotes())
 }
 
 // merged keeps the parts that a status leaves out because they have not changed.

@@ -50,6 +50,9 @@ type attempt struct {
 	process *process
 	order   *pb.Order
 	report  core.Report
+	docket  *pb.Docket
+	// noteBytes is the size of report.Notes.
+	noteBytes int
 }
 
 // New returns a hub that calls wake when it has new reports. A nil awaitDeath turns probes off.
@@ -82,6 +85,9 @@ func (h *Hub) Tell(news term.News) {
 	}
 	for token := range stale {
 		h.forget(token)
+	}
+	for _, docket := range news.Dockets {
+		h.post(docket)
 	}
 	for _, answer := range news.Answers {
 		if a := h.attempts[answer.GetToken()]; a != nil && a.process.link != nil {
@@ -137,6 +143,8 @@ func (h *Hub) forget(token string) {
 	delete(a.process.attempts, token)
 	if link := a.process.link; link != nil {
 		delete(link.unsent, token)
+		delete(link.undealt, token)
+		delete(link.lastRun, token)
 	}
 	h.release(a.process)
 }

@@ -20,6 +20,9 @@ type peer struct {
 	barriers            *pb.Barriers
 	unsent              map[string]*attempt
 	answers             []*pb.Answer
+	// undealt holds the attempts whose dockets have changed, and lastRun how far each has been sent.
+	undealt map[string]*attempt
+	lastRun map[string]int64
 }
 
 // answer drops what a link has no room for. The worker then gives up without knowing who is missing.
@@ -52,7 +55,9 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	})
 	for report := (&pb.Report{}); conn.Receive(report) == nil; report = new(pb.Report) {
-		h.hear(p, self, report)
+		if !h.hear(p, self, report) {
+			break
+		}
 	}
 	cancel()
 	h.detach(p, self)
@@ -67,7 +72,7 @@ func (h *Hub) attach(token string, self *peer) *process {
 		p.link.close()
 	}
 	p.revive()
-	p.link, self.unsent = self, maps.Clone(p.attempts)
+	p.link, self.unsent, self.undealt, self.lastRun = self, maps.Clone(p.attempts), maps.Clone(p.attempts), map[string]int64{}
 	self.bell.Ring()
 	return p
 }
@@ -86,14 +91,14 @@ func (h *Hub) detach(p *process, self *peer) {
 func (h *Hub) nextUpdate(self *peer) *pb.Update {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	update := &pb.Update{Answers: self.answers}
+	update := &pb.Update{Answers: self.answers, Dockets: self.dockets()}
 	if self.barriers != h.barriers {
 		update.Barriers = h.barriers
 	}
 	if self.revision != h.phase.GetRevision() {
 		update.Phase = h.phase
 		update.NoticesAfter, _, update.Notices = h.notices.Since(self.noticeSeq)
-	} else if len(self.unsent) == 0 && len(self.answers) == 0 && update.GetBarriers() == nil {
+	} else if len(self.unsent) == 0 && len(self.answers)+len(update.GetDockets()) == 0 && update.GetBarriers() == nil {
 		return nil
 	}
 	self.barriers, self.answers = h.barriers, nil

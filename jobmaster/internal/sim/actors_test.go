@@ -53,10 +53,11 @@ type master struct {
 	// members holds the attempts that it would have links to and probes of.
 	members  []string
 	barriers *pb.Barriers
+	dockets  map[string]*pb.Docket
 }
 
 func (w *world) addMaster() {
-	m := &master{world: w, actor: actor{name: fmt.Sprint("master ", len(w.masters))}, told: w.listener(true)}
+	m := &master{world: w, actor: actor{name: fmt.Sprint("master ", len(w.masters))}, told: w.listener(true), dockets: map[string]*pb.Docket{}}
 	m.actor.step = m.step
 	m.connect()
 	w.masters, w.actors = append(w.masters, m), append(w.actors, &m.actor)
@@ -128,6 +129,9 @@ func (m *master) Tell(news term.News) {
 		m.members, m.woken = nil, true // links come, and say everything again
 	}
 	m.barriers = news.Barriers
+	for _, docket := range news.Dockets {
+		m.dockets[docket.GetToken()] = docket
+	}
 	for _, event := range news.Events {
 		m.hear(m.told, event)
 	}
@@ -153,7 +157,7 @@ func (m *master) Reports(bool) (reports []core.Report) {
 		case m.faultChance(0.05): // the report comes later
 			m.woken = true
 		case !p.gone && p.linked && p.registration.Token == token:
-			reports = append(reports, core.Report{Token: token, Status: &pb.Status{RollCall: p.rollCall, Arrivals: p.waiter.Arrivals(), Saving: p.saving}})
+			reports = append(reports, core.Report{Token: token, Notes: p.outbox, Status: &pb.Status{RollCall: p.rollCall, Arrivals: p.waiter.Arrivals(), Saving: p.saving}})
 		}
 	}
 	return reports
@@ -179,6 +183,9 @@ func (w *world) addProcess(pinned int) *process {
 	p.actor.step, p.conn = p.step, w.newSession()
 	p.claim = &pb.Claim{Process: &pb.Process{Token: p.name, Host: fmt.Sprint("host", w.rand.IntN(50)), SessionTimeoutNanos: int64(sessionTimeout)}, Wrapped: w.chance(0.8)}
 	p.claim.NoWait = p.claim.GetWrapped() && w.chance(0.1)
+	if w.isFarm() {
+		p.claim.Slots, p.claim.NoWait = 1+w.rand.Int64N(3), false
+	}
 	if pinned >= 0 {
 		p.claim.Number, p.claim.Pinned = new(int64(pinned)), true
 	}
@@ -187,12 +194,12 @@ func (w *world) addProcess(pinned int) *process {
 }
 
 func (p *process) nextRegistration() store.Registration {
-	claim := &pb.Claim{Process: p.claim.GetProcess(), Number: p.claim.Number, Pinned: p.claim.GetPinned(), Wrapped: p.claim.GetWrapped(), NoWait: p.claim.GetNoWait(), Metadata: p.claim.GetMetadata(), Predecessor: p.registration.Token}
+	claim := &pb.Claim{Process: p.claim.GetProcess(), Number: p.claim.Number, Pinned: p.claim.GetPinned(), Wrapped: p.claim.GetWrapped(), NoWait: p.claim.GetNoWait(), Metadata: p.claim.GetMetadata(), Slots: p.claim.GetSlots(), Predecessor: p.registration.Token}
 	if p.grant != nil {
 		claim.Number = new(p.grant.GetWorker())
 	}
 	token := fmt.Sprintf("%d-%016x", p.bucket, p.rand.Uint64())
-	p.work = work{}
+	p.work = work{tray: tray{unheard: map[int64]*execution{}}}
 	a := &attempt{token: token, session: p.conn}
 	p.attempts[token], p.owners[token], p.order = a, p, append(p.order, a)
 	return store.Registration{Token: token, Claim: claim}
@@ -249,6 +256,8 @@ func (p *process) step() {
 			_ = j.MarkLeaving(ctx, token)
 		}
 		p.end(job.StateLeft, false)
+	case p.isFarm():
+		p.serveTasks()
 	case started && p.labour(phase):
 		p.end(job.StateCompleted, false)
 	case p.grant != nil && phase.GetRollCall() != p.rollCall:
@@ -300,6 +309,9 @@ func (w *world) addReader() {
 			if got := state.Worker(w.def.GetSpec(), number, 0, stored.Workers[number]); got.State != want.State || got.Attempt != want.Attempt {
 				w.violate("the snapshot at %d has worker %d as %s/%d, and the log as %s/%d", stored.Head.GetSeq(), number, got.State, got.Attempt, want.State, want.Attempt)
 			}
+		}
+		if w.isFarm() && w.chance(0.2) {
+			w.history.Farm.Seen = append(w.history.Farm.Seen, w.readResults(j)...)
 		}
 		for event, err := range j.Range(ctx, position, stored.Head.GetSeq()) {
 			if errors.Is(err, job.ErrTrimmed) {

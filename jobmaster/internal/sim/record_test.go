@@ -52,6 +52,7 @@ func (w *world) record(ops []zksession.Op, writerEpoch int64) {
 		case name == "head" && op.Kind == zksession.Set:
 			w.history.Writes = append(w.history.Writes, promise.Write{Epoch: writerEpoch, NewestEpoch: w.newestEpoch})
 			w.head = unmarshal(op, &pb.Head{})
+			w.checkLimits(w.head.GetTally())
 			if formed := w.head.GetPhase().GetFormed(); int(formed.GetGeneration()) > len(w.formed) {
 				w.formed = append(w.formed, formed)
 			}

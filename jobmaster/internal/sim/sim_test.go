@@ -18,12 +18,14 @@ import (
 )
 
 var (
-	seeds   = flag.Uint64("seeds", 400, "how many seeds to run")
+	seeds   = flag.Uint64("seeds", 600, "how many seeds to run")
 	oneSeed = flag.Uint64("seed", 0, "replay this seed alone, with a trace")
 )
 
 func simulate(seed uint64, trace func(string, ...any)) (w *world, err error) {
-	w = newWorld(seed, anySpec)
+	if w = newWorld(seed, anySpec); seed%4 == 0 {
+		w = newWorld(seed, anyFarm)
+	}
 	if trace != nil {
 		w.trace = trace
 	}
@@ -71,6 +73,7 @@ func TestSeeds(t *testing.T) {
 		"lost replies", "lost requests", "late commits", "lost watches", "duplicate claims", "refused claims", "trimmed readers",
 		"jobs completed", "jobs failed", "jobs cancelled", "barriers passed", "barriers given up", "shrunk generations",
 		"job_scaled", "scale_rolled_back", "job_growing", "drain_requested", "checkpoint_saved", "checkpoint_failed", "custom",
+		"permits", "revoked runs", "reduce steps", "tasks dealt ahead", "tasks_retried", "job_paused", "tasks failed killed", "tasks failed worker_lost", "tasks failed reported",
 	} {
 		if counts[what] == 0 && !t.Failed() {
 			t.Errorf("the seeds had no %s", what)

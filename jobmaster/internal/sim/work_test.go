@@ -22,6 +22,7 @@ type work struct {
 	// visit is the index in the history of the barrier that it is at.
 	generation, passed, visit int
 	saving                    *pb.Saving
+	tray
 }
 
 // labour is a step of a program that has started. It returns true when the program is done.

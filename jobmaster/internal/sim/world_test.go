@@ -59,6 +59,7 @@ type world struct {
 	newestEpoch int64
 	attempts    map[string]*attempt
 	order       []*attempt
+	executions  []*execution
 	listeners   []*promise.Listener
 	history     promise.History
 	violations  []error
@@ -69,7 +70,8 @@ func newWorld(seed uint64, spec func(*rand.Rand) job.Spec) *world {
 		rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), tree: ztree.New(), trace: func(string, ...any) {},
 		counts: map[string]int{}, attempts: map[string]*attempt{}, owners: map[string]*process{},
 	}
-	w.def = store.Define("sim", spec(w.rand), w.now)
+	drawn := spec(w.rand)
+	w.def = store.Define("sim", drawn, w.now)
 	w.def.Uid, w.def.Buckets = "0123456789abcdef", max(w.def.GetBuckets(), 1+w.rand.Int64N(3))
 	w.history = promise.History{Size: int(w.def.GetSpec().GetWorkers()), MinSize: int(w.def.GetSpec().GetMinWorkers()), AllLives: true}
 	if w.anyPolicy(job.Ignore) {
@@ -79,7 +81,11 @@ func newWorld(seed uint64, spec func(*rand.Rand) job.Spec) *world {
 	if err := root.Prepare(ctx); err != nil {
 		panic(err)
 	}
-	w.job = rig.Must(root.Create(ctx, w.def))
+	if drawn.Tasks != (job.TaskPolicy{}) {
+		w.job = w.createFarm(root, drawn)
+	} else {
+		w.job = rig.Must(root.Create(ctx, w.def))
+	}
 	return w
 }
 
@@ -185,6 +191,8 @@ func (w *world) happen() {
 	case w.faultChance(0.03):
 		w.count("duplicate claims")
 		w.addProcess(w.rand.IntN(w.history.Size+2) - 1)
+	case w.isFarm() && w.faultChance(0.15):
+		w.operateFarm()
 	case w.faultChance(0.025):
 		w.count("restarts by hand")
 		_ = w.job.RequestRestart(ctx, &pb.Restart{Generation: w.head.GetPhase().GetGeneration()})
@@ -225,11 +233,14 @@ func (w *world) replenish(masters int) {
 	}
 	shape := state.ShapeOf(w.def.GetSpec(), w.head.GetPhase())
 	needed := shape.Size()
+	if w.isFarm() {
+		needed = w.history.Size
+	}
 	if w.stormy && w.chance(0.5) {
 		needed = max(needed, int(w.head.GetResize().GetAsked().GetWorkers())) + int(w.def.GetSpec().GetSpares())
 	}
 	for number, worker := range w.stateAt(w.head.GetSeq()) {
-		if worker.State == job.StateCompleted && !state.RestartsAll(w.def.GetSpec()) && shape.Wants(number) {
+		if worker.State == job.StateCompleted && !state.RestartsAll(w.def.GetSpec()) && shape.Wants(number) && !w.isFarm() {
 			needed--
 		}
 	}
@@ -250,7 +261,7 @@ func (w *world) ended() bool { return job.State(w.head.GetPhase().GetState()).Fi
 
 func (w *world) storm() {
 	w.stormy, w.intensity, w.failureRate = true, []float64{0.3, 1, 3}[w.rand.IntN(3)], []float64{0, 0.02, 0.1}[w.rand.IntN(3)]
-	w.inStep = w.chance(0.5)
+	w.inStep = w.chance(0.5) || w.isFarm()
 	w.addMaster()
 	w.addReader()
 	for number := range w.history.Size {
@@ -264,6 +275,9 @@ func (w *world) storm() {
 
 func (w *world) calm() {
 	w.trace("calm")
+	if w.isFarm() {
+		_ = w.job.Request(ctx, "", &pb.Request{Kind: &pb.Request_Pause{}})
+	}
 	for round := 0; round < calmRounds && !w.ended(); round++ {
 		for _, land := range w.late {
 			land()
@@ -295,7 +309,10 @@ func (w *world) verdict() error {
 		}
 	}
 	spec, phase := w.def.GetSpec(), w.head.GetPhase()
-	mustComplete := !w.anyPolicy(job.Fail, job.Ignore) && !w.cancelled && spec.GetMaxRestarts() == ample && time.Duration(spec.GetJoinTimeoutNanos()) > time.Hour
+	if w.isFarm() {
+		w.recordFarm()
+	}
+	mustComplete := !w.isFarm() && !w.anyPolicy(job.Fail, job.Ignore) && !w.cancelled && spec.GetMaxRestarts() == ample && time.Duration(spec.GetJoinTimeoutNanos()) > time.Hour
 	if !w.ended() || mustComplete && job.State(phase.GetState()) != job.Completed || phase.GetRestarts() > spec.GetMaxRestarts() {
 		w.violate("the job did not converge: %v", phase)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/tasks"
 	"github.com/muster/muster/internal/zksession"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/jobmaster/internal/core"
@@ -35,6 +36,7 @@ type News struct {
 	NoticesAfter int64
 	Orders       []core.Order
 	Answers      []*pb.Answer
+	Dockets      []*pb.Docket
 	// Over holds the tokens of attempts that have ended.
 	Over []string
 }
@@ -118,7 +120,7 @@ func (t *Term) Turn(ctx context.Context) error {
 		return nil // deadlines must not be judged across an outage; the next turn loads
 	}
 	out := t.core.Step(now, in)
-	news := News{Reset: loading, NoticesAfter: t.phase.GetNoticeSeq(), Orders: out.Orders, Answers: out.Answers, Over: out.Sweep}
+	news := News{Reset: loading, NoticesAfter: t.phase.GetNoticeSeq(), Orders: out.Orders, Answers: out.Answers, Dockets: out.Dockets, Over: out.Sweep}
 	if out.Commit != nil {
 		if err := t.lease.Commit(ctx, out.Commit); err != nil {
 			return t.recover(ctx, err)
@@ -151,6 +153,12 @@ func (t *Term) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var book *tasks.Book
+	if state.IsFarm(t.lease.Job().Def.GetSpec()) {
+		if book, err = t.lease.Book(ctx, stored.Head); err != nil {
+			return err
+		}
+	}
 	if err := t.lease.Held(ctx); err != nil {
 		return err
 	}
@@ -160,6 +168,9 @@ func (t *Term) load(ctx context.Context) error {
 	}
 	t.barriers = stored.Head.GetBarriers()
 	t.core = core.New(t.lease.Job().Def, t.lease.Epoch(), stored, t.clock())
+	if book != nil {
+		t.core.Farm(book, t.clock())
+	}
 	t.cache = store.NewCache(t.lease.Job(), t.core.Members(), t.wake)
 	t.controlDirty.Store(true)
 	t.requestsDirty.Store(true)

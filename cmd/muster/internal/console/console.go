@@ -1,8 +1,10 @@
-// Package console shares the output of muster run between its workers, its log and its status line.
+// Package console shares the output of muster run or map between its workers, its log and its status line.
 package console
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -29,6 +31,10 @@ type Console struct {
 	// Broken gets the first error of standard output.
 	Broken chan error
 	broke  sync.Once
+
+	// printing is held by Print, and guards buffer.
+	printing sync.Mutex
+	buffer   []byte
 
 	mu sync.Mutex
 	// progress is the unfinished line, such as a progress bar, that a worker wrote last.
@@ -70,6 +76,34 @@ func (c *Console) Write(lines []byte) (int, error) {
 // Streams returns writers that put prefix before each line. Their Flush ends a last line that is unfinished.
 func (c *Console) Streams(prefix string) (stdout, stderr *Lines) {
 	return &Lines{console: c, to: c.stdout, prefix: prefix}, &Lines{console: c, to: c.stderr, prefix: prefix}
+}
+
+// Print writes the whole output of a task, with no other task's in between. Unless it goes to a terminal, it
+// stays exactly as it is.
+func (c *Console) Print(stdout, stderr io.Reader) {
+	c.printing.Lock()
+	defer c.printing.Unlock()
+	if c.buffer == nil {
+		c.buffer = make([]byte, 64<<10)
+	}
+	outLines, errLines := c.Streams("")
+	for i, lines := range []*Lines{outLines, errLines} {
+		for from := []io.Reader{stdout, stderr}[i]; ; {
+			n, err := from.Read(c.buffer)
+			if n > 0 && lines.to.terminal {
+				_, _ = lines.Write(c.buffer[:n])
+			} else if n > 0 {
+				lines.emit(c.buffer[:n])
+			}
+			if err != nil && !errors.Is(err, io.EOF) {
+				c.broke.Do(func() { c.Broken <- err })
+			}
+			if err != nil {
+				break
+			}
+		}
+		lines.Flush()
+	}
 }
 
 // print has nowhere to report a failure of standard error.

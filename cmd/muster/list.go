@@ -1,0 +1,38 @@
+package main
+
+import (
+	"os"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/tasks"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+// readTasks returns nil if no list is named.
+func (a *app) readTasks() ([]job.Task, error) {
+	name, from := a.settings.Tasks, os.Stdin
+	if name == "" {
+		return nil, nil
+	}
+	if name == "-" {
+		name = "on stdin"
+	} else {
+		var err error
+		if from, err = os.Open(name); err != nil {
+			return nil, fault.New(job.ErrInvalid, "cannot read the list of tasks: %v", err)
+		}
+		defer from.Close()
+	}
+	list, err := tasks.ReadList(from, a.settings.Null)
+	if err != nil {
+		return nil, fault.New(job.ErrInvalid, "the list %s: %v", name, err)
+	}
+	if list.Trimmed > 0 {
+		a.log.Warnf("the list %s: dropped the blanks around %s, first line %d; to keep them, separate the items with NUL and add -0", name, text.Count(list.Trimmed, "input"), list.FirstTrimmed)
+	}
+	if len(list.Tasks) == 0 {
+		a.log.Warnf("the list %s is empty", name)
+	}
+	return list.Tasks, nil
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/spool"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/internal/wrapper"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/jobmaster"
+)
+
+func (a *app) mapVerb() *cobra.Command {
+	command := a.verb(wrapping(&cobra.Command{
+		Use:   "map --tasks FILE [-n N] -- CMD… {}",
+		Short: "Run a command for each line of a list, on this machine",
+		Long: `Runs the command once for each input, N at a time, by default one for each CPU. The input replaces {}
+inside any argument, or else is added as the last. No shell is involved. Each task's output is printed in
+one piece. Exits with 1 if a task has failed.
+
+With --data-dir, a map that was interrupted or killed resumes when it is started again, and prints the
+stored output of the tasks that had ended. --retry-failed then also runs those that have failed.`,
+		Example: `  muster map --tasks files.txt -n 4 -- gzip -k {}
+  find . -name '*.wav' -print0 | muster map -0 --tasks - --data-dir state -- ./convert`,
+	}), jobFlags+serveFlags+taskFlags+"workers slots grace event-retention data-dir keep-order retry-failed", a.mapTasks)
+	command.Flags().Lookup("zk").DefValue = ""
+	command.Flags().Lookup("workers").Usage = "workers to run (default: one for each CPU)"
+	return command
+}
+
+func (a *app) mapTasks(command []string) error {
+	s := a.settings
+	if s.Tasks == "" {
+		return fault.New(job.ErrInvalid, "which tasks? Give a list with --tasks FILE, or --tasks - to read it from stdin")
+	}
+	if s.Spec.MinWorkers > 0 {
+		return fault.New(job.ErrInvalid, "muster map takes one number of workers, and no range")
+	}
+	// The job gets no limit, so that it can be resumed with more, and others can join it.
+	s.Spec.Workers = cmp.Or(s.Spec.Workers, min(runtime.GOMAXPROCS(0), wrapper.MaxProcs))
+	if err := errors.Join(a.checkRunSettings(), wrapper.CheckTaskCommand(command)); err != nil {
+		return err
+	}
+	m := &mapping{command: command, workers: s.Spec.Workers, durable: s.DataDir != "" || s.ZooKeeper.Servers != ""}
+	var err error
+	if m.list, err = a.readTasks(); err != nil {
+		return err
+	}
+	s.Spec.Workers = 0
+	return a.host("map", func(ctx context.Context, abort context.CancelCauseFunc, r *run) error {
+		m.run = r
+		return m.supervise(ctx, abort)
+	})
+}
+
+// mapping is one muster map.
+type mapping struct {
+	*run
+	command []string
+	list    []job.Task
+	workers int
+	// durable means that the job outlasts this process.
+	durable bool
+}
+
+// resume returns how the job stands, having reopened it if that is asked for.
+func (m *mapping) resume(ctx context.Context) (before job.Snapshot, err error) {
+	id := m.settings.Job
+	if before, err = m.client.Snapshot(ctx, id); errors.Is(err, job.ErrNotFound) && !m.settings.RetryFailed {
+		return before, nil
+	}
+	if err == nil && m.settings.RetryFailed && before.State != job.Stopping {
+		if err = m.client.Retry(ctx, id); err == nil {
+			before, err = m.client.Snapshot(ctx, id)
+		}
+	}
+	switch tasks := before.Tasks; {
+	case tasks == nil:
+	case before.State == job.Completed:
+		m.log.Infof("job %s has already completed, so nothing is run; use another --job to run it again", id)
+	case before.State.Final():
+		m.log.Infof("job %s has already ended, so nothing is run; add --retry-failed to run what has not completed", id)
+	default:
+		m.log.Infof("resuming job %s, of whose tasks %d of %d have ended", id, tasks.Completed+tasks.Failed, tasks.Total)
+	}
+	return before, err
+}
+
+func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) error {
+	started := time.Now()
+	before, err := m.resume(ctx)
+	if err != nil {
+		return err
+	}
+	leading, stepDown := context.WithCancelCause(ctx)
+	defer stepDown(nil)
+	cfg := m.masterConfig()
+	cfg.Tasks, m.list = m.list, nil
+	master, err := jobmaster.Start(leading, cfg)
+	if err != nil {
+		return m.adviseOnFolder(err)
+	}
+	m.compareCommand(m.command)
+	var spools spool.Pool
+	defer spools.Close()
+	printer := newPrinter(m.console, m.log)
+	following, stopFollowing := context.WithCancel(ctx)
+	defer stopFollowing()
+	var parts sync.WaitGroup
+	if !before.State.Final() {
+		m.announceMaster(master)
+		parts.Go(func() { m.narrate(following, before, m.workers) })
+		parts.Go(func() {
+			if err := wrapper.Run(m.workersConfig(&spools, printer)); !partOfTheJob(err) {
+				abort(err)
+			} else if m.interrupted.Load() {
+				stepDown(errInterrupted)
+			}
+		})
+	}
+	printed := make(chan error, 1)
+	go func() { printed <- printer.follow(following, m.client, m.settings.Job, m.settings.KeepOrder) }()
+	relaying, stopRelay := context.WithCancel(ctx)
+	defer stopRelay()
+	lostOutput := make(chan error, 1)
+	go func() { lostOutput <- m.relay(relaying, abort, m.durable) }()
+
+	summary, err := master.Wait()
+	if err != nil {
+		if stopFollowing(); ctx.Err() == nil && errors.Is(err, errInterrupted) {
+			<-printed
+			parts.Wait()
+			return m.suspended(ctx, printer)
+		}
+		abort(err)
+		m.console.SetStatus("")
+		return err // as this process exits, the guardian kills the commands
+	}
+	err = <-printed
+	parts.Wait()
+	stopRelay()
+	if summary.State == job.Failed && m.durable {
+		m.log.Infof("to run what has not completed, add: --job %s --retry-failed", summary.Job)
+	}
+	return errors.Join(err, m.conclude(summary, time.Since(started)), <-lostOutput)
+}
+
+// suspended prints the last results of a job that goes on another time.
+func (m *mapping) suspended(ctx context.Context, printer *printer) error {
+	summary, err := m.client.Summary(ctx, m.settings.Job)
+	if err == nil {
+		err = printer.catchUp(ctx, m.client, summary.Job, m.settings.KeepOrder)
+	}
+	if err != nil {
+		return err
+	}
+	tasks := summary.Tasks
+	return fmt.Errorf("interrupted with %s to go; to resume, run the same command with --job %s", text.Count(tasks.Waiting+tasks.Running, "task"), summary.Job)
+}
+
+func (m *mapping) workersConfig(spools *spool.Pool, printer *printer) wrapper.Config {
+	cfg := m.wrapperConfig(m.command)
+	cfg.Procs, cfg.Hosted, cfg.Signals, cfg.Spools, cfg.TaskOutput = m.workers, true, m.toWrapper, spools, printer.hold
+	return cfg
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) pauseVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "pause --job ID",
+		Short: "Start no more tasks until muster resume",
+		Long:  "Stores a request to pause a task job. The tasks that run may end, and the workers stay.",
+	}, jobFlags+"wait", func([]string) error { return a.setPaused(true) })
+}
+
+func (a *app) resumeVerb() *cobra.Command {
+	return a.verb(&cobra.Command{Use: "resume --job ID", Short: "Let a paused job go on"}, jobFlags+"wait", func([]string) error { return a.setPaused(false) })
+}
+
+func (a *app) setPaused(paused bool) error {
+	doing, store, done := "resuming", (*zkstate.Client).Resume, job.JobResumed
+	if paused {
+		doing, store, done = "pausing", (*zkstate.Client).Pause, job.JobPaused
+	}
+	return a.request(doing+" job "+a.settings.Job, func(ctx context.Context, client *zkstate.Client) error {
+		summary, err := client.Summary(ctx, a.settings.Job)
+		if err != nil {
+			return err
+		}
+		// It is stored all the same, since the opposite may still be waiting for a master.
+		a.settings.Wait = a.settings.Wait && (summary.State == job.Paused) != paused
+		return store(client, ctx, summary.Job)
+	}, func(e job.Event) (over, failed bool) { return e.Type == done, false })
+}

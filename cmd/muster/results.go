@@ -1,0 +1,116 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/cmd/muster/internal/runs"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+	"github.com/muster/muster/zkstate/embedded"
+)
+
+func (a *app) resultsVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "results --job ID",
+		Short: "List the tasks of a task job, with their results",
+		Long: `Lists the tasks in the order of their list. With --json it prints one a line, with its stored output. With
+--follow it waits for each to end, until the job does. With --data-dir it reads the folder of a muster map.`,
+		Example: "  muster results --job conv --state failed --json | jq -r .input",
+	}, jobFlags+"json follow state data-dir", func([]string) error {
+		if err := job.ValidateID(a.settings.Job); err != nil {
+			return err
+		}
+		if _, running := runs.Find(a.settings.Job); a.settings.DataDir != "" && !running {
+			server, err := a.openFolder()
+			if err != nil {
+				return err
+			}
+			defer func() { _ = server.Close() }() // nothing of value has been written
+		}
+		return a.withJob(a.printResults)
+	})
+}
+
+// openFolder points the settings at a server of its own on the data folder.
+func (a *app) openFolder() (*embedded.Server, error) {
+	if found, _ := filepath.Glob(filepath.Join(a.settings.DataDir, "*.db")); len(found) == 0 {
+		return nil, fault.New(job.ErrInvalid, "%s holds no data of Muster's; give the --data-dir of the map", a.settings.DataDir)
+	}
+	socket, err := runs.NewSocket()
+	if err != nil {
+		return nil, err
+	}
+	server, err := embedded.Start(embedded.Config{Listen: socket, DataDir: a.settings.DataDir})
+	if err == nil {
+		a.settings.ZooKeeper.Servers = server.Addr()
+	}
+	return server, err
+}
+
+func (a *app) printResults(ctx context.Context, client *zkstate.Client) error {
+	s, out := a.settings, bufio.NewWriter(os.Stdout)
+	write, cut := writeResultJSON, 0
+	if !s.JSON {
+		write = resultTable()
+	}
+	for result, err := range client.Results(ctx, s.Job, job.TaskQuery{State: s.State, Follow: s.Follow}) {
+		if err == nil {
+			err = write(out, result)
+		}
+		if err == nil && s.Follow {
+			err = out.Flush()
+		}
+		if err != nil {
+			_ = out.Flush() // the first error says more
+			return err
+		}
+		if result.Truncated {
+			cut++
+		}
+	}
+	if err := out.Flush(); err != nil || cut == 0 {
+		return err
+	}
+	a.log.Warnf("the stored output of %s is cut", text.Count(cut, "task"))
+	return nil
+}
+
+func writeResultJSON(out io.Writer, result job.TaskResult) error {
+	line, err := jsonLine(result)
+	if err == nil {
+		_, err = out.Write(line)
+	}
+	return err
+}
+
+// resultTable has columns of fixed width, since the rows are not all known at once.
+func resultTable() func(io.Writer, job.TaskResult) error {
+	const row = "%-7v %-9v %-7v %-6v %-30s %s"
+	title := fmt.Sprintf(row, "TASK", "STATE", "ATTEMPT", "WORKER", "INPUT", "RESULT") + "\n"
+	return func(out io.Writer, r job.TaskResult) error {
+		var worker any = "-"
+		if r.Worker != nil {
+			worker = *r.Worker
+		}
+		gist, rest, _ := strings.Cut(r.Output, "\n")
+		if r.State == job.TaskStateFailed {
+			gist = failureOf(r)
+		} else if rest != "" {
+			gist += " …"
+		}
+		line := fmt.Sprintf(row, r.Task, r.State, r.Attempt, worker, text.Line(text.Head(r.Input, 200)), text.Line(text.Head(gist, 200)))
+		_, err := fmt.Fprintln(out, title+strings.TrimRight(line, " "))
+		title = ""
+		return err
+	}
+}

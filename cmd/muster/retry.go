@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) retryVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "retry --job ID",
+		Short: "Run the failed tasks of a job again",
+		Long: `Lets the failed tasks run again; those that have completed do not. A job that has failed or been cancelled
+is opened again, with its results and a new history, and then needs a master and workers.`,
+	}, jobFlags, func([]string) error {
+		return a.withJob(func(ctx context.Context, client *zkstate.Client) error {
+			ctx, cancel := context.WithTimeoutCause(ctx, bulkTime, a.stoppedAnswering())
+			defer cancel()
+			before, err := client.Summary(ctx, a.settings.Job)
+			if err == nil {
+				err = client.Retry(ctx, before.Job)
+			}
+			switch tasks := before.Tasks; {
+			case err != nil:
+			case before.State == job.Completed:
+				a.log.Infof("job %s has completed, so there is nothing to retry", before.Job)
+			case before.State.Final():
+				a.log.Infof("job %s is open again, with %s to go; start workers, and: muster master --job %[1]s", before.Job, text.Count(tasks.Total-tasks.Completed, "task"))
+			default:
+				a.log.Infof("retrying %s of job %s", text.Count(tasks.Failed, "failed task"), before.Job)
+			}
+			return err
+		})
+	})
+}

@@ -1,0 +1,140 @@
+// Wordcount counts the words of files as a task job: a root task spawns one task for each stretch of lines,
+// and a reduce step adds their counts up. It prints what "sort | uniq -c" would.
+//
+//	wordcount FILE…
+//
+// It runs its own store, master and worker. With MUSTER_ZK and MUSTER_JOB set, start it on several hosts that see
+// the same files instead, and they share the work.
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/jobmaster"
+	"github.com/muster/muster/worker"
+	"github.com/muster/muster/zkstate"
+	"github.com/muster/muster/zkstate/embedded"
+)
+
+// stretchBytes keeps the counts of one stretch within the limit of a task's output.
+const stretchBytes = 16 << 10
+
+func main() {
+	if err := run(context.Background(), os.Args[1:]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, files []string) error {
+	id, zk := cmp.Or(os.Getenv("MUSTER_JOB"), "wordcount"), zkstate.Config{}
+	if os.Getenv("MUSTER_ZK") == "" {
+		server, err := embedded.Start(embedded.Config{Listen: "127.0.0.1:0"})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = server.Close() }()
+		zk.Servers = server.Addr()
+	}
+	roots := []job.Task{}
+	for _, file := range files {
+		roots = append(roots, job.Task{Name: "split", Input: file})
+	}
+	master, err := jobmaster.Start(ctx, jobmaster.Config{ZooKeeper: zk, Job: id, Tasks: roots, Spec: job.Spec{Tasks: job.TaskPolicy{Reduce: "sum"}}})
+	if err != nil {
+		return err
+	}
+	served := worker.Serve(ctx, worker.Config{ZooKeeper: zk, Job: id}, runtime.NumCPU(), map[string]worker.Handler{"split": split, "count": count, "sum": sum})
+	summary, err := master.Wait()
+	if err == nil && summary.State != job.Completed {
+		return errors.New(summary.Message)
+	}
+	return errors.Join(served, err)
+}
+
+// split spawns its tasks together with its own result, so no stretch is counted twice if it runs again.
+func split(_ context.Context, task *worker.Task) (string, error) {
+	file, err := os.Open(task.Input)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	for lines, start, end := bufio.NewReader(file), 0, 0; ; {
+		line, err := lines.ReadString('\n')
+		if end += len(line); end-start >= stretchBytes || err != nil {
+			if err := task.Spawn(job.Task{Name: "count", Input: fmt.Sprintf("%d %d %q", start, end, task.Input)}); err != nil {
+				return "", err
+			}
+			start = end
+		}
+		if errors.Is(err, io.EOF) {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+}
+
+func count(_ context.Context, task *worker.Task) (string, error) {
+	var start, end int64
+	var name string
+	if _, err := fmt.Sscanf(task.Input, "%d %d %q", &start, &end, &name); err != nil {
+		return "", err
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	stretch, err := io.ReadAll(io.NewSectionReader(file, start, end-start))
+	counts := map[string]int{}
+	for word := range strings.FieldsSeq(string(stretch)) {
+		counts[word]++
+	}
+	return format(counts, "%d %s\n"), err
+}
+
+// sum prints its result, which may be larger than a task's output may be.
+func sum(ctx context.Context, task *worker.Task) (string, error) {
+	counts := map[string]int{}
+	for result, err := range task.Results(ctx) {
+		if err != nil {
+			return "", err
+		}
+		if result.Truncated {
+			return "", errors.New("the files are too large for the job to keep all counts")
+		}
+		for line := range strings.Lines(result.Output) {
+			var n int
+			number, word, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+			if _, err := fmt.Sscan(number, &n); err != nil {
+				return "", err
+			}
+			counts[word] += n
+		}
+	}
+	if err := task.Commit(ctx); err != nil {
+		return "", err
+	}
+	_, err := fmt.Print(format(counts, "%7d %s\n"))
+	return fmt.Sprint(len(counts), " different words"), err
+}
+
+func format(counts map[string]int, line string) string {
+	var b strings.Builder
+	for _, word := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(&b, line, counts[word], word)
+	}
+	return b.String()
+}

@@ -1,0 +1,141 @@
+package job
+
+import "time"
+
+// DefaultTask is the name of a task that is given none, such as each of a list's.
+const DefaultTask = "default"
+
+// Task is one piece of work. Its input may hold any bytes.
+type Task struct {
+	// Name chooses the handler. It defaults to DefaultTask.
+	Name  string
+	Input string
+}
+
+// Validate checks a task against the limits. Its errors wrap ErrInvalid.
+func (t Task) Validate() error {
+	if len(t.Input) > MaxInputBytes {
+		return invalid("its input has %d bytes, and the limit is %d; keep the data in a file, and give its path", len(t.Input), MaxInputBytes)
+	}
+	if t.Name == "" {
+		return nil
+	}
+	return validateName("task name", t.Name)
+}
+
+// TaskPolicy says how a task job treats its tasks.
+type TaskPolicy struct {
+	// Retries is how often a task that has failed by itself runs again.
+	Retries int
+	// RetryDelay comes before a task's first retry. Later delays double, up to 30 s.
+	RetryDelay time.Duration
+	// Timeout, if set, fails an attempt that takes longer.
+	Timeout time.Duration
+	// MaxLosses is how often a task may be lost with its worker before it fails.
+	MaxLosses int
+	// MaxRunning, if set, bounds the tasks that run at once on all workers together.
+	MaxRunning int
+	// FailFast stops the job at the first task that fails for good.
+	FailFast bool
+	// Speculate gives a slot that would be idle a second copy of a task that is taking unusually long.
+	Speculate bool
+	// Reduce names a task that runs once all others have ended. It is skipped if one has failed, unless
+	// ReduceAfterFailures is set.
+	Reduce              string
+	ReduceAfterFailures bool
+}
+
+func (p TaskPolicy) validate() error {
+	switch {
+	case min(p.Retries, p.MaxLosses, p.MaxRunning) < 0 || min(p.RetryDelay, p.Timeout) < 0:
+		return invalid("a setting of the tasks is negative: %+v", p)
+	case p.ReduceAfterFailures && p.Reduce == "":
+		return invalid("ReduceAfterFailures does nothing without Reduce; give both")
+	}
+	return Task{Name: p.Reduce}.Validate()
+}
+
+// TaskState is where a task stands.
+type TaskState string
+
+// The task states.
+const (
+	TaskStateWaiting   TaskState = "waiting"
+	TaskStateRunning   TaskState = "running"
+	TaskStateCompleted TaskState = "completed"
+	TaskStateFailed    TaskState = "failed"
+)
+
+// TaskResult is a task and, once it has ended, the one result that was accepted.
+type TaskResult struct {
+	// Task is its number, from 0 in the order of the list. Spawned tasks follow.
+	Task  int       `json:"task"`
+	Input string    `json:"input"`
+	State TaskState `json:"state"`
+	// Attempt is 0, and Worker nil, if no worker has had the task.
+	Attempt  int    `json:"attempt"`
+	Worker   *int   `json:"worker"`
+	ExitCode *int   `json:"exit_code"`
+	Output   string `json:"output"`
+	// Truncated means that Output is only the start: see MaxOutputBytes and MaxTotalOutputBytes.
+	Truncated bool   `json:"truncated"`
+	Name      string `json:"name"`
+	// Reduce marks the job's reduce step.
+	Reduce  bool    `json:"reduce,omitempty"`
+	Seconds float64 `json:"seconds,omitempty"`
+
+	Cause      Cause  `json:"cause,omitempty"`
+	Signal     string `json:"signal,omitempty"`
+	Message    string `json:"message,omitempty"`
+	StderrTail string `json:"stderr_tail,omitempty"`
+	// A JSON string cannot hold what is not UTF-8, so these repeat an Input or Output that is not.
+	RawInput  []byte `json:"input_base64,omitempty"`
+	RawOutput []byte `json:"output_base64,omitempty"`
+}
+
+// TaskQuery selects tasks. The zero TaskQuery reads all as they stand, by number.
+type TaskQuery struct {
+	// From is the first number.
+	From int
+	// State, if set, keeps only those in it.
+	State TaskState
+	// Follow waits for each task to end, until the job does. One that ends again after a retry comes again.
+	Follow bool
+	// AsTheyEnd makes Follow yield in the order in which tasks end.
+	AsTheyEnd bool
+}
+
+// TaskSummary counts the tasks of a job.
+type TaskSummary struct {
+	Total     int `json:"total"`
+	Waiting   int `json:"waiting"`
+	Running   int `json:"running"`
+	Completed int `json:"completed"`
+	Failed    int `json:"failed"`
+	// Slots adds up those of the workers that are there.
+	Slots int `json:"slots"`
+	// Cut counts the results that have lost their output to MaxTotalOutputBytes.
+	Cut int `json:"cut,omitempty"`
+	// Rate is how many tasks have lately ended in a second. RemainingSeconds follows from it, or is 0.
+	Rate             float64      `json:"rate"`
+	RemainingSeconds float64      `json:"remaining_seconds,omitempty"`
+	Names            []NamedTasks `json:"names"`
+}
+
+// NamedTasks counts the tasks of one name.
+type NamedTasks struct {
+	Name      string `json:"name"`
+	Total     int    `json:"total"`
+	Completed int    `json:"completed"`
+	Failed    int    `json:"failed"`
+	// MeanSeconds is how long those that completed took.
+	MeanSeconds float64 `json:"mean_seconds"`
+}
+
+// WorkerTasks counts a worker's tasks over all its attempts. It lags by up to a second.
+type WorkerTasks struct {
+	Slots     int `json:"slots"`
+	Running   int `json:"running"`
+	Completed int `json:"completed"`
+	Failed    int `json:"failed"`
+}

@@ -1,0 +1,97 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/job"
+)
+
+func (c *cluster) mapOver(list, script string, args ...string) *rig.Process {
+	return c.muster(slices.Concat([]string{"map", "--tasks", writeFile(c, "list", list)}, args, []string{"--", "sh", "-c", script})...)
+}
+
+func TestMapPassesInputsAsTheyAre(t *testing.T) {
+	c := alone(t)
+	inputs := []string{"a b", `"q" 'r'`, "$(exit 1); `x` *", "{}", "-n", "é\t\\"}
+	list := writeFile(c, "list", "\uFEFF"+strings.Join(inputs, "\r\n\r\n"))
+	var inside, last string
+	for _, input := range inputs {
+		inside, last = inside+fmt.Sprintf("<%s|%[1]s>", input), last+"["+input+"]"
+	}
+	equal(c, c.muster("map", "-k", "--tasks", list, "--", "printf", "%s", "<{}|{}>").Expect(0).Out.String(), inside)
+	equal(c, c.muster("map", "-k", "--tasks", list, "--", "printf", "[%s]").Expect(0).Out.String(), last)
+
+	dir := c.TempDir()
+	piped := rig.Start(c, c.env, "sh", "-c", `printf ' a\nb \0\377\0' | "$0" map -0 -k --tasks - --job j --data-dir "$1" -- printf %s`, rig.Build(c, "cmd/muster"), dir)
+	equal(c, piped.Expect(0).Out.String(), " a\nb \xff")
+	stored := c.results("--job=j", "--data-dir", dir)[1]
+	equal(c, [][]byte{stored.RawInput, stored.RawOutput}, [][]byte{{0xff}, {0xff}})
+	c.mapOver("\n\n", "false").Expect(0, "is empty")
+	c.muster("map", "--", "true").Expect(2, "which tasks?")
+}
+
+func TestMapPrintsWholeOutputsUnmixedAndStoresTheirStart(t *testing.T) {
+	c := alone(t)
+	const size = 3 << 20
+	dir := c.TempDir()
+	run := c.mapOver("a\nb\nc\n", fmt.Sprintf(`yes $0 | head -c %d; echo "err $0" >&2; [ $0 != b ]`, size), "-n", "3", "--retries=1", "--job=j", "--data-dir", dir)
+	run.Expect(1, "task 1 (b) failed on attempt 2: exited with status 1", "1 of 3 tasks failed", "--retry-failed")
+	equal(c, strings.Count(run.Err.String(), "err b"), 1)
+	lines := strings.Fields(run.Out.String())
+	equal(c, []int{len(lines), len(slices.Compact(lines))}, []int{3 * size / 2, 3})
+	for _, result := range c.results("--job=j", "--data-dir", dir) {
+		equal(c, []any{result.Truncated, result.Output}, []any{true, strings.Repeat(result.Input+"\n", job.MaxOutputBytes/2)})
+	}
+	equal(c, len(rig.Must(os.ReadDir(c.temp()))), 1) // only the folder of runs
+}
+
+func TestMapKeepsOrderOnlyWhenAsked(t *testing.T) {
+	c := alone(t)
+	gate, open := c.gates()
+	script := gate + `[ $0 = 0 ] && gate first; echo $0`
+	unordered, ordered := c.mapOver(numbers(3), script, "-n", "2"), c.mapOver(numbers(3), script, "-n", "2", "--keep-order")
+	unordered.Out.Await(c, "1\n2\n")
+	open("first")
+	equal(c, []string{unordered.Expect(0).Out.String(), ordered.Expect(0).Out.String()}, []string{"1\n2\n0\n", numbers(3)})
+}
+
+func TestAnInterruptedMapResumes(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		t.Run(sig.String(), func(t *testing.T) {
+			c := alone(t)
+			gate, open := c.gates()
+			mark, starts := c.record()
+			script, args := gate+mark+`mark; [ $0 = 2 ] && gate $0; echo $0; [ $0/$MUSTER_TASK_ATTEMPT != 3/1 ]`, []string{"-n", "1", "-k", "--task-losses=1", "--job=j", "--data-dir", c.TempDir()}
+			run := c.mapOver(numbers(4), script, args...)
+			c.awaitStarts(starts, "2/1")
+			if run.Signal(sig); run.Exit() == 1 {
+				run.Expect(1, "interrupted with 2 tasks to go")
+				equal(c, run.Out.String(), numbers(2))
+			}
+			c.mapOver(numbers(5), script, args...).Expect(2, "not with this list", "another --data-dir")
+			open("2")
+			equal(c, c.mapOver(numbers(4), script, args...).Expect(1, "resuming job j", "1 of 4 tasks failed").Out.String(), numbers(4))
+			c.mapOver(numbers(4), script, args...).Expect(1, "add --retry-failed")
+			equal(c, c.mapOver(numbers(4), script, append(args, "--retry-failed")...).Expect(0).Out.String(), numbers(4))
+			equal(c, starts(), []string{"0/1", "1/1", "2/1", "2/2", "3/1", "3/2"})
+		})
+	}
+}
+
+func TestAMapWithoutADataFolderIsCancelled(t *testing.T) {
+	c := alone(t)
+	mark, starts := c.record()
+	run := c.mapOver(numbers(3), mark+`mark; sleep 600`, "-n", "1")
+	c.awaitStarts(starts, "0/1")
+	run.Signal(syscall.SIGINT)
+	run.Expect(1, "cancelled: muster map was interrupted")
+	closed := rig.Start(c, c.env, "sh", "-c", `seq 100000 | "$0" map --tasks - -- echo | head -1`, rig.Build(c, "cmd/muster"))
+	closed.Expect(0, "its output was closed")
+}

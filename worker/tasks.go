@@ -1,0 +1,161 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/member"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/tasks"
+	"github.com/muster/muster/job"
+)
+
+// ErrRevoked is the cause of a task's context if the task has been killed, or another attempt of it has won.
+var ErrRevoked = member.ErrRevoked
+
+// Handler runs one task. Its output, of up to job.MaxOutputBytes, is the result; an error or a panic fails the
+// attempt. When ctx ends it has the job's grace to return, and is then left behind.
+type Handler func(ctx context.Context, task *Task) (output string, err error)
+
+// Task is one attempt of a task. It is safe for concurrent use until its handler returns.
+type Task struct {
+	job.Task
+	// Attempt counts from 1. It only grows, so it serves as a fencing token.
+	Number, Attempt int
+
+	run     *member.Task
+	mu      sync.Mutex
+	spawned tasks.Bundle
+}
+
+// Spawn adds tasks to the job if, and only if, this attempt's result is accepted. If they pass a limit of the
+// job, the task fails.
+func (t *Task) Spawn(more ...job.Task) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, task := range more {
+		if err := task.Validate(); err != nil {
+			return fmt.Errorf("cannot spawn a task: %w", err)
+		}
+		if t.spawned.Add(task) {
+			if err := t.run.Stage(t.spawned.Take()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Commit asks for permission to commit the task's side effects, which one attempt has at a time. From nil on,
+// no other attempt's result is accepted unless this one fails or is lost. An error means that it must not commit.
+func (t *Task) Commit(ctx context.Context) error { return t.run.Commit(ctx) }
+
+// Results streams the job's tasks by number, without reduce steps. For a reduce step all have ended. Mind
+// those whose State is failed, or whose output is Truncated.
+func (t *Task) Results(ctx context.Context) iter.Seq2[job.TaskResult, error] {
+	return func(yield func(job.TaskResult, error) bool) {
+		for result, err := range t.run.Results(ctx) {
+			if !result.Reduce && !yield(result, err) {
+				return
+			}
+		}
+	}
+}
+
+// Serve joins a task job, and runs up to slots of its tasks at once, each by the handler of its name. It returns
+// nil when the job has completed or the worker has been drained. When ctx ends, the worker leaves and others get
+// its tasks. It joins by itself, so start the program without muster worker.
+func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]Handler) error {
+	if slots < 1 || slots > job.MaxSlots {
+		return fault.New(job.ErrInvalid, "slots is %d; use 1 to %d", slots, job.MaxSlots)
+	}
+	process, attempt, err := register(ctx, cfg, slots)
+	if errors.Is(err, ErrDismissed) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer process.Close()
+	s := server{handlers: handlers, grace: time.Duration(process.Def().GetSpec().GetGraceNanos())}
+	stop := attempt.Work(ctx, s.run)
+
+	storing, cancel := outlasting(ctx)
+	defer cancel()
+	flushing, cancel := context.WithTimeout(storing, member.FlushWait)
+	defer cancel()
+	attempt.Flush(flushing)
+	result := &pb.Result{State: string(job.StateLeft)}
+	if standing, _ := attempt.Standing(); standing.Stop != nil {
+		stop, result = standing.Stop, member.ResultOfWork(standing.Stop)
+	}
+	if _, err := attempt.End(storing, result, nil); errors.Is(stop, ErrDismissed) {
+		return err
+	}
+	return stop
+}
+
+type server struct {
+	handlers map[string]Handler
+	grace    time.Duration
+}
+
+// run is a member.Do.
+func (s server) run(ctx context.Context, run *member.Task) (*pb.Outcome, []*pb.Batch) {
+	handler := s.handlers[run.GetName()]
+	if handler == nil {
+		return failedTask(job.CauseStartError, fmt.Sprintf("the worker has no handler %q, only %q", run.GetName(), slices.Sorted(maps.Keys(s.handlers))), ""), nil
+	}
+	task := &Task{Task: job.Task{Name: run.GetName(), Input: string(run.GetInput())}, Number: int(run.GetTask()), Attempt: int(run.GetAttempt()), run: run}
+	returned := make(chan *pb.Outcome, 1)
+	go func() {
+		outcome := failedTask(job.CauseReported, "its handler has ended its goroutine", "")
+		defer func() { returned <- outcome }()
+		outcome = handleTask(ctx, handler, task)
+	}()
+	select {
+	case outcome := <-returned:
+		if outcome.GetFate() == pb.Fate_FATE_COMPLETED {
+			task.mu.Lock()
+			defer task.mu.Unlock()
+			return outcome, task.spawned.Take()
+		}
+		return outcome, nil
+	case <-ctx.Done():
+	}
+	if !member.Over(context.Cause(ctx)) {
+		select {
+		case <-returned:
+		case <-time.After(s.grace):
+		}
+	}
+	return &pb.Outcome{Fate: pb.Fate_FATE_STOPPED}, nil
+}
+
+func handleTask(ctx context.Context, handler Handler, task *Task) *pb.Outcome {
+	var output string
+	stack, err := protect(func() (err error) {
+		output, err = handler(ctx, task)
+		return cmp.Or(err, member.CheckSize("output", len(output), job.MaxOutputBytes))
+	})
+	switch {
+	// What it returns once told to stop may be only a part.
+	case ctx.Err() != nil:
+		return &pb.Outcome{Fate: pb.Fate_FATE_STOPPED}
+	case err != nil:
+		return failedTask(job.CauseReported, err.Error(), stack[:min(len(stack), job.MaxStderrBytes)])
+	}
+	return &pb.Outcome{Fate: pb.Fate_FATE_COMPLETED, Output: []byte(output)}
+}
+
+func failedTask(cause job.Cause, message, stack string) *pb.Outcome {
+	return &pb.Outcome{Fate: pb.Fate_FATE_FAILED, Cause: string(cause), Message: message, StderrTail: stack}
+}

@@ -1,0 +1,91 @@
+package zkstate
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+func (c *Client) openFarm(ctx context.Context, id string) (*store.Job, error) {
+	j, err := c.open(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return j, j.RequireFarm()
+}
+
+// Results yields the tasks of a task job, with the results of those that have ended. It reads all that the job
+// has stored before the first, and holds only a few bytes for each task.
+func (c *Client) Results(ctx context.Context, id string, q job.TaskQuery) iter.Seq2[job.TaskResult, error] {
+	return func(yield func(job.TaskResult, error) bool) {
+		j, err := c.openFarm(ctx, id)
+		if err != nil {
+			yield(job.TaskResult{}, err)
+			return
+		}
+		j.Results(ctx, q)(yield)
+	}
+}
+
+// KillTask stores a request to fail a task, and does not wait. If the task runs it is stopped, and it is not
+// retried. One that has ended stays as it is.
+func (c *Client) KillTask(ctx context.Context, id string, task int) error {
+	j, _, err := c.openActive(ctx, id)
+	if err == nil {
+		err = j.RequireFarm()
+	}
+	if err != nil {
+		return err
+	}
+	summary, err := summaryOf(ctx, j)
+	if err != nil {
+		return err
+	}
+	if task < 0 || task >= summary.Tasks.Total {
+		return fault.New(job.ErrInvalid, "job %s has no task %d; its numbers go from 0 to %d", id, task, summary.Tasks.Total-1)
+	}
+	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_KillTask{KillTask: int64(task)}})
+}
+
+// Retry lets the failed tasks of a job run again, and does not wait. A job that has failed or been cancelled is
+// replaced by one of the same ID, with a new UID and history, that keeps the results and has the rest to do.
+func (c *Client) Retry(ctx context.Context, id string) error {
+	j, err := c.openFarm(ctx, id)
+	if err != nil {
+		return err
+	}
+	head, err := j.Head(ctx)
+	switch now := job.State(head.GetPhase().GetState()); {
+	case err != nil, now == job.Completed:
+		return err
+	case now.Final():
+		_, err = c.store.Reopen(ctx, j, head, time.Now())
+		return err
+	case state.Winding(head.GetPhase()):
+		return fault.New(job.ErrNotRunning, "job %s is stopping; retry it when it has ended", id)
+	}
+	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_RetryTasks{RetryTasks: true}})
+}
+
+// Pause stores a request that a task job start no more tasks, and does not wait. Those that run may end.
+func (c *Client) Pause(ctx context.Context, id string) error { return c.requestPause(ctx, id, true) }
+
+// Resume undoes Pause.
+func (c *Client) Resume(ctx context.Context, id string) error { return c.requestPause(ctx, id, false) }
+
+func (c *Client) requestPause(ctx context.Context, id string, pause bool) error {
+	j, _, err := c.openActive(ctx, id)
+	if err == nil {
+		err = j.RequireFarm()
+	}
+	if err != nil {
+		return err
+	}
+	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_Pause{Pause: pause}})
+}
