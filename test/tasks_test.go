@@ -116,7 +116,7 @@ func TestRetriesTimeoutsAndRetryingAJobThatHasEnded(t *testing.T) {
 		before := c.status().UID
 		c.muster("retry").Expect(0, "2 tasks to go")
 		master = c.master()
-		c.shell(mark+"mark").Expect(0)
+		c.shell(mark + "mark").Expect(0)
 		master.Expect(0)
 		equal(c, c.fates(), []string{"completed/1", "completed/2", "completed/3", "completed/3"})
 		equal(c, len(starts()), 9)

@@ -127,8 +127,11 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 			}
 		})
 	}
-	printed := make(chan error, 1)
-	go func() { printed <- printer.follow(following, m.client, m.settings.Job, m.settings.KeepOrder) }()
+	parts.Go(func() {
+		if err := printer.follow(following, m.client, m.settings.Job, m.settings.KeepOrder); err != nil && following.Err() == nil {
+			abort(err)
+		}
+	})
 	relaying, stopRelay := context.WithCancel(ctx)
 	defer stopRelay()
 	lostOutput := make(chan error, 1)
@@ -137,7 +140,6 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 	summary, err := master.Wait()
 	if err != nil {
 		if stopFollowing(); ctx.Err() == nil && errors.Is(err, errInterrupted) {
-			<-printed
 			parts.Wait()
 			return m.suspended(ctx, printer)
 		}
@@ -145,13 +147,12 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 		m.console.SetStatus("")
 		return err // as this process exits, the guardian kills the commands
 	}
-	err = <-printed
 	parts.Wait()
 	stopRelay()
 	if summary.State == job.Failed && m.durable {
 		m.log.Infof("to run what has not completed, add: --job %s --retry-failed", summary.Job)
 	}
-	return errors.Join(err, m.conclude(summary, time.Since(started)), <-lostOutput)
+	return errors.Join(context.Cause(ctx), m.conclude(summary, time.Since(started)), <-lostOutput)
 }
 
 // suspended prints the last results of a job that goes on another time.

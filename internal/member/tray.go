@@ -14,9 +14,9 @@ import (
 
 const (
 	// staleAfter is how long a run that was dealt ahead waits for a slot before it is given back.
-	staleAfter = 250 * time.Millisecond
+	staleAfter = 500 * time.Millisecond
 	// gatherFor is how long a result waits for others, while the slots have enough to go on with.
-	gatherFor = 25 * time.Millisecond
+	gatherFor = 50 * time.Millisecond
 	// maxOutboxBytes is where no more tasks start or spawn until the master has heard some notes.
 	maxOutboxBytes = 4 << 20
 	// A link stops sending at sendingBytes that are unheard. The last note comes on top.
@@ -36,10 +36,10 @@ type tray struct {
 	lowWater int
 
 	// outbox holds the notes after heard.
-	heard       int64
-	outbox      []*pb.Note
-	sizes       []int
-	outboxBytes int
+	heard             int64
+	outbox            []*pb.Note
+	sizes             []int
+	outboxBytes       int
 	gathering, closed bool
 }
 

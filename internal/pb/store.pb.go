@@ -313,6 +313,296 @@ func (x *Spec) GetTasks() *TaskPolicy {
 	return nil
 }
 
+type TaskPolicy struct {
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	Retries             int64                  `protobuf:"varint,1,opt,name=retries,proto3" json:"retries,omitempty"`
+	RetryDelayNanos     int64                  `protobuf:"varint,2,opt,name=retry_delay_nanos,json=retryDelayNanos,proto3" json:"retry_delay_nanos,omitempty"`
+	TimeoutNanos        int64                  `protobuf:"varint,3,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	MaxLosses           int64                  `protobuf:"varint,4,opt,name=max_losses,json=maxLosses,proto3" json:"max_losses,omitempty"`
+	MaxRunning          int64                  `protobuf:"varint,5,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	FailFast            bool                   `protobuf:"varint,6,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
+	Speculate           bool                   `protobuf:"varint,7,opt,name=speculate,proto3" json:"speculate,omitempty"`
+	Reduce              string                 `protobuf:"bytes,8,opt,name=reduce,proto3" json:"reduce,omitempty"`
+	ReduceAfterFailures bool                   `protobuf:"varint,9,opt,name=reduce_after_failures,json=reduceAfterFailures,proto3" json:"reduce_after_failures,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *TaskPolicy) Reset() {
+	*x = TaskPolicy{}
+	mi := &file_muster_v1_store_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskPolicy) ProtoMessage() {}
+
+func (x *TaskPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskPolicy.ProtoReflect.Descriptor instead.
+func (*TaskPolicy) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TaskPolicy) GetRetries() int64 {
+	if x != nil {
+		return x.Retries
+	}
+	return 0
+}
+
+func (x *TaskPolicy) GetRetryDelayNanos() int64 {
+	if x != nil {
+		return x.RetryDelayNanos
+	}
+	return 0
+}
+
+func (x *TaskPolicy) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+func (x *TaskPolicy) GetMaxLosses() int64 {
+	if x != nil {
+		return x.MaxLosses
+	}
+	return 0
+}
+
+func (x *TaskPolicy) GetMaxRunning() int64 {
+	if x != nil {
+		return x.MaxRunning
+	}
+	return 0
+}
+
+func (x *TaskPolicy) GetFailFast() bool {
+	if x != nil {
+		return x.FailFast
+	}
+	return false
+}
+
+func (x *TaskPolicy) GetSpeculate() bool {
+	if x != nil {
+		return x.Speculate
+	}
+	return false
+}
+
+func (x *TaskPolicy) GetReduce() string {
+	if x != nil {
+		return x.Reduce
+	}
+	return ""
+}
+
+func (x *TaskPolicy) GetReduceAfterFailures() bool {
+	if x != nil {
+		return x.ReduceAfterFailures
+	}
+	return false
+}
+
+// Tally sums the journal up. It is part of the head.
+type Tally struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many entries the journal has.
+	Entries int64        `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
+	Names   []*NameTally `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	Running int64        `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
+	Workers int64        `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
+	Slots   int64        `protobuf:"varint,5,opt,name=slots,proto3" json:"slots,omitempty"`
+	// Results that have lost their output because the job's total was reached.
+	Cut int64 `protobuf:"varint,6,opt,name=cut,proto3" json:"cut,omitempty"`
+	// Tasks that end in a second, lately.
+	Rate float64 `protobuf:"fixed64,7,opt,name=rate,proto3" json:"rate,omitempty"`
+	// The failures that have had an event.
+	Announced     int64 `protobuf:"varint,8,opt,name=announced,proto3" json:"announced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tally) Reset() {
+	*x = Tally{}
+	mi := &file_muster_v1_store_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tally) ProtoMessage() {}
+
+func (x *Tally) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
+func (*Tally) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Tally) GetEntries() int64 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
+func (x *Tally) GetNames() []*NameTally {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *Tally) GetRunning() int64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *Tally) GetWorkers() int64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *Tally) GetSlots() int64 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *Tally) GetCut() int64 {
+	if x != nil {
+		return x.Cut
+	}
+	return 0
+}
+
+func (x *Tally) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Tally) GetAnnounced() int64 {
+	if x != nil {
+		return x.Announced
+	}
+	return 0
+}
+
+type NameTally struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Total     int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	Completed int64                  `protobuf:"varint,3,opt,name=completed,proto3" json:"completed,omitempty"`
+	Failed    int64                  `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The time that the completed ones took.
+	Micros        int64 `protobuf:"varint,5,opt,name=micros,proto3" json:"micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NameTally) Reset() {
+	*x = NameTally{}
+	mi := &file_muster_v1_store_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NameTally) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NameTally) ProtoMessage() {}
+
+func (x *NameTally) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NameTally.ProtoReflect.Descriptor instead.
+func (*NameTally) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *NameTally) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NameTally) GetTotal() int64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *NameTally) GetCompleted() int64 {
+	if x != nil {
+		return x.Completed
+	}
+	return 0
+}
+
+func (x *NameTally) GetFailed() int64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *NameTally) GetMicros() int64 {
+	if x != nil {
+		return x.Micros
+	}
+	return 0
+}
+
 type Role struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -325,7 +615,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_store_proto_msgTypes[2]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -337,7 +627,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[2]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -350,7 +640,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Role) GetName() string {
@@ -392,7 +682,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +694,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +707,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Process) GetToken() string {
@@ -474,7 +764,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +776,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +789,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Epoch) GetNumber() int64 {
@@ -533,7 +823,7 @@ type Leader struct {
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +835,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +848,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Leader) GetEpoch() int64 {
@@ -609,7 +899,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +911,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +924,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Record) GetFormat() int64 {
@@ -692,7 +982,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -704,7 +994,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -717,7 +1007,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Claim) GetProcess() *Process {
@@ -847,7 +1137,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +1149,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1162,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Result) GetState() string {
@@ -958,7 +1248,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1260,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1273,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Stall) GetFrozen() bool {
@@ -1024,7 +1314,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1326,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1339,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Grant) GetRefusal() string {
@@ -1150,7 +1440,7 @@ type Phase struct {
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1452,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1465,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Phase) GetRevision() int64 {
@@ -1293,7 +1583,7 @@ type Shape struct {
 
 func (x *Shape) Reset() {
 	*x = Shape{}
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1595,7 @@ func (x *Shape) String() string {
 func (*Shape) ProtoMessage() {}
 
 func (x *Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1608,7 @@ func (x *Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shape.ProtoReflect.Descriptor instead.
 func (*Shape) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Shape) GetVersion() int64 {
@@ -1378,7 +1668,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1680,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1693,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Formed) GetGeneration() int64 {
@@ -1487,7 +1777,7 @@ type Head struct {
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1789,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1802,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Head) GetSeq() int64 {
@@ -1680,7 +1970,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1982,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1995,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Resize) GetAsked() *Scale {
@@ -1737,7 +2027,7 @@ type Barriers struct {
 
 func (x *Barriers) Reset() {
 	*x = Barriers{}
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1749,7 +2039,7 @@ func (x *Barriers) String() string {
 func (*Barriers) ProtoMessage() {}
 
 func (x *Barriers) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1762,7 +2052,7 @@ func (x *Barriers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
 func (*Barriers) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Barriers) GetGeneration() int64 {
@@ -1804,7 +2094,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +2106,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +2119,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Barrier) GetName() string {
@@ -1856,7 +2146,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1868,7 +2158,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1881,7 +2171,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Release) GetNumber() int64 {
@@ -1912,7 +2202,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1924,7 +2214,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1937,7 +2227,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Holdup) GetBarrier() *Barrier {
@@ -1986,7 +2276,7 @@ type Lateness struct {
 
 func (x *Lateness) Reset() {
 	*x = Lateness{}
-	mi := &file_muster_v1_store_proto_msgTypes[20]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1998,7 +2288,7 @@ func (x *Lateness) String() string {
 func (*Lateness) ProtoMessage() {}
 
 func (x *Lateness) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[20]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2011,7 +2301,7 @@ func (x *Lateness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
 func (*Lateness) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Lateness) GetWorker() int64 {
@@ -2046,7 +2336,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2058,7 +2348,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2071,7 +2361,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -2133,7 +2423,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2435,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2448,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -2196,7 +2486,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2498,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2511,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Worker) GetState() string {
@@ -2332,7 +2622,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2344,7 +2634,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2357,7 +2647,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -2401,7 +2691,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2413,7 +2703,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2426,7 +2716,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -2614,7 +2904,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2626,7 +2916,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2639,7 +2929,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Cancel) GetReason() string {
@@ -2660,7 +2950,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2672,7 +2962,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2685,7 +2975,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -2721,7 +3011,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2733,7 +3023,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2746,7 +3036,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -2880,7 +3170,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3182,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3195,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -2940,7 +3230,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2952,7 +3242,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2965,7 +3255,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -2993,7 +3283,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3005,7 +3295,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3018,7 +3308,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -3046,7 +3336,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3058,7 +3348,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3071,7 +3361,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Entry) GetKey() string {
@@ -3092,7 +3382,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\x1a\x15muster/v1/tasks.proto\"\xe3\x01\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\"\xe3\x01\n" +
 	"\x03Job\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
@@ -3125,7 +3415,35 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05roles\x18\x10 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12#\n" +
 	"\rcomplete_with\x18\x11 \x01(\tR\fcompleteWith\x12+\n" +
 	"\x05tasks\x18\x12 \x01(\v2\x15.muster.v1.TaskPolicyR\x05tasksB\x16\n" +
-	"\x14_max_worker_restarts\"S\n" +
+	"\x14_max_worker_restarts\"\xbe\x02\n" +
+	"\n" +
+	"TaskPolicy\x12\x18\n" +
+	"\aretries\x18\x01 \x01(\x03R\aretries\x12*\n" +
+	"\x11retry_delay_nanos\x18\x02 \x01(\x03R\x0fretryDelayNanos\x12#\n" +
+	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x1d\n" +
+	"\n" +
+	"max_losses\x18\x04 \x01(\x03R\tmaxLosses\x12\x1f\n" +
+	"\vmax_running\x18\x05 \x01(\x03R\n" +
+	"maxRunning\x12\x1b\n" +
+	"\tfail_fast\x18\x06 \x01(\bR\bfailFast\x12\x1c\n" +
+	"\tspeculate\x18\a \x01(\bR\tspeculate\x12\x16\n" +
+	"\x06reduce\x18\b \x01(\tR\x06reduce\x122\n" +
+	"\x15reduce_after_failures\x18\t \x01(\bR\x13reduceAfterFailures\"\xdb\x01\n" +
+	"\x05Tally\x12\x18\n" +
+	"\aentries\x18\x01 \x01(\x03R\aentries\x12*\n" +
+	"\x05names\x18\x02 \x03(\v2\x14.muster.v1.NameTallyR\x05names\x12\x18\n" +
+	"\arunning\x18\x03 \x01(\x03R\arunning\x12\x18\n" +
+	"\aworkers\x18\x04 \x01(\x03R\aworkers\x12\x14\n" +
+	"\x05slots\x18\x05 \x01(\x03R\x05slots\x12\x10\n" +
+	"\x03cut\x18\x06 \x01(\x03R\x03cut\x12\x12\n" +
+	"\x04rate\x18\a \x01(\x01R\x04rate\x12\x1c\n" +
+	"\tannounced\x18\b \x01(\x03R\tannounced\"\x83\x01\n" +
+	"\tNameTally\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x1c\n" +
+	"\tcompleted\x18\x03 \x01(\x03R\tcompleted\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\x03R\x06failed\x12\x16\n" +
+	"\x06micros\x18\x05 \x01(\x03R\x06micros\"S\n" +
 	"\x04Role\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\x03R\aworkers\x12\x1d\n" +
@@ -3410,87 +3728,89 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 	return file_muster_v1_store_proto_rawDescData
 }
 
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_muster_v1_store_proto_goTypes = []any{
 	(*Job)(nil),        // 0: muster.v1.Job
 	(*Spec)(nil),       // 1: muster.v1.Spec
-	(*Role)(nil),       // 2: muster.v1.Role
-	(*Process)(nil),    // 3: muster.v1.Process
-	(*Epoch)(nil),      // 4: muster.v1.Epoch
-	(*Leader)(nil),     // 5: muster.v1.Leader
-	(*Record)(nil),     // 6: muster.v1.Record
-	(*Claim)(nil),      // 7: muster.v1.Claim
-	(*Result)(nil),     // 8: muster.v1.Result
-	(*Stall)(nil),      // 9: muster.v1.Stall
-	(*Grant)(nil),      // 10: muster.v1.Grant
-	(*Phase)(nil),      // 11: muster.v1.Phase
-	(*Shape)(nil),      // 12: muster.v1.Shape
-	(*Formed)(nil),     // 13: muster.v1.Formed
-	(*Head)(nil),       // 14: muster.v1.Head
-	(*Resize)(nil),     // 15: muster.v1.Resize
-	(*Barriers)(nil),   // 16: muster.v1.Barriers
-	(*Barrier)(nil),    // 17: muster.v1.Barrier
-	(*Release)(nil),    // 18: muster.v1.Release
-	(*Holdup)(nil),     // 19: muster.v1.Holdup
-	(*Lateness)(nil),   // 20: muster.v1.Lateness
-	(*Incident)(nil),   // 21: muster.v1.Incident
-	(*WorkerPage)(nil), // 22: muster.v1.WorkerPage
-	(*Worker)(nil),     // 23: muster.v1.Worker
-	(*EventPage)(nil),  // 24: muster.v1.EventPage
-	(*Event)(nil),      // 25: muster.v1.Event
-	(*Cancel)(nil),     // 26: muster.v1.Cancel
-	(*Restart)(nil),    // 27: muster.v1.Restart
-	(*Request)(nil),    // 28: muster.v1.Request
-	(*Scale)(nil),      // 29: muster.v1.Scale
-	(*Drain)(nil),      // 30: muster.v1.Drain
-	(*Save)(nil),       // 31: muster.v1.Save
-	(*Entry)(nil),      // 32: muster.v1.Entry
-	nil,                // 33: muster.v1.Claim.MetadataEntry
-	(*TaskPolicy)(nil), // 34: muster.v1.TaskPolicy
-	(*Tally)(nil),      // 35: muster.v1.Tally
+	(*TaskPolicy)(nil), // 2: muster.v1.TaskPolicy
+	(*Tally)(nil),      // 3: muster.v1.Tally
+	(*NameTally)(nil),  // 4: muster.v1.NameTally
+	(*Role)(nil),       // 5: muster.v1.Role
+	(*Process)(nil),    // 6: muster.v1.Process
+	(*Epoch)(nil),      // 7: muster.v1.Epoch
+	(*Leader)(nil),     // 8: muster.v1.Leader
+	(*Record)(nil),     // 9: muster.v1.Record
+	(*Claim)(nil),      // 10: muster.v1.Claim
+	(*Result)(nil),     // 11: muster.v1.Result
+	(*Stall)(nil),      // 12: muster.v1.Stall
+	(*Grant)(nil),      // 13: muster.v1.Grant
+	(*Phase)(nil),      // 14: muster.v1.Phase
+	(*Shape)(nil),      // 15: muster.v1.Shape
+	(*Formed)(nil),     // 16: muster.v1.Formed
+	(*Head)(nil),       // 17: muster.v1.Head
+	(*Resize)(nil),     // 18: muster.v1.Resize
+	(*Barriers)(nil),   // 19: muster.v1.Barriers
+	(*Barrier)(nil),    // 20: muster.v1.Barrier
+	(*Release)(nil),    // 21: muster.v1.Release
+	(*Holdup)(nil),     // 22: muster.v1.Holdup
+	(*Lateness)(nil),   // 23: muster.v1.Lateness
+	(*Incident)(nil),   // 24: muster.v1.Incident
+	(*WorkerPage)(nil), // 25: muster.v1.WorkerPage
+	(*Worker)(nil),     // 26: muster.v1.Worker
+	(*EventPage)(nil),  // 27: muster.v1.EventPage
+	(*Event)(nil),      // 28: muster.v1.Event
+	(*Cancel)(nil),     // 29: muster.v1.Cancel
+	(*Restart)(nil),    // 30: muster.v1.Restart
+	(*Request)(nil),    // 31: muster.v1.Request
+	(*Scale)(nil),      // 32: muster.v1.Scale
+	(*Drain)(nil),      // 33: muster.v1.Drain
+	(*Save)(nil),       // 34: muster.v1.Save
+	(*Entry)(nil),      // 35: muster.v1.Entry
+	nil,                // 36: muster.v1.Claim.MetadataEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
-	2,  // 1: muster.v1.Spec.roles:type_name -> muster.v1.Role
-	34, // 2: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
-	3,  // 3: muster.v1.Leader.process:type_name -> muster.v1.Process
-	7,  // 4: muster.v1.Record.claim:type_name -> muster.v1.Claim
-	8,  // 5: muster.v1.Record.result:type_name -> muster.v1.Result
-	3,  // 6: muster.v1.Claim.process:type_name -> muster.v1.Process
-	33, // 7: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
-	9,  // 8: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	13, // 9: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	12, // 10: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	30, // 11: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	11, // 12: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	21, // 13: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	25, // 14: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	25, // 15: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	15, // 16: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	30, // 17: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	16, // 18: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	19, // 19: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	20, // 20: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
-	35, // 21: muster.v1.Head.tally:type_name -> muster.v1.Tally
-	29, // 22: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	18, // 23: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	17, // 24: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	17, // 25: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	25, // 26: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	9,  // 27: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	23, // 28: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	7,  // 29: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	10, // 30: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	25, // 31: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	29, // 32: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	30, // 33: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	31, // 34: muster.v1.Request.save:type_name -> muster.v1.Save
-	25, // 35: muster.v1.Request.emit:type_name -> muster.v1.Event
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	5,  // 1: muster.v1.Spec.roles:type_name -> muster.v1.Role
+	2,  // 2: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
+	4,  // 3: muster.v1.Tally.names:type_name -> muster.v1.NameTally
+	6,  // 4: muster.v1.Leader.process:type_name -> muster.v1.Process
+	10, // 5: muster.v1.Record.claim:type_name -> muster.v1.Claim
+	11, // 6: muster.v1.Record.result:type_name -> muster.v1.Result
+	6,  // 7: muster.v1.Claim.process:type_name -> muster.v1.Process
+	36, // 8: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	12, // 9: muster.v1.Result.stall:type_name -> muster.v1.Stall
+	16, // 10: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	15, // 11: muster.v1.Phase.shape:type_name -> muster.v1.Shape
+	33, // 12: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	14, // 13: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	24, // 14: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	28, // 15: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	28, // 16: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	18, // 17: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	33, // 18: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	19, // 19: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	22, // 20: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	23, // 21: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	3,  // 22: muster.v1.Head.tally:type_name -> muster.v1.Tally
+	32, // 23: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	21, // 24: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	20, // 25: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	20, // 26: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	28, // 27: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	12, // 28: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	26, // 29: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	10, // 30: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	13, // 31: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	28, // 32: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	32, // 33: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	33, // 34: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	34, // 35: muster.v1.Request.save:type_name -> muster.v1.Save
+	28, // 36: muster.v1.Request.emit:type_name -> muster.v1.Event
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -3498,12 +3818,11 @@ func file_muster_v1_store_proto_init() {
 	if File_muster_v1_store_proto != nil {
 		return
 	}
-	file_muster_v1_tasks_proto_init()
 	file_muster_v1_store_proto_msgTypes[1].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[7].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[8].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[25].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[28].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[10].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[11].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[28].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[31].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -3518,7 +3837,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -88,296 +88,6 @@ func (Fate) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{0}
 }
 
-type TaskPolicy struct {
-	state               protoimpl.MessageState `protogen:"open.v1"`
-	Retries             int64                  `protobuf:"varint,1,opt,name=retries,proto3" json:"retries,omitempty"`
-	RetryDelayNanos     int64                  `protobuf:"varint,2,opt,name=retry_delay_nanos,json=retryDelayNanos,proto3" json:"retry_delay_nanos,omitempty"`
-	TimeoutNanos        int64                  `protobuf:"varint,3,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
-	MaxLosses           int64                  `protobuf:"varint,4,opt,name=max_losses,json=maxLosses,proto3" json:"max_losses,omitempty"`
-	MaxRunning          int64                  `protobuf:"varint,5,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
-	FailFast            bool                   `protobuf:"varint,6,opt,name=fail_fast,json=failFast,proto3" json:"fail_fast,omitempty"`
-	Speculate           bool                   `protobuf:"varint,7,opt,name=speculate,proto3" json:"speculate,omitempty"`
-	Reduce              string                 `protobuf:"bytes,8,opt,name=reduce,proto3" json:"reduce,omitempty"`
-	ReduceAfterFailures bool                   `protobuf:"varint,9,opt,name=reduce_after_failures,json=reduceAfterFailures,proto3" json:"reduce_after_failures,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
-}
-
-func (x *TaskPolicy) Reset() {
-	*x = TaskPolicy{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TaskPolicy) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TaskPolicy) ProtoMessage() {}
-
-func (x *TaskPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TaskPolicy.ProtoReflect.Descriptor instead.
-func (*TaskPolicy) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *TaskPolicy) GetRetries() int64 {
-	if x != nil {
-		return x.Retries
-	}
-	return 0
-}
-
-func (x *TaskPolicy) GetRetryDelayNanos() int64 {
-	if x != nil {
-		return x.RetryDelayNanos
-	}
-	return 0
-}
-
-func (x *TaskPolicy) GetTimeoutNanos() int64 {
-	if x != nil {
-		return x.TimeoutNanos
-	}
-	return 0
-}
-
-func (x *TaskPolicy) GetMaxLosses() int64 {
-	if x != nil {
-		return x.MaxLosses
-	}
-	return 0
-}
-
-func (x *TaskPolicy) GetMaxRunning() int64 {
-	if x != nil {
-		return x.MaxRunning
-	}
-	return 0
-}
-
-func (x *TaskPolicy) GetFailFast() bool {
-	if x != nil {
-		return x.FailFast
-	}
-	return false
-}
-
-func (x *TaskPolicy) GetSpeculate() bool {
-	if x != nil {
-		return x.Speculate
-	}
-	return false
-}
-
-func (x *TaskPolicy) GetReduce() string {
-	if x != nil {
-		return x.Reduce
-	}
-	return ""
-}
-
-func (x *TaskPolicy) GetReduceAfterFailures() bool {
-	if x != nil {
-		return x.ReduceAfterFailures
-	}
-	return false
-}
-
-// Tally sums the journal up. It is part of the head.
-type Tally struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many entries the journal has.
-	Entries int64        `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
-	Names   []*NameTally `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
-	Running int64        `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
-	Workers int64        `protobuf:"varint,4,opt,name=workers,proto3" json:"workers,omitempty"`
-	Slots   int64        `protobuf:"varint,5,opt,name=slots,proto3" json:"slots,omitempty"`
-	// Results that have lost their output because the job's total was reached.
-	Cut int64 `protobuf:"varint,6,opt,name=cut,proto3" json:"cut,omitempty"`
-	// Tasks that end in a second, lately.
-	Rate float64 `protobuf:"fixed64,7,opt,name=rate,proto3" json:"rate,omitempty"`
-	// The failures that have had an event.
-	Announced     int64 `protobuf:"varint,8,opt,name=announced,proto3" json:"announced,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Tally) Reset() {
-	*x = Tally{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Tally) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Tally) ProtoMessage() {}
-
-func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Tally.ProtoReflect.Descriptor instead.
-func (*Tally) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *Tally) GetEntries() int64 {
-	if x != nil {
-		return x.Entries
-	}
-	return 0
-}
-
-func (x *Tally) GetNames() []*NameTally {
-	if x != nil {
-		return x.Names
-	}
-	return nil
-}
-
-func (x *Tally) GetRunning() int64 {
-	if x != nil {
-		return x.Running
-	}
-	return 0
-}
-
-func (x *Tally) GetWorkers() int64 {
-	if x != nil {
-		return x.Workers
-	}
-	return 0
-}
-
-func (x *Tally) GetSlots() int64 {
-	if x != nil {
-		return x.Slots
-	}
-	return 0
-}
-
-func (x *Tally) GetCut() int64 {
-	if x != nil {
-		return x.Cut
-	}
-	return 0
-}
-
-func (x *Tally) GetRate() float64 {
-	if x != nil {
-		return x.Rate
-	}
-	return 0
-}
-
-func (x *Tally) GetAnnounced() int64 {
-	if x != nil {
-		return x.Announced
-	}
-	return 0
-}
-
-type NameTally struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Total     int64                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
-	Completed int64                  `protobuf:"varint,3,opt,name=completed,proto3" json:"completed,omitempty"`
-	Failed    int64                  `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
-	// The time that the completed ones took.
-	Micros        int64 `protobuf:"varint,5,opt,name=micros,proto3" json:"micros,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *NameTally) Reset() {
-	*x = NameTally{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *NameTally) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*NameTally) ProtoMessage() {}
-
-func (x *NameTally) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use NameTally.ProtoReflect.Descriptor instead.
-func (*NameTally) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *NameTally) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *NameTally) GetTotal() int64 {
-	if x != nil {
-		return x.Total
-	}
-	return 0
-}
-
-func (x *NameTally) GetCompleted() int64 {
-	if x != nil {
-		return x.Completed
-	}
-	return 0
-}
-
-func (x *NameTally) GetFailed() int64 {
-	if x != nil {
-		return x.Failed
-	}
-	return 0
-}
-
-func (x *NameTally) GetMicros() int64 {
-	if x != nil {
-		return x.Micros
-	}
-	return 0
-}
-
 // JournalPage holds the next entries of the journal. The last page grows until it is packed.
 type JournalPage struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -390,7 +100,7 @@ type JournalPage struct {
 
 func (x *JournalPage) Reset() {
 	*x = JournalPage{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[3]
+	mi := &file_muster_v1_tasks_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +112,7 @@ func (x *JournalPage) String() string {
 func (*JournalPage) ProtoMessage() {}
 
 func (x *JournalPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[3]
+	mi := &file_muster_v1_tasks_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +125,7 @@ func (x *JournalPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalPage.ProtoReflect.Descriptor instead.
 func (*JournalPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *JournalPage) GetEntries() []*JournalEntry {
@@ -450,7 +160,7 @@ type JournalEntry struct {
 
 func (x *JournalEntry) Reset() {
 	*x = JournalEntry{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[4]
+	mi := &file_muster_v1_tasks_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +172,7 @@ func (x *JournalEntry) String() string {
 func (*JournalEntry) ProtoMessage() {}
 
 func (x *JournalEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[4]
+	mi := &file_muster_v1_tasks_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +185,7 @@ func (x *JournalEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalEntry.ProtoReflect.Descriptor instead.
 func (*JournalEntry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *JournalEntry) GetKind() isJournalEntry_Kind {
@@ -595,7 +305,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[5]
+	mi := &file_muster_v1_tasks_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +317,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[5]
+	mi := &file_muster_v1_tasks_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +330,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Batch) GetName() string {
@@ -661,7 +371,7 @@ type Deal struct {
 
 func (x *Deal) Reset() {
 	*x = Deal{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[6]
+	mi := &file_muster_v1_tasks_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +383,7 @@ func (x *Deal) String() string {
 func (*Deal) ProtoMessage() {}
 
 func (x *Deal) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[6]
+	mi := &file_muster_v1_tasks_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +396,7 @@ func (x *Deal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deal.ProtoReflect.Descriptor instead.
 func (*Deal) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Deal) GetWorker() int64 {
@@ -714,7 +424,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[7]
+	mi := &file_muster_v1_tasks_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +436,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[7]
+	mi := &file_muster_v1_tasks_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +449,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Heard) GetWorker() int64 {
@@ -779,7 +489,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[8]
+	mi := &file_muster_v1_tasks_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +501,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[8]
+	mi := &file_muster_v1_tasks_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +514,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Outcome) GetRun() int64 {
@@ -906,7 +616,7 @@ type Docket struct {
 
 func (x *Docket) Reset() {
 	*x = Docket{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[9]
+	mi := &file_muster_v1_tasks_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +628,7 @@ func (x *Docket) String() string {
 func (*Docket) ProtoMessage() {}
 
 func (x *Docket) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[9]
+	mi := &file_muster_v1_tasks_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +641,7 @@ func (x *Docket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Docket.ProtoReflect.Descriptor instead.
 func (*Docket) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Docket) GetToken() string {
@@ -983,7 +693,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[10]
+	mi := &file_muster_v1_tasks_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +705,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[10]
+	mi := &file_muster_v1_tasks_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +718,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Run) GetNumber() int64 {
@@ -1065,7 +775,7 @@ type Notes struct {
 
 func (x *Notes) Reset() {
 	*x = Notes{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[11]
+	mi := &file_muster_v1_tasks_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +787,7 @@ func (x *Notes) String() string {
 func (*Notes) ProtoMessage() {}
 
 func (x *Notes) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[11]
+	mi := &file_muster_v1_tasks_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +800,7 @@ func (x *Notes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notes.ProtoReflect.Descriptor instead.
 func (*Notes) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Notes) GetToken() string {
@@ -1123,7 +833,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[12]
+	mi := &file_muster_v1_tasks_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +845,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[12]
+	mi := &file_muster_v1_tasks_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +858,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Note) GetNumber() int64 {
@@ -1197,35 +907,7 @@ var File_muster_v1_tasks_proto protoreflect.FileDescriptor
 
 const file_muster_v1_tasks_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/tasks.proto\x12\tmuster.v1\"\xbe\x02\n" +
-	"\n" +
-	"TaskPolicy\x12\x18\n" +
-	"\aretries\x18\x01 \x01(\x03R\aretries\x12*\n" +
-	"\x11retry_delay_nanos\x18\x02 \x01(\x03R\x0fretryDelayNanos\x12#\n" +
-	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x1d\n" +
-	"\n" +
-	"max_losses\x18\x04 \x01(\x03R\tmaxLosses\x12\x1f\n" +
-	"\vmax_running\x18\x05 \x01(\x03R\n" +
-	"maxRunning\x12\x1b\n" +
-	"\tfail_fast\x18\x06 \x01(\bR\bfailFast\x12\x1c\n" +
-	"\tspeculate\x18\a \x01(\bR\tspeculate\x12\x16\n" +
-	"\x06reduce\x18\b \x01(\tR\x06reduce\x122\n" +
-	"\x15reduce_after_failures\x18\t \x01(\bR\x13reduceAfterFailures\"\xdb\x01\n" +
-	"\x05Tally\x12\x18\n" +
-	"\aentries\x18\x01 \x01(\x03R\aentries\x12*\n" +
-	"\x05names\x18\x02 \x03(\v2\x14.muster.v1.NameTallyR\x05names\x12\x18\n" +
-	"\arunning\x18\x03 \x01(\x03R\arunning\x12\x18\n" +
-	"\aworkers\x18\x04 \x01(\x03R\aworkers\x12\x14\n" +
-	"\x05slots\x18\x05 \x01(\x03R\x05slots\x12\x10\n" +
-	"\x03cut\x18\x06 \x01(\x03R\x03cut\x12\x12\n" +
-	"\x04rate\x18\a \x01(\x01R\x04rate\x12\x1c\n" +
-	"\tannounced\x18\b \x01(\x03R\tannounced\"\x83\x01\n" +
-	"\tNameTally\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x1c\n" +
-	"\tcompleted\x18\x03 \x01(\x03R\tcompleted\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\x03R\x06failed\x12\x16\n" +
-	"\x06micros\x18\x05 \x01(\x03R\x06micros\"X\n" +
+	"\x15muster/v1/tasks.proto\x12\tmuster.v1\"X\n" +
 	"\vJournalPage\x121\n" +
 	"\aentries\x18\x01 \x03(\v2\x17.muster.v1.JournalEntryR\aentries\x12\x16\n" +
 	"\x06packed\x18\x02 \x01(\fR\x06packed\"\xfb\x01\n" +
@@ -1311,40 +993,36 @@ func file_muster_v1_tasks_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_tasks_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_tasks_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_muster_v1_tasks_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_muster_v1_tasks_proto_goTypes = []any{
 	(Fate)(0),            // 0: muster.v1.Fate
-	(*TaskPolicy)(nil),   // 1: muster.v1.TaskPolicy
-	(*Tally)(nil),        // 2: muster.v1.Tally
-	(*NameTally)(nil),    // 3: muster.v1.NameTally
-	(*JournalPage)(nil),  // 4: muster.v1.JournalPage
-	(*JournalEntry)(nil), // 5: muster.v1.JournalEntry
-	(*Batch)(nil),        // 6: muster.v1.Batch
-	(*Deal)(nil),         // 7: muster.v1.Deal
-	(*Heard)(nil),        // 8: muster.v1.Heard
-	(*Outcome)(nil),      // 9: muster.v1.Outcome
-	(*Docket)(nil),       // 10: muster.v1.Docket
-	(*Run)(nil),          // 11: muster.v1.Run
-	(*Notes)(nil),        // 12: muster.v1.Notes
-	(*Note)(nil),         // 13: muster.v1.Note
+	(*JournalPage)(nil),  // 1: muster.v1.JournalPage
+	(*JournalEntry)(nil), // 2: muster.v1.JournalEntry
+	(*Batch)(nil),        // 3: muster.v1.Batch
+	(*Deal)(nil),         // 4: muster.v1.Deal
+	(*Heard)(nil),        // 5: muster.v1.Heard
+	(*Outcome)(nil),      // 6: muster.v1.Outcome
+	(*Docket)(nil),       // 7: muster.v1.Docket
+	(*Run)(nil),          // 8: muster.v1.Run
+	(*Notes)(nil),        // 9: muster.v1.Notes
+	(*Note)(nil),         // 10: muster.v1.Note
 }
 var file_muster_v1_tasks_proto_depIdxs = []int32{
-	3,  // 0: muster.v1.Tally.names:type_name -> muster.v1.NameTally
-	5,  // 1: muster.v1.JournalPage.entries:type_name -> muster.v1.JournalEntry
-	6,  // 2: muster.v1.JournalEntry.added:type_name -> muster.v1.Batch
-	7,  // 3: muster.v1.JournalEntry.dealt:type_name -> muster.v1.Deal
-	9,  // 4: muster.v1.JournalEntry.ended:type_name -> muster.v1.Outcome
-	8,  // 5: muster.v1.JournalEntry.heard:type_name -> muster.v1.Heard
-	0,  // 6: muster.v1.Outcome.fate:type_name -> muster.v1.Fate
-	11, // 7: muster.v1.Docket.runs:type_name -> muster.v1.Run
-	13, // 8: muster.v1.Notes.notes:type_name -> muster.v1.Note
-	6,  // 9: muster.v1.Note.spawned:type_name -> muster.v1.Batch
-	9,  // 10: muster.v1.Note.outcome:type_name -> muster.v1.Outcome
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	2,  // 0: muster.v1.JournalPage.entries:type_name -> muster.v1.JournalEntry
+	3,  // 1: muster.v1.JournalEntry.added:type_name -> muster.v1.Batch
+	4,  // 2: muster.v1.JournalEntry.dealt:type_name -> muster.v1.Deal
+	6,  // 3: muster.v1.JournalEntry.ended:type_name -> muster.v1.Outcome
+	5,  // 4: muster.v1.JournalEntry.heard:type_name -> muster.v1.Heard
+	0,  // 5: muster.v1.Outcome.fate:type_name -> muster.v1.Fate
+	8,  // 6: muster.v1.Docket.runs:type_name -> muster.v1.Run
+	10, // 7: muster.v1.Notes.notes:type_name -> muster.v1.Note
+	3,  // 8: muster.v1.Note.spawned:type_name -> muster.v1.Batch
+	6,  // 9: muster.v1.Note.outcome:type_name -> muster.v1.Outcome
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_tasks_proto_init() }
@@ -1352,7 +1030,7 @@ func file_muster_v1_tasks_proto_init() {
 	if File_muster_v1_tasks_proto != nil {
 		return
 	}
-	file_muster_v1_tasks_proto_msgTypes[4].OneofWrappers = []any{
+	file_muster_v1_tasks_proto_msgTypes[1].OneofWrappers = []any{
 		(*JournalEntry_Added)(nil),
 		(*JournalEntry_Dealt)(nil),
 		(*JournalEntry_Ended)(nil),
@@ -1360,14 +1038,14 @@ func file_muster_v1_tasks_proto_init() {
 		(*JournalEntry_Heard)(nil),
 		(*JournalEntry_Retried)(nil),
 	}
-	file_muster_v1_tasks_proto_msgTypes[8].OneofWrappers = []any{}
+	file_muster_v1_tasks_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_tasks_proto_rawDesc), len(file_muster_v1_tasks_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

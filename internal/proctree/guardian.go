@@ -1,14 +1,17 @@
 package proctree
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/muster/muster/internal/notify"
 )
 
 const (
@@ -30,12 +33,18 @@ type tree struct {
 }
 
 type guardian struct {
-	conn     *net.UnixConn
+	wrapper *socket
+	adopted func() []int
+
+	mu       sync.Mutex
 	trees    map[uint64]*tree
 	running  map[int]*tree
 	labelled map[uint64]*tree
-	// orphaned is set once the wrapper is gone.
-	orphaned bool
+	found    program
+	// untold holds the notices of the present turn.
+	untold []byte
+	// busy rings when there are children to wait for, and idle when no tree is left.
+	busy, idle notify.Bell
 }
 
 // Guard is the main function of the guardian process. It returns when the wrapper has gone and so has
@@ -43,10 +52,10 @@ type guardian struct {
 func Guard() error {
 	// A command's parent-death signal is tied to the thread that started it.
 	runtime.LockOSThread()
-	conn, err := unixConn(controlFD)
-	if err != nil {
+	if _, err := syscall.Getsockname(controlFD); err != nil {
 		return fmt.Errorf("only a wrapper can start its guardian: %w", err)
 	}
+	syscall.CloseOnExec(controlFD)
 	nameProcess("muster-guardian")
 	if err := adoptOrphans(); err != nil {
 		return err
@@ -54,53 +63,55 @@ func Guard() error {
 	// Signals meant for all of a job's processes must not end the one that cleans up. They are caught
 	// rather than ignored, because commands would inherit that.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGPIPE)
-	deaths := make(chan os.Signal, 1)
-	signal.Notify(deaths, syscall.SIGCHLD)
-
-	g := &guardian{conn: conn, trees: map[uint64]*tree{}, running: map[int]*tree{}, labelled: map[uint64]*tree{}}
-	orders := make(chan func())
-	go g.listen(orders)
-	var giveUp <-chan time.Time
-	for !g.orphaned || len(g.trees) > 0 {
+	g := &guardian{
+		wrapper: &socket{fd: controlFD, control: make([]byte, syscall.CmsgSpace(4*stdioFiles))}, adopted: listAdopted(),
+		trees: map[uint64]*tree{}, running: map[int]*tree{}, labelled: map[uint64]*tree{}, busy: notify.NewBell(), idle: notify.NewBell(),
+	}
+	awaitDeath := watchDeaths(g.busy)
+	go func() {
+		for {
+			awaitDeath()
+			g.turn(func() { g.reap(); g.sweep() })
+		}
+	}()
+	requests := bufio.NewReaderSize(g.wrapper, 64<<10)
+	for body, err := readMessage(requests, nil); err == nil; body, err = readMessage(requests, body) {
+		g.turn(func() { g.obey(parseRequest(body)) })
+	}
+	for giveUp, left := time.After(lastRites), 1; ; {
+		if g.turn(func() { g.killAll(); left = len(g.trees) }); left == 0 {
+			return nil
+		}
 		select {
-		case order := <-orders:
-			order()
-		case <-deaths:
+		case <-g.idle:
 		case <-giveUp:
 			return errors.New("some processes survive SIGKILL")
 		}
-		if g.orphaned && giveUp == nil {
-			giveUp = time.After(lastRites)
-		}
-		g.reap()
-		g.sweep()
 	}
-	return nil
 }
 
-func (g *guardian) listen(orders chan<- func()) {
-	for {
-		var r request
-		fds, err := receive(g.conn, &r)
-		if err != nil {
-			orders <- g.killAll
-			return
-		}
-		orders <- func() { g.obey(r, fds) }
+func (g *guardian) turn(act func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	act()
+	g.wrapper.send(g.untold)
+	if g.untold = g.untold[:0]; len(g.trees) == 0 {
+		g.idle.Ring()
 	}
 }
 
 func (g *guardian) killAll() {
-	g.orphaned = true
 	for _, t := range g.trees {
 		t.send(syscall.SIGKILL, true)
 	}
+	g.sweep()
 }
 
-func (g *guardian) obey(r request, fds []int) {
+func (g *guardian) obey(r request) {
 	if len(r.Argv) == 0 {
 		if t := g.trees[r.ID]; t != nil {
 			t.send(r.Signal, r.Stop)
+			g.sweep()
 		}
 		return
 	}
@@ -108,7 +119,7 @@ func (g *guardian) obey(r request, fds []int) {
 	for g.labelled[label] != nil {
 		label++
 	}
-	pid, err := spawn(r, label, fds)
+	pid, err := g.spawn(r, label, g.wrapper.takeFiles())
 	if err != nil {
 		g.tell(notice{ID: r.ID, StartError: err.Error()})
 		return
@@ -116,10 +127,10 @@ func (g *guardian) obey(r request, fds []int) {
 	t := &tree{id: r.ID, label: label, pid: pid, signaled: map[int]bool{}}
 	g.trees[r.ID], g.running[pid], g.labelled[label] = t, t, t
 	g.tell(notice{ID: r.ID, PID: pid})
+	g.busy.Ring()
 }
 
-// tell can fail only if the wrapper has gone, which listen notices.
-func (g *guardian) tell(n notice) { _ = send(g.conn, n) }
+func (g *guardian) tell(n notice) { g.untold = n.appendTo(g.untold) }
 
 func (t *tree) send(sig syscall.Signal, stop bool) {
 	switch {
@@ -199,7 +210,7 @@ func (g *guardian) orphans() (pids []int) {
 	if !stopping {
 		return nil
 	}
-	for _, pid := range children() {
+	for _, pid := range g.adopted() {
 		if g.running[pid] == nil {
 			pids = append(pids, pid)
 		}

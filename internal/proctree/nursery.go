@@ -5,6 +5,7 @@
 package proctree
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"net"
@@ -26,10 +27,11 @@ type Nursery struct {
 	// strangers are children that this process had before, and must leave alone.
 	strangers []int
 
-	// sending orders requests, and guards conn and exited.
+	// sending orders requests, and guards these three.
 	sending sync.Mutex
 	conn    *net.UnixConn
 	exited  chan struct{}
+	buffer  []byte
 
 	mu       sync.Mutex
 	lastID   uint64
@@ -145,9 +147,16 @@ func (n *Nursery) request(c *Command, argv, env []string, stdio [stdioFiles]*os.
 	n.lastID++
 	c.id, n.commands[n.lastID] = n.lastID, c
 	n.mu.Unlock()
-	// A failure means that the guardian has died, and attend then fails the start.
-	_ = send(n.conn, request{ID: c.id, Argv: argv, Env: env}, int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd()))
+	n.send(request{ID: c.id, Argv: argv, Env: env}, syscall.UnixRights(int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd())))
 	return nil
+}
+
+// send can fail only if the guardian has died. Then attend fails a start, and kills the commands.
+func (n *Nursery) send(r request, rights []byte) {
+	n.buffer = r.appendTo(n.buffer[:0])
+	if sent, _, err := n.conn.WriteMsgUnix(n.buffer, rights, nil); err == nil && sent < len(n.buffer) {
+		_, _ = n.conn.Write(n.buffer[sent:])
+	}
 }
 
 // Signal sends a signal to the command alone.
@@ -160,19 +169,16 @@ func (c *Command) Stop(sig syscall.Signal) { c.signal(request{ID: c.id, Signal: 
 func (c *Command) signal(r request) {
 	c.nursery.sending.Lock()
 	defer c.nursery.sending.Unlock()
-	if conn := c.nursery.conn; conn != nil {
-		_ = send(conn, r) // if the guardian has died, attend kills the command
+	if c.nursery.conn != nil {
+		c.nursery.send(r, nil)
 	}
 }
 
 func (n *Nursery) attend(guardian *exec.Cmd, conn *net.UnixConn, exited chan struct{}) {
 	defer close(exited)
-	for {
-		var news notice
-		if _, err := receive(conn, &news); err != nil {
-			break
-		}
-		n.apply(news)
+	notices := bufio.NewReader(conn)
+	for body, err := readMessage(notices, nil); err == nil; body, err = readMessage(notices, body) {
+		n.apply(parseNotice(body))
 	}
 	_ = conn.Close()
 	killed := guardian.Wait() != nil && !guardian.ProcessState.Exited()

@@ -2,6 +2,9 @@ package proctree
 
 import (
 	"bytes"
+	"errors"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -9,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/notify"
 )
 
 const (
@@ -67,6 +72,42 @@ func markOf(pid int) uint64 {
 	return 0
 }
 
+// watchDeaths returns a function that waits until a child may have died. Busy rings when one has been started.
+func watchDeaths(busy notify.Bell) func() {
+	return func() {
+		// It leaves the child to be reaped, so that its ID is not reused while it may still be signalled.
+		if errors.Is(unix.Waitid(unix.P_ALL, 0, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil), unix.ECHILD) {
+			<-busy
+		}
+	}
+}
+
+// listAdopted returns a quick way to list at least the children that this process has adopted. The kernel gives
+// them all to its first thread.
+func listAdopted() func() []int {
+	list, err := os.Open("/proc/self/task/" + strconv.Itoa(os.Getpid()) + "/children")
+	if err != nil {
+		return childrenByScan
+	}
+	var content bytes.Buffer
+	return func() []int {
+		content.Reset()
+		if _, err := content.ReadFrom(io.NewSectionReader(list, 0, math.MaxInt32)); err != nil {
+			return children()
+		}
+		return appendPIDs(nil, content.String())
+	}
+}
+
+func appendPIDs(pids []int, list string) []int {
+	for field := range strings.FieldsSeq(list) {
+		if pid, err := strconv.Atoi(field); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
 // children lists this process's children, zombies included.
 func children() (pids []int) {
 	lists, _ := filepath.Glob("/proc/self/task/*/children") // the pattern is valid
@@ -75,11 +116,7 @@ func children() (pids []int) {
 	}
 	for _, list := range lists {
 		content, _ := os.ReadFile(list) // a thread may have ended
-		for field := range strings.FieldsSeq(string(content)) {
-			if pid, err := strconv.Atoi(field); err == nil {
-				pids = append(pids, pid)
-			}
-		}
+		pids = appendPIDs(pids, string(content))
 	}
 	return pids
 }

@@ -4,7 +4,10 @@ package proctree
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
+
+	"github.com/muster/muster/internal/notify"
 )
 
 // Without subreapers, a tree is the command's process group.
@@ -17,6 +20,13 @@ func commandAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Sets
 func mark(uint64) (undo func())               { return func() {} }
 func markOf(int) uint64                       { return 0 }
 func children() []int                         { return nil }
+func listAdopted() func() []int               { return children }
+
+func watchDeaths(notify.Bell) func() {
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, syscall.SIGCHLD)
+	return func() { <-deaths }
+}
 
 // Handles cannot tell here.
 func Handles(int, syscall.Signal) bool { return true }

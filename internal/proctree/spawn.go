@@ -9,10 +9,19 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
+	"time"
 )
 
+// foundFor is how long a search of PATH is good for. Quick tasks would spend much of their time on it.
+const foundFor = 100 * time.Millisecond
+
+type program struct {
+	name, path string
+	at         time.Time
+}
+
 // spawn starts a command in a session of its own, and closes the descriptors.
-func spawn(r request, label uint64, fds []int) (pid int, err error) {
+func (g *guardian) spawn(r request, label uint64, fds []int) (pid int, err error) {
 	files := make([]uintptr, len(fds))
 	for i, fd := range fds {
 		files[i] = uintptr(fd)
@@ -25,13 +34,16 @@ func spawn(r request, label uint64, fds []int) (pid int, err error) {
 	if len(fds) != stdioFiles {
 		return 0, errors.New("out of file descriptors; raise ulimit -n")
 	}
-	path, err := Find(r.Argv[0])
-	if err != nil {
-		return 0, err
+	if r.Argv[0] != g.found.name || time.Since(g.found.at) > foundFor {
+		path, err := Find(r.Argv[0])
+		if err != nil {
+			return 0, err
+		}
+		g.found = program{r.Argv[0], path, time.Now()}
 	}
 	defer mark(label)()
-	if pid, err = syscall.ForkExec(path, r.Argv, &syscall.ProcAttr{Env: r.Env, Files: files, Sys: commandAttributes()}); err != nil {
-		return 0, fmt.Errorf("cannot start %s: %w%s", r.Argv[0], err, scriptHint(path, err))
+	if pid, err = syscall.ForkExec(g.found.path, r.Argv, &syscall.ProcAttr{Env: r.Env, Files: files, Sys: commandAttributes()}); err != nil {
+		return 0, fmt.Errorf("cannot start %s: %w%s", r.Argv[0], err, scriptHint(g.found.path, err))
 	}
 	return pid, nil
 }

@@ -1,19 +1,21 @@
 package proctree
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"io"
-	"net"
+	"slices"
 	"syscall"
 )
+
+// Both ends are the same binary, so the encoding is private. It is plain because a task pays for it: a
+// message is its length and then numbers, and texts that each follow their length.
 
 const (
 	stdioFiles = 3
 	// maxMessageBytes is above the kernel's limit on arguments and environment together.
 	maxMessageBytes = 16 << 20
+	lengthBytes     = 4
 )
 
 // request goes from the wrapper to the guardian. With Argv it starts a command, whose standard files
@@ -37,42 +39,117 @@ type notice struct {
 	Gone bool
 }
 
-// send writes a length and then the message. Descriptors travel with the length, which is read alone.
-func send(conn *net.UnixConn, message any, fds ...int) error {
-	var body bytes.Buffer
-	if err := gob.NewEncoder(&body).Encode(message); err != nil {
-		return err
+func flag(set bool) uint64 {
+	if set {
+		return 1
 	}
-	var rights []byte
-	if len(fds) > 0 {
-		rights = syscall.UnixRights(fds...)
-	}
-	if _, _, err := conn.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(body.Len())), rights, nil); err != nil {
-		return err
-	}
-	_, err := conn.Write(body.Bytes())
-	return err
+	return 0
 }
 
-func receive(conn *net.UnixConn, message any) (fds []int, err error) {
-	header, control := make([]byte, 4), make([]byte, syscall.CmsgSpace(4*stdioFiles))
-	n, controlBytes, _, _, err := conn.ReadMsgUnix(header, control)
-	if err != nil {
+func (r request) appendTo(out []byte) []byte {
+	return appendMessage(out, []uint64{r.ID, uint64(r.Signal), flag(r.Stop), uint64(len(r.Argv))}, r.Argv, r.Env)
+}
+
+func parseRequest(body []byte) request {
+	n, texts := parseMessage(body, 4)
+	return request{ID: n[0], Signal: syscall.Signal(n[1]), Stop: n[2] == 1, Argv: texts[:n[3]], Env: texts[n[3]:]}
+}
+
+func (n notice) appendTo(out []byte) []byte {
+	return appendMessage(out, []uint64{n.ID, uint64(n.PID), flag(n.Exited), uint64(n.Status), flag(n.Gone)}, []string{n.StartError})
+}
+
+func parseNotice(body []byte) notice {
+	n, texts := parseMessage(body, 5)
+	return notice{ID: n[0], PID: int(n[1]), Exited: n[2] == 1, Status: syscall.WaitStatus(n[3]), Gone: n[4] == 1, StartError: texts[0]}
+}
+
+func appendMessage(out []byte, numbers []uint64, lists ...[]string) []byte {
+	start := len(out)
+	out = append(out, make([]byte, lengthBytes)...)
+	for _, number := range numbers {
+		out = binary.BigEndian.AppendUint64(out, number)
+	}
+	for _, list := range lists {
+		for _, text := range list {
+			out = append(binary.BigEndian.AppendUint32(out, uint32(len(text))), text...)
+		}
+	}
+	binary.BigEndian.PutUint32(out[start:], uint32(len(out)-start-lengthBytes))
+	return out
+}
+
+func parseMessage(body []byte, count int) (numbers []uint64, texts []string) {
+	for ; len(numbers) < count; body = body[8:] {
+		numbers = append(numbers, binary.BigEndian.Uint64(body))
+	}
+	for all, at := string(body), 0; at < len(body); {
+		end := at + lengthBytes + int(binary.BigEndian.Uint32(body[at:]))
+		texts, at = append(texts, all[at+lengthBytes:end]), end
+	}
+	return numbers, texts
+}
+
+// readMessage reuses buffer.
+func readMessage(from io.Reader, buffer []byte) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], lengthBytes)[:lengthBytes]
+	if _, err := io.ReadFull(from, buffer); err != nil {
 		return nil, err
 	}
-	if _, err := io.ReadFull(conn, header[n:]); err != nil {
-		return nil, err
-	}
-	if controls, err := syscall.ParseSocketControlMessage(control[:controlBytes]); err == nil && len(controls) > 0 {
-		fds, _ = syscall.ParseUnixRights(&controls[0]) // their absence is reported when they are needed
-	}
-	size := binary.BigEndian.Uint32(header)
+	size := int(binary.BigEndian.Uint32(buffer))
 	if size > maxMessageBytes {
 		return nil, errors.New("oversized message")
 	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(conn, body); err != nil {
-		return nil, err
+	buffer = slices.Grow(buffer[:0], size)[:size]
+	_, err := io.ReadFull(from, buffer)
+	return buffer, err
+}
+
+// socket is the guardian's end. It blocks, which wakes fewer threads than the runtime's poller would.
+type socket struct {
+	fd      int
+	control []byte
+	// files holds the descriptors that have come, in order, with -1 for any that found no room.
+	files []int
+}
+
+func (s *socket) Read(into []byte) (int, error) {
+	for {
+		n, controlBytes, flags, _, err := syscall.Recvmsg(s.fd, into, s.control, 0)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if err != nil || n == 0 {
+			return 0, errors.Join(io.EOF, err)
+		}
+		var fds []int
+		if controls, err := syscall.ParseSocketControlMessage(s.control[:controlBytes]); err == nil && len(controls) > 0 {
+			fds, _ = syscall.ParseUnixRights(&controls[0]) // their absence is reported when they are needed
+		}
+		for _, fd := range fds {
+			syscall.CloseOnExec(fd)
+		}
+		if len(fds) > 0 || flags&syscall.MSG_CTRUNC != 0 {
+			s.files = append(s.files, append(fds, -1, -1, -1)[:stdioFiles]...)
+		}
+		return n, nil
 	}
-	return fds, gob.NewDecoder(bytes.NewReader(body)).Decode(message)
+}
+
+// takeFiles returns those of the request that has just been read.
+func (s *socket) takeFiles() (fds []int) {
+	count := min(len(s.files), stdioFiles)
+	fds, s.files = slices.Clone(s.files[:count]), s.files[count:]
+	return slices.DeleteFunc(fds, func(fd int) bool { return fd < 0 })
+}
+
+// send can fail only if the wrapper has gone, which the next Read notices.
+func (s *socket) send(message []byte) {
+	for len(message) > 0 {
+		n, err := syscall.Write(s.fd, message)
+		if err != nil && !errors.Is(err, syscall.EINTR) {
+			return
+		}
+		message = message[max(n, 0):]
+	}
 }

@@ -104,9 +104,12 @@ func FreeAddress() string {
 		}
 		atExit(func() { _ = marker.Close() })
 		address := fmt.Sprintf("127.0.0.1:%d", port)
-		if trial, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address); err == nil && trial.Close() == nil {
+		// A trial listener would not do: a process that another test is just starting could hold on to it.
+		taken, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
+		if err != nil {
 			return address
 		}
+		_ = taken.Close()
 	}
 }
 

@@ -79,9 +79,14 @@ type Spool struct {
 func (s *Spool) Write(chunk []byte) (int, error) {
 	if len(s.blocks) == 0 && s.err == nil && len(s.memory)+len(chunk) <= ownBytes && s.pool.reserve(len(chunk)) {
 		s.memory = append(s.memory, chunk...)
-		return len(chunk), nil
+	} else {
+		s.spill(chunk)
 	}
-	for rest := chunk; len(rest) > 0 && s.err == nil; {
+	return len(chunk), nil
+}
+
+func (s *Spool) spill(rest []byte) {
+	for len(rest) > 0 && s.err == nil {
 		within := s.spilled % blockBytes
 		if within == 0 {
 			offset, err := s.pool.newBlock()
@@ -94,7 +99,6 @@ func (s *Spool) Write(chunk []byte) (int, error) {
 		n, s.err = s.pool.file.WriteAt(rest[:min(int64(len(rest)), blockBytes-within)], s.blocks[len(s.blocks)-1]+within)
 		rest, s.spilled = rest[n:], s.spilled+int64(n)
 	}
-	return len(chunk), nil
 }
 
 // Err says why the spool lacks some of what was written.

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/proto"
@@ -68,8 +70,8 @@ func newJournal(j *Job) journal {
 }
 
 // pages yields those from an index on, of which the caller must know that they exist. It reads one at first,
-// since a follower mostly needs no more.
-func (r journal) pages(ctx context.Context, index int) iter.Seq2[journalPage, error] {
+// since a follower mostly needs no more. Of a page that has grown since it was known, it decodes only the rest.
+func (r journal) pages(ctx context.Context, index int, known journalPage) iter.Seq2[journalPage, error] {
 	return func(yield func(journalPage, error) bool) {
 		for count := 1; ; count = min(2*count, journalPagesPerRead) {
 			paths := make([]string, count)
@@ -82,7 +84,7 @@ func (r journal) pages(ctx context.Context, index int) iter.Seq2[journalPage, er
 				return
 			}
 			for i, node := range nodes {
-				page, err := r.unpack(ctx, paths[i], node)
+				page, err := r.unpack(ctx, paths[i], node, known)
 				if page.index = index; !yield(page, err) || err != nil {
 					return
 				}
@@ -92,7 +94,7 @@ func (r journal) pages(ctx context.Context, index int) iter.Seq2[journalPage, er
 	}
 }
 
-func (r journal) unpack(ctx context.Context, path string, node zksession.Node) (journalPage, error) {
+func (r journal) unpack(ctx context.Context, path string, node zksession.Node, known journalPage) (journalPage, error) {
 	if node.Missing() {
 		if _, err := r.job.Head(ctx); err != nil {
 			return journalPage{}, err
@@ -100,6 +102,9 @@ func (r journal) unpack(ctx context.Context, path string, node zksession.Node) (
 		return journalPage{}, damaged(path, errors.New("this page of tasks is missing"))
 	}
 	page, read := &pb.JournalPage{}, journalPage{open: node.Data, bytes: len(node.Data)}
+	if rest, grown := bytes.CutPrefix(node.Data, known.open); grown && known.open != nil {
+		node.Data, read.entries = rest, slices.Clip(known.entries)
+	}
 	if err := decode(path, node, page); err != nil {
 		return read, err
 	}
@@ -112,7 +117,7 @@ func (r journal) unpack(ctx context.Context, path string, node zksession.Node) (
 			return read, damaged(path, err)
 		}
 	}
-	if read.entries = page.GetEntries(); len(read.entries) == 0 {
+	if read.entries = append(read.entries, page.GetEntries()...); len(read.entries) == 0 {
 		return read, damaged(path, fmt.Errorf("it has no entries in %d bytes", len(node.Data)))
 	}
 	return read, nil

@@ -39,7 +39,7 @@ func (r *replay) advance(ctx context.Context, to int64, each func(entry *pb.Jour
 	if from > 0 && (r.last.open != nil || r.book.Entries < r.firsts[from-1]+int64(len(r.last.entries))) {
 		from--
 	}
-	for page, err := range r.pages(ctx, from) {
+	for page, err := range r.pages(ctx, from, r.last) {
 		if err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (r *results) entry(ctx context.Context, number int32) (*pb.JournalEntry, er
 	index := sort.Search(len(r.firsts), func(i int) bool { return r.firsts[i] > int64(number) }) - 1
 	page, known := r.cache[index]
 	if !known {
-		for read, err := range r.pages(ctx, index) {
+		for read, err := range r.pages(ctx, index, journalPage{}) {
 			if err != nil {
 				return nil, err
 			}

@@ -117,7 +117,7 @@ func (t *shift) execute(ctx context.Context, task *member.Task, written TaskOutp
 	if err != nil {
 		return outcomeOf(failed(job.CauseStartError, err.Error()))
 	}
-	own := append(localEnv, fmt.Sprint("MUSTER_TASK=", task.GetTask()), fmt.Sprint("MUSTER_TASK_ATTEMPT=", task.GetAttempt()))
+	own := append([]string{fmt.Sprint("MUSTER_TASK=", task.GetTask()), fmt.Sprint("MUSTER_TASK_ATTEMPT=", task.GetAttempt())}, localEnv...)
 	command, err := t.nursery.Start(taskArguments(t.cfg.Command, string(task.GetInput())), environment(t.env, own), [3]*os.File{t.stdin, output.stdout, output.stderr})
 	output.closeCommandEnds()
 	defer output.finish()

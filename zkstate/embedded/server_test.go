@@ -157,7 +157,9 @@ func TestAClientOfAnEarlierServerIsToldThatItHasExpired(t *testing.T) {
 	server := rig.Must(Start(Config{Listen: rig.FreeAddress()}))
 	session := rig.Session(t, rig.SessionConfig(server.Addr(), time.Minute))
 	server.Close()
-	server = rig.Must(Start(Config{Listen: server.Addr()}))
+	// A process that another test is just starting holds a copy of the listener until it has begun.
+	address := server.Addr()
+	rig.Eventually(t, "the port is free", func() bool { server, _ = Start(Config{Listen: address}); return server != nil })
 	defer server.Close()
 	if err := session.Sync(rig.Context(t)); !errors.Is(err, zksession.ErrExpired) {
 		t.Fatal(err)

@@ -12,7 +12,7 @@ import (
 
 const (
 	// A worker with quick tasks is dealt this much work ahead, so that it does not idle during a commit.
-	horizon       = 60 * time.Millisecond
+	horizon       = 150 * time.Millisecond
 	maxAhead      = 4096
 	maxAheadBytes = 1 << 20
 	// A straggler has run for stragglerFactor times the mean of its name, and for minStraggle.
