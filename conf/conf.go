@@ -61,6 +61,8 @@ type Settings struct {
 	Reason, Text, Scope               string
 	LogLevel, LogFormat               string
 
+	Cluster Cluster
+
 	// Origins says where each value came from.
 	Origins []Origin
 
@@ -89,21 +91,34 @@ func Define(flags *pflag.FlagSet, names ...string) {
 }
 
 // Load resolves the settings that flags defines. Its errors wrap job.ErrInvalid.
-func Load(flags *pflag.FlagSet) (*Settings, error) {
+func Load(flags *pflag.FlagSet) (*Settings, error) { return load(flags, &file{}) }
+
+// LoadJob is Load with a job file, which beats all but the flags, and may hold only settings that flags defines.
+func LoadJob(flags *pflag.FlagSet, name string) (*Settings, error) {
+	jobFile, err := readFile(name, func(s setting) bool { return flags.Lookup(s.name) != nil })
+	if err != nil {
+		return nil, fault.New(job.ErrInvalid, "job file %s: %v", name, err)
+	}
+	return load(flags, jobFile)
+}
+
+func load(flags *pflag.FlagSet, jobFile *file) (_ *Settings, err error) {
 	layers := viper.New()
 	layers.SetEnvPrefix("muster")
 	layers.SetEnvKeyReplacer(strings.NewReplacer("-", "_"))
 	layers.AutomaticEnv()
 	// Binding the flags instead would let viper turn a bad or absent number into 0.
 	flags.VisitAll(func(flag *pflag.Flag) { layers.SetDefault(flag.Name, flag.DefValue) })
+	for name, value := range jobFile.values {
+		layers.Set(name, value)
+	}
 	flags.Visit(func(flag *pflag.Flag) { layers.Set(flag.Name, flag.Value.String()) })
-	file := layers.GetString("config")
-	if file != "" {
-		values, err := readFile(file)
-		if err != nil {
-			return nil, fault.New(job.ErrInvalid, "settings file %s: %v", file, err)
+	config := &file{}
+	if name := layers.GetString("config"); name != "" {
+		if config, err = readFile(name, func(setting) bool { return true }); err != nil {
+			return nil, fault.New(job.ErrInvalid, "settings file %s: %v", name, err)
 		}
-		if err := layers.MergeConfigMap(values); err != nil {
+		if err := layers.MergeConfigMap(config.values); err != nil {
 			return nil, err
 		}
 	}
@@ -111,11 +126,13 @@ func Load(flags *pflag.FlagSet) (*Settings, error) {
 		variable := "MUSTER_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 		switch {
 		case flags.Changed(name):
-			return "flag --" + name, 3
+			return "flag --" + name, 4
+		case jobFile.values[name] != nil:
+			return jobFile.source(name), 3
 		case os.Getenv(variable) != "":
 			return "environment " + variable, 2
 		case layers.InConfig(name):
-			return "file " + file, 1
+			return config.source(name), 1
 		}
 		return fromDefault, 0
 	}

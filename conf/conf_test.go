@@ -136,20 +136,20 @@ func FuzzFile(f *testing.F) {
 		f.Add(filepath.Ext(sample), rig.Must(os.ReadFile(sample)))
 	}
 	f.Fuzz(func(t *testing.T, extension string, content []byte) {
-		values, err := parseFile(extension, content)
+		parsed, err := parseFile("fuzz"+extension, content, settings())
 		if err != nil {
 			return
 		}
 		known := 0
 		for _, s := range settings() {
-			if value, given := values[s.name]; given {
+			if value, given := parsed.values[s.name]; given {
 				if known++; s.kind != path {
 					_ = s.apply(&Settings{}, value.(string))
 				}
 			}
 		}
-		if known != len(values) {
-			t.Fatalf("accepted unknown settings: %v", values)
+		if known != len(parsed.values) {
+			t.Fatalf("accepted unknown settings: %v", parsed.values)
 		}
 	})
 }

@@ -1,9 +1,7 @@
 package conf
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,49 +9,58 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/spf13/viper"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/internal/text"
 )
 
 const maxFileBytes = 1 << 20
 
-// readFile returns the text of each setting in a file, under its canonical name.
-func readFile(name string) (map[string]any, error) {
-	file, err := os.Open(name)
+// file is a settings file or a job file.
+type file struct {
+	name, content string
+	known         []setting
+	// values holds the text of each setting under its canonical name, and keys how that is spelt.
+	values map[string]any
+	keys   map[string]string
+}
+
+func readFile(name string, allowed func(setting) bool) (*file, error) {
+	opened, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	defer opened.Close()
+	raw, err := io.ReadAll(io.LimitReader(opened, maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
 	if len(raw) > maxFileBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d bytes", maxFileBytes)
 	}
-	values, err := parseFile(strings.ToLower(filepath.Ext(name)), raw)
+	f, err := parseFile(name, raw, slices.DeleteFunc(settings(), func(s setting) bool { return !allowed(s) }))
+	if err != nil {
+		return nil, err
+	}
 	// A path in a file means the same wherever the command is run.
-	for _, s := range settings() {
-		if value, _ := values[s.name].(string); s.kind == path && value != "" && value != "-" && !filepath.IsAbs(value) {
-			values[s.name] = filepath.Join(filepath.Dir(name), value)
+	for _, s := range f.known {
+		if value, _ := f.values[s.name].(string); s.kind == path && value != "" && value != "-" && !filepath.IsAbs(value) {
+			f.values[s.name] = filepath.Join(filepath.Dir(name), value)
 		}
 	}
-	return values, err
+	return f, nil
 }
 
-func parseFile(extension string, raw []byte) (map[string]any, error) {
+func parseFile(name string, raw []byte, known []setting) (*file, error) {
 	content, err := text.Decode(raw)
 	if err != nil {
 		return nil, err
 	}
 	tree := map[string]any{}
-	switch {
+	switch extension := strings.ToLower(filepath.Ext(name)); {
 	case strings.TrimSpace(content) == "":
 	case extension == ".toml":
 		tree, err = decodeTOML(content)
@@ -64,14 +71,30 @@ func parseFile(extension string, raw []byte) (map[string]any, error) {
 			err = fmt.Errorf("it is read as YAML unless its name ends in .toml or .json: %w", err)
 		}
 	}
-	values := map[string]any{}
+	f := &file{name: name, content: content, known: known, values: map[string]any{}, keys: map[string]string{}}
 	if err == nil {
-		err = flatten(tree, "", values)
+		err = f.flatten(tree, "")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w%s", err, pasteHint(content))
 	}
-	return values, nil
+	return f, nil
+}
+
+// lineOf looks a key up in the text, since only one of the three parsers tells where it was. It gives 1 if the
+// key is written with escapes.
+func (f *file) lineOf(key string) int {
+	quoted := regexp.QuoteMeta(key)
+	for _, opening := range []string{`^`, `^[ \t]*`, `^[^#\n]*?[{,.\[][ \t]*`} {
+		if at := regexp.MustCompile(`(?m)` + opening + `["']?` + quoted + `["']?[ \t]*[:=.\]]`).FindStringIndex(f.content); at != nil {
+			return 1 + strings.Count(f.content[:at[1]], "\n")
+		}
+	}
+	return 1
+}
+
+func (f *file) source(setting string) string {
+	return fmt.Sprintf("file %s, line %d", f.name, f.lineOf(f.keys[setting]))
 }
 
 // pasteHint names what pasting tends to bring along, and parsers describe badly.
@@ -89,156 +112,50 @@ func pasteHint(content string) string {
 	return ""
 }
 
-func decodeTOML(content string) (map[string]any, error) {
-	decoder, err := viper.NewCodecRegistry().Decoder("toml")
-	if err != nil {
-		return nil, err
-	}
-	tree := map[string]any{}
-	err = decoder.Decode([]byte(content), tree)
-	if located, ok := errors.AsType[interface {
-		error
-		Position() (line, column int)
-	}](err); ok {
-		line, _ := located.Position()
-		err = fmt.Errorf("line %d: %w", line, err)
-	}
-	return tree, err
-}
-
-// decodeJSON walks the tokens itself, because encoding/json lets a repeated key win silently.
-func decodeJSON(content string) (map[string]any, error) {
-	if err := json.Unmarshal([]byte(content), new(map[string]any)); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: %w", 1+strings.Count(content[:max(syntax.Offset-1, 0)], "\n"), err)
-		}
-		return nil, errors.New(`it must be one JSON object, like {"workers": 4}`)
-	}
-	return jsonObject([]byte(content))
-}
-
-// jsonObject takes valid JSON.
-func jsonObject(object []byte) (map[string]any, error) {
-	tree, decoder := map[string]any{}, json.NewDecoder(bytes.NewReader(object))
-	_, _ = decoder.Token() // the opening brace
-	for decoder.More() {
-		token, _ := decoder.Token()
-		key, _ := token.(string)
-		var raw json.RawMessage
-		var value any
-		err := decoder.Decode(&raw)
-		if _, repeated := tree[key]; repeated {
-			return nil, fmt.Errorf("%q is given twice; keep one", key)
-		}
-		if err == nil && raw[0] == '{' {
-			value, err = jsonObject(raw)
-		} else if err == nil {
-			err = json.Unmarshal(raw, &value)
-		}
-		if err != nil {
-			return nil, err
-		}
-		tree[key] = value
-	}
-	return tree, nil
-}
-
-// decodeYAML keeps every scalar as it was written. YAML's own typing would turn the job 007 into 7.
-func decodeYAML(content string) (map[string]any, error) {
-	var tree map[string]asWritten
-	decoder := yaml.NewDecoder(strings.NewReader(content))
-	if err := decoder.Decode(&tree); err != nil && !errors.Is(err, io.EOF) {
-		if strings.Contains(err.Error(), "cannot unmarshal") {
-			return nil, errors.New(`it must be lines of the form "name: value"`)
-		}
-		return nil, err
-	}
-	var more any
-	if err := decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New("it holds more than one YAML document; keep one")
-	}
-	return unwrap(tree), nil
-}
-
-type asWritten struct{ value any }
-
-func (a *asWritten) UnmarshalYAML(node *yaml.Node) error {
-	var tree map[string]asWritten
-	var items []asWritten
-	switch node.Kind {
-	case yaml.MappingNode:
-		if slices.ContainsFunc(node.Content, isNestedAlias) {
-			return fmt.Errorf("line %d: an alias of a list or a map cannot be used here; write it out", node.Line)
-		}
-		err := node.Decode(&tree)
-		a.value = unwrap(tree)
-		return err
-	case yaml.SequenceNode:
-		if slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
-			return fmt.Errorf("line %d: a list may hold only plain values", node.Line)
-		}
-		err := node.Decode(&items)
-		values := make([]any, len(items))
-		for i, item := range items {
-			values[i] = item.value
-		}
-		a.value = values
-		return err
-	}
-	a.value = node.Value
-	return nil
-}
-
-// isNestedAlias finds what could make a file refer to itself, or grow without bound.
-func isNestedAlias(node *yaml.Node) bool {
-	return node.Kind == yaml.AliasNode && node.Alias.Kind != yaml.ScalarNode
-}
-
-func unwrap(tree map[string]asWritten) map[string]any {
-	plain := make(map[string]any, len(tree))
-	for key, entry := range tree {
-		plain[key] = entry.value
-	}
-	return plain
-}
-
 // flatten reads a section as a prefix, so that root under zk is zk-root.
-func flatten(tree map[string]any, prefix string, values map[string]any) error {
-	all := settings()
+func (f *file) flatten(tree map[string]any, prefix string) error {
 	for _, key := range slices.Sorted(maps.Keys(tree)) {
 		name := canonical(prefix + key)
 		// Without the hyphens, maxRestarts matches too.
-		at := slices.IndexFunc(all, func(s setting) bool { return strings.ReplaceAll(s.name, "-", "") == strings.ReplaceAll(name, "-", "") })
-		if _, ok := tree[key].(map[string]any); ok && name == "roles" {
-			return errors.New(`roles have an order, so give them as a list, such as ["ps=2", "trainer=8"]`)
-		}
-		if section, ok := tree[key].(map[string]any); ok && (at < 0 || all[at].kind != pairs) {
-			if err := flatten(section, prefix+key+".", values); err != nil {
+		at := slices.IndexFunc(f.known, func(s setting) bool { return strings.ReplaceAll(s.name, "-", "") == strings.ReplaceAll(name, "-", "") })
+		hasParts := slices.ContainsFunc(f.known, func(s setting) bool { return strings.HasPrefix(s.name, name+"-") })
+		if section, ok := tree[key].(map[string]any); ok && hasParts && (at < 0 || f.known[at].kind != pairs) {
+			if err := f.flatten(section, prefix+key+"."); err != nil {
 				return err
 			}
-			continue
+		} else if err := f.take(at, prefix, key, tree[key]); err != nil {
+			return fmt.Errorf("line %d: %w", f.lineOf(key), err)
 		}
-		if at < 0 {
-			var names []string
-			for _, s := range all {
-				names = append(names, s.name)
-			}
-			return fmt.Errorf("unknown setting %q; did you mean %s?", prefix+key, text.Nearest(name, names))
+	}
+	return nil
+}
+
+func (f *file) take(at int, prefix, key string, value any) error {
+	if at < 0 {
+		var names []string
+		for _, s := range f.known {
+			names = append(names, s.name)
 		}
-		s := all[at]
-		if _, repeated := values[s.name]; repeated {
-			return fmt.Errorf("%s is given twice, once as %q; keep one", s.name, prefix+key)
-		}
-		if s.name == "config" {
-			return errors.New("a settings file cannot name another; remove config")
-		}
-		value, err := s.textOf(tree[key])
-		if err != nil {
-			return fmt.Errorf("%s %w", s.name, err)
-		}
-		if value != "" {
-			values[s.name] = value
-		}
+		return fmt.Errorf("unknown setting %q; did you mean %s?", prefix+key, text.Nearest(canonical(prefix+key), names))
+	}
+	s := f.known[at]
+	_, isSection := value.(map[string]any)
+	switch _, repeated := f.values[s.name]; {
+	case repeated:
+		return fmt.Errorf("%s is given twice, once as %q; keep one", s.name, prefix+key)
+	case s.name == "config":
+		return errors.New("a settings file cannot name another; remove config")
+	case isSection && s.name == "roles":
+		return errors.New(`roles have an order, so give them as a list, such as ["ps=2", "trainer=8"]`)
+	case isSection && s.kind != pairs:
+		return fmt.Errorf("%s takes a value, not further names; if the value holds a colon or braces, put it in quotes", s.name)
+	}
+	content, err := s.textOf(value)
+	if err != nil {
+		return fmt.Errorf("%s %w", s.name, err)
+	}
+	if content != "" {
+		f.values[s.name], f.keys[s.name] = content, key
 	}
 	return nil
 }
@@ -255,7 +172,7 @@ func (s setting) textOf(value any) (string, error) {
 			items = append(items, key+"="+content+listSeparator)
 		}
 	case []any:
-		if s.kind != list && s.kind != pairs {
+		if s.kind != list && s.kind != pairs && s.kind != script {
 			return "", errors.New("takes one value, not a list")
 		}
 		for _, item := range value {
@@ -274,6 +191,12 @@ func (s setting) textOf(value any) (string, error) {
 func (s setting) scalar(value any) (string, error) {
 	switch value := value.(type) {
 	case string:
+		if strings.Contains(value, listSeparator) {
+			return "", errors.New("holds a NUL character; remove it")
+		}
+		if s.kind == script {
+			return value, nil
+		}
 		return strings.TrimSpace(value), nil
 	case float64:
 		// As text, 1.10 would silently become 1.1.

@@ -63,7 +63,7 @@ func setRoles(s *Settings, value string) error {
 
 // setRolePolicies comes after setRoles.
 func setRolePolicies(s *Settings, value string) error {
-	policies, err := keyValues(strings.ReplaceAll(strings.TrimSuffix(value, listSeparator), listSeparator, ","))
+	policies, err := shortPairs(value)
 	for _, name := range slices.Sorted(maps.Keys(policies)) {
 		at := slices.IndexFunc(s.Spec.Roles, func(r job.Role) bool { return r.Name == name })
 		if at < 0 {

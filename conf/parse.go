@@ -128,6 +128,11 @@ func keyValues(value string) (map[string]string, error) {
 	return entries, nil
 }
 
+// shortPairs is keyValues for values that hold no comma.
+func shortPairs(value string) (map[string]string, error) {
+	return keyValues(strings.ReplaceAll(strings.TrimSuffix(value, listSeparator), listSeparator, ","))
+}
+
 func token(value string) (string, error) {
 	if len(value) < minTokenBytes {
 		return "", fmt.Errorf("a token needs at least %d characters; make one with: openssl rand -hex 16", minTokenBytes)

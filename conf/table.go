@@ -14,12 +14,14 @@ import (
 type kind string
 
 const (
-	boolean  kind = "bool"
-	number   kind = "int"
-	duration kind = "duration"
-	list     kind = "list"
-	pairs    kind = "key=value"
-	path     kind = "path"
+	boolean   kind = "bool"
+	number    kind = "int"
+	duration  kind = "duration"
+	list      kind = "list"
+	pairs     kind = "key=value"
+	path      kind = "path"
+	bytesSize kind = "size"
+	script    kind = "command"
 
 	// listSeparator ends each item of a repeated flag or of a file's list, where an item may hold commas.
 	listSeparator = "\x00"
@@ -39,7 +41,7 @@ type setting struct {
 }
 
 func settings() []setting {
-	return slices.Concat(storeSettings(), specSettings(), taskSettings(), processSettings(), commandSettings())
+	return slices.Concat(storeSettings(), specSettings(), taskSettings(), processSettings(), clusterSettings(), commandSettings())
 }
 
 func storeSettings() []setting {

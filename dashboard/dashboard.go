@@ -26,7 +26,7 @@ type Source interface {
 	Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error]
 	Results(ctx context.Context, id string, q job.TaskQuery) iter.Seq2[job.TaskResult, error]
 	KillTask(ctx context.Context, id string, task int) error
-	Retry(ctx context.Context, id string) error
+	Retry(ctx context.Context, id string, retry job.Retry) error
 	Pause(ctx context.Context, id string) error
 	Resume(ctx context.Context, id string) error
 	Cancel(ctx context.Context, id, reason string) error
@@ -76,7 +76,7 @@ func (a *api) routes(g guard) map[string]http.Handler {
 		"GET /api/v1/jobs/{id}/workers/{worker}/log":    g.reading(a.upgradable(a.log, a.activityFeed)),
 		"GET /api/v1/jobs/{id}/tasks":                   g.reading(a.json(a.taskPage)),
 		"POST /api/v1/jobs/{id}/tasks/{task}/kill":      g.acting(a.action(a.killTask)),
-		"POST /api/v1/jobs/{id}/retry":                  g.acting(a.action(a.onJob(Source.Retry))),
+		"POST /api/v1/jobs/{id}/retry":                  g.acting(a.action(a.retry)),
 		"POST /api/v1/jobs/{id}/pause":                  g.acting(a.action(a.onJob(Source.Pause))),
 		"POST /api/v1/jobs/{id}/resume":                 g.acting(a.action(a.onJob(Source.Resume))),
 		"POST /api/v1/jobs/{id}/cancel":                 g.acting(a.action(a.cancel)),

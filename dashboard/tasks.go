@@ -52,3 +52,7 @@ func (a *api) killTask(ctx context.Context, r *http.Request) error {
 	}
 	return a.source.KillTask(ctx, r.PathValue("id"), task)
 }
+
+func (a *api) retry(ctx context.Context, r *http.Request) error {
+	return a.source.Retry(ctx, r.PathValue("id"), job.Retry{})
+}

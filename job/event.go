@@ -34,6 +34,9 @@ const (
 	TaskFailed          EventType = "task_failed" // for good
 	TasksRetried        EventType = "tasks_retried"
 	OutputsCut          EventType = "outputs_cut" // MaxTotalOutputBytes is reached
+	JobAdmitted         EventType = "job_admitted"
+	JobPreempted        EventType = "job_preempted" // it gives up its slots
+	JobQueued           EventType = "job_queued"    // again
 	JobPaused           EventType = "job_paused"
 	JobResumed          EventType = "job_resumed"
 	JobStopping         EventType = "job_stopping"
@@ -47,7 +50,7 @@ func EventTypes() []EventType {
 	return []EventType{
 		JobCreated, MasterElected, WorkerJoined, WorkerRestarted, WorkerCompleted, WorkerFailed, WorkerStopped,
 		WorkerLeft, AllJoined, RootCause, RestartRequested, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing, DrainRequested,
-		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, TaskFailed, TasksRetried, OutputsCut, JobPaused, JobResumed,
+		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, TaskFailed, TasksRetried, OutputsCut, JobAdmitted, JobPreempted, JobQueued, JobPaused, JobResumed,
 		JobStopping, JobCompleted, JobFailed, JobCancelled,
 	}
 }
@@ -67,6 +70,7 @@ const (
 	CauseProcessGone    Cause = "process_gone"
 	CauseSessionExpired Cause = "session_expired"
 	CauseHung           Cause = "hung"
+	CauseMemoryLimit    Cause = "memory_limit"
 
 	// Only tasks fail by these.
 	CauseTimeout    Cause = "timeout"

@@ -1,5 +1,7 @@
 package job
 
+import "time"
+
 // Limits. Input past one of them is refused, except text that Muster records itself, which is cut.
 const (
 	MaxIDBytes                = 128
@@ -23,6 +25,12 @@ const (
 	MaxTotalInputBytes        = 128 << 20
 	MaxTotalOutputBytes       = 128 << 20 // with the stderr and messages of failures
 	MaxSlots                  = 1024      // of one worker
+	MaxCommandBytes           = 128 << 10 // all commands and the environment of a submitted job
+	MaxLabels                 = 32
+	MaxJobNodes               = 2048     // that one job is spread over
+	MaxClusterJobs            = 20_000   // with the history
+	MaxNodeLogBytes           = 64 << 20 // kept of a submitted job on one node
+	MaxHookTime               = 10 * time.Minute
 	MinRetention              = 100
 	MaxRetention              = 10_000_000
 )

@@ -7,6 +7,7 @@ type State string
 
 // The job states.
 const (
+	Queued    State = "queued"
 	Forming   State = "forming"
 	Running   State = "running"
 	Paused    State = "paused"
@@ -66,6 +67,8 @@ type Summary struct {
 	Stragglers []Straggler `json:"stragglers,omitempty"`
 	// Tasks is set in a task job.
 	Tasks *TaskSummary `json:"tasks,omitempty"`
+	// Placement is set in a job that was submitted to a cluster.
+	Placement *Placement `json:"placement,omitempty"`
 	// OldestSeq is the oldest event that is kept.
 	OldestSeq int64 `json:"oldest_seq"`
 	// Message says why the job is stopping or has ended.

@@ -55,6 +55,12 @@ func (p TaskPolicy) validate() error {
 	return Task{Name: p.Reduce}.Validate()
 }
 
+// Retry adjusts a retry of failed tasks.
+type Retry struct {
+	// Policy changes the fields that it sets, which only a job that has ended allows.
+	Policy TaskPolicy
+}
+
 // TaskState is where a task stands.
 type TaskState string
 
@@ -114,6 +120,8 @@ type TaskSummary struct {
 	Failed    int `json:"failed"`
 	// Slots adds up those of the workers that are there.
 	Slots int `json:"slots"`
+	// Unlinked counts the workers that get no tasks because they cannot reach the master.
+	Unlinked int `json:"unlinked,omitempty"`
 	// Cut counts the results that have lost their output to MaxTotalOutputBytes.
 	Cut int `json:"cut,omitempty"`
 	// Rate is how many tasks have lately ended in a second. RemainingSeconds follows from it, or is 0.

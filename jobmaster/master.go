@@ -1,19 +1,18 @@
 // Package jobmaster leads a job, or stands by to lead it. Any number of masters may run for one job.
-// All its state is in ZooKeeper, so a master can be killed at any moment and no worker notices.
+// All its state is in ZooKeeper, so a master can be killed at any moment and no worker notices. A
+// scheduler does the same for a cluster, and hosts the masters of its jobs.
 package jobmaster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 
-	"github.com/muster/muster/internal/activity"
 	"github.com/muster/muster/internal/httpserve"
-	"github.com/muster/muster/internal/notify"
-	"github.com/muster/muster/internal/pb"
-	"github.com/muster/muster/internal/probe"
+	"github.com/muster/muster/internal/proof"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
-	"github.com/muster/muster/jobmaster/internal/hub"
 	"github.com/muster/muster/zkstate"
 )
 
@@ -40,13 +39,10 @@ type Config struct {
 
 // Master is a running master.
 type Master struct {
-	cfg      Config
-	store    *store.Client
-	job      *store.Job
-	server   *server
-	endpoint *probe.Endpoint
-	// hub is nil unless this master leads.
-	hub notify.Value[*hub.Hub]
+	cfg    Config
+	store  *store.Client
+	server *server
+	self   *leadership
 
 	done    chan struct{}
 	summary job.Summary
@@ -73,7 +69,10 @@ func Start(ctx context.Context, cfg Config) (*Master, error) {
 	go func() {
 		defer close(m.done)
 		defer m.close()
-		m.summary, m.err = m.run(ctx)
+		if m.err = m.self.run(ctx); m.err == nil {
+			head, err := m.self.seat.Head(ctx)
+			m.summary, m.err = state.Summary(m.self.seat.Def, head, nil), err
+		}
 	}()
 	return m, nil
 }
@@ -86,23 +85,15 @@ func (m *Master) open(ctx context.Context, plan store.Plan) (err error) {
 		return err
 	}
 	m.server = &server{Listener: listener}
-	if m.job, err = m.store.Provide(ctx, plan); err != nil {
-		return err
-	}
-	secret, token := m.job.Def.GetSecret(), store.RandomHex(8)
-	guests := probe.Guests{activity.Magic: activity.NewDesk(secret, token).LeaderGuest(m.progress)}
-	m.endpoint, err = probe.Listen(secret, token, session.Timeout(), guests, m.server.Host(), session.LocalIP().String())
+	j, _, err := m.store.Provide(ctx, plan)
 	if err != nil {
 		return err
 	}
-	return m.server.serve(ctx, m)
-}
-
-func (m *Master) progress() []*pb.Progress {
-	if workers := m.hub.Get(); workers != nil {
-		return workers.Progress()
+	if m.self, err = newLeadership(m.store.Keeper, j, listener, !m.cfg.DisableFastDetection, m.store.Log); err != nil {
+		return err
 	}
-	return nil
+	m.server.token = cmp.Or(m.cfg.Token, proof.HTTPToken(j.Def.GetSecret()))
+	return m.server.serve(ctx, m.cfg.ZooKeeper, m.cfg.Job, m.self, state.MaxNumbers(j.Def)+int(j.Def.GetSpec().GetSpares()))
 }
 
 // close gives up the session first, so that a standby takes over at once and needs no proof of death.
@@ -111,8 +102,8 @@ func (m *Master) close() {
 	if m.server != nil {
 		m.server.close(m.summary.State.Final())
 	}
-	if m.endpoint != nil {
-		m.endpoint.Close()
+	if m.self != nil && m.self.endpoint != nil {
+		m.self.endpoint.Close()
 	}
 }
 

@@ -97,7 +97,7 @@ func TestTheReduceStepAfterFailures(t *testing.T) {
 			equal(c, []any{summary.State, fmt.Sprint(seen), strings.Contains(summary.Message, "skipped")}, []any{job.Failed, want, !anyway})
 			contains(c, c.muster("results").Expect(0).Out.String(), "no good", "past the limit of 65536", `no handler "other"`)
 
-			rig.OK(c, c.client.Retry(c.ctx, "demo"))
+			rig.OK(c, c.client.Retry(c.ctx, "demo", job.Retry{}))
 			seen, mended, handlers["other"] = nil, true, handlers[job.DefaultTask]
 			equal(c, c.serve(policy, nil, handlers).State, job.Completed)
 			equal(c, fmt.Sprint(seen), "[completed completed completed completed]")

@@ -48,6 +48,10 @@ func TestMapPrintsWholeOutputsUnmixedAndStoresTheirStart(t *testing.T) {
 	for _, result := range c.results("--job=j", "--data-dir", dir) {
 		equal(c, []any{result.Truncated, result.Output}, []any{true, strings.Repeat(result.Input+"\n", job.MaxOutputBytes/2)})
 	}
+	again := c.mapOver("a\nb\nc\n", "false", "-k", "--job=j", "--data-dir", dir).Expect(1, "nothing is run")
+	equal(c, len(again.Out.String()), 3*size)
+	rig.OK(c, os.RemoveAll(dir+"/j.output"))
+	c.mapOver("a\nb\nc\n", "false", "--job=j", "--data-dir", dir).Expect(1, "the output is incomplete")
 	equal(c, len(rig.Must(os.ReadDir(c.temp()))), 1) // only the folder of runs
 }
 
@@ -79,7 +83,9 @@ func TestAnInterruptedMapResumes(t *testing.T) {
 			open("2")
 			equal(c, c.mapOver(numbers(4), script, args...).Expect(1, "resuming job j", "1 of 4 tasks failed").Out.String(), numbers(4))
 			c.mapOver(numbers(4), script, args...).Expect(1, "add --retry-failed")
-			equal(c, c.mapOver(numbers(4), script, append(args, "--retry-failed")...).Expect(0).Out.String(), numbers(4))
+			c.mapOver(numbers(5), script, append(args, "--retry-failed")...).Expect(2, "not with this list")
+			equal(c, c.fates("--state=failed", "--data-dir", args[len(args)-1]), []string{"failed/1 exit"})
+			equal(c, c.mapOver(numbers(4), script, append(args, "--retry-failed", "--task-timeout=1h")...).Expect(0).Out.String(), numbers(4))
 			equal(c, starts(), []string{"0/1", "1/1", "2/1", "2/2", "3/1", "3/2"})
 		})
 	}
@@ -94,4 +100,17 @@ func TestAMapWithoutADataFolderIsCancelled(t *testing.T) {
 	run.Expect(1, "cancelled: muster map was interrupted")
 	closed := rig.Start(c, c.env, "sh", "-c", `seq 100000 | "$0" map --tasks - -- echo | head -1`, rig.Build(c, "cmd/muster"))
 	closed.Expect(0, "its output was closed")
+}
+
+func TestRetryingAnInterruptedMapPrintsOnlyTheNewResult(t *testing.T) {
+	c := alone(t)
+	mark, starts := c.record()
+	script, args := mark+`mark; case $0/$MUSTER_TASK_ATTEMPT in 0/1) echo partial; exit 1;; 2/1) sleep 600;; esac; echo $0`, []string{"-n", "1", "-k", "--data-dir", c.TempDir()}
+	run := c.mapOver(numbers(3), script, args...)
+	c.awaitStarts(starts, "2/1")
+	run.Signal(syscall.SIGINT)
+	run.Expect(1, "to resume, repeat the command\n")
+	equal(c, c.mapOver(numbers(3), script, append(args, "--retry-failed")...).Expect(0).Out.String(), numbers(3))
+	c.mapOver(numbers(3), script, args...).Expect(0, "already completed")
+	equal(c, starts(), []string{"0/1", "0/2", "1/1", "2/1", "2/2"})
 }

@@ -264,10 +264,35 @@ func TestTheTasksOnThePage(t *testing.T) {
 	page.Shows("#tasks", "1 failed", "1 running", "1 "+markup+" exited with status 7", "no "+markup)
 	page.Shows("#overall", "2 of 3")
 	page.Shows("#names", "default 3 1 1")
-	page.Shows("#workers", "1/1 busy · 1 done · 1 failed")
+	page.Shows("#workers", "1 done · 1 failed · 1/1 busy")
 	page.Do(chromedp.Click("#pause"), chromedp.Click("#confirm")).Shows("#state", "paused")
 	page.Do(chromedp.Click("#tasks [name=running]")).Shows("#tasks", "2 slow")
 	page.Do(chromedp.Click("#tasks summary"), chromedp.Click("#kill-2"), chromedp.Click("#confirm"))
 	master.Expect(1, "2 of 3 tasks failed")
 	equal(c, page.Eval("document.images.length"), "0")
+}
+
+func TestATaskThatIsCommittingFinishesBeforeItsWorkerLeaves(t *testing.T) {
+	c := onEmbedded(t)
+	gate, open := c.gates()
+	mark, starts := c.record()
+	master := c.farm(1)
+	wrapper := c.shell(gate + mark + `muster commit; mark; gate published`)
+	c.awaitStarts(starts, "0/1")
+	wrapper.Signal(syscall.SIGTERM)
+	wrapper.Err.Await(c, "is leaving")
+	open("published")
+	master.Expect(0)
+	equal(c, c.fates(), []string{"completed/1"})
+}
+
+func TestAWorkerWithoutALinkGetsNoTasks(t *testing.T) {
+	c := onEmbedded(t)
+	listen := rig.FreeAddress()
+	master := c.farm(2, "--advertise", rig.FreeAddress())
+	c.shell("true")
+	c.why("Waiting for 1 worker to link to the master", "muster doctor")
+	equal(c, c.fates(), []string{"waiting/0", "waiting/0"})
+	master.Kill()
+	c.master("--listen", listen).Expect(0)
 }

@@ -76,6 +76,10 @@ func (i *inspection) run(ctx context.Context) error {
 			return context.Cause(ctx)
 		case i.declined, done && i.reached:
 			return nil
+		case (!i.follow || done) && err != nil && !i.reached && def.GetSubmission() != nil:
+			return i.client.output(ctx, i.job, false, func(o job.Output) bool {
+				return o.Trouble == "" && o.Worker != int(i.number) || i.yield(job.Activity{Log: o.Data, Trouble: o.Trouble}, nil)
+			})
 		case !i.follow || done:
 			return err
 		}

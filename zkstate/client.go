@@ -7,15 +7,20 @@ import (
 	"crypto/tls"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
 )
+
+// readsAtOnce bounds the jobs or agents that one call asks at a time.
+const readsAtOnce = 64
 
 // Config says how to reach ZooKeeper. An empty field comes from the environment, or takes its default.
 type Config struct {
@@ -67,23 +72,28 @@ func (c *Client) Jobs(ctx context.Context) ([]job.Summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs := []job.Summary{}
-	for _, id := range ids {
-		var summary job.Summary
-		j, err := c.store.Open(ctx, id)
-		if err == nil {
-			summary, err = summaryOf(ctx, j)
-		}
-		switch {
-		case err == nil:
-			jobs = append(jobs, summary)
-		case ctx.Err() != nil:
-			return nil, err
-		case !errors.Is(err, job.ErrNotFound):
-			c.store.Log.Warnf("skipping %s: %v", id, err)
-		}
+	jobs, waiting := make([]job.Summary, len(ids)), c.newLine(ctx)
+	var reading errgroup.Group
+	reading.SetLimit(readsAtOnce)
+	for i, id := range ids {
+		reading.Go(func() error {
+			j, err := c.store.Open(ctx, id)
+			if err == nil {
+				jobs[i], err = placedSummary(ctx, j, waiting)
+			}
+			if err == nil || ctx.Err() != nil {
+				return err
+			}
+			if jobs[i] = (job.Summary{}); !errors.Is(err, job.ErrNotFound) {
+				c.store.Log.Warnf("skipping %s: %v", id, err)
+			}
+			return nil
+		})
 	}
-	return jobs, nil
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(jobs, func(s job.Summary) bool { return s.Job == "" }), nil
 }
 
 // Summary reads how a job stands, at a cost that does not depend on its size.
@@ -92,7 +102,7 @@ func (c *Client) Summary(ctx context.Context, id string) (job.Summary, error) {
 	if err != nil {
 		return job.Summary{}, err
 	}
-	return summaryOf(ctx, j)
+	return placedSummary(ctx, j, c.newLine(ctx))
 }
 
 // Snapshot reads a job and all its workers. The events after its Seq tell all that changes next.
@@ -105,7 +115,7 @@ func (c *Client) Snapshot(ctx context.Context, id string) (job.Snapshot, error) 
 	if err != nil {
 		return job.Snapshot{}, err
 	}
-	return snapshotOf(ctx, j, stored)
+	return c.snapshotOf(ctx, j, stored)
 }
 
 // Watch yields a snapshot, and another whenever the job has changed since the last was handled, until it
@@ -122,11 +132,12 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, e
 		defer mirror.Close()
 		sample := time.AfterFunc(progressInterval, mirror.Wake)
 		defer sample.Stop()
+		defer j.WatchTicket(mirror.Wake)()
 		for sample.Stop(); ; {
 			var snapshot job.Snapshot
 			stored, err := mirror.Next(ctx)
 			if err == nil {
-				snapshot, err = snapshotOf(ctx, j, stored)
+				snapshot, err = c.snapshotOf(ctx, j, stored)
 			}
 			if err != nil {
 				yield(job.Snapshot{}, err)
@@ -137,9 +148,19 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, e
 			}
 			if stored.Head.GetHasProgress() {
 				sample.Reset(progressInterval)
+			} else if snapshot.State == job.Queued {
+				sample.Reset(queueInterval)
 			}
 		}
 	}
+}
+
+func placedSummary(ctx context.Context, j *store.Job, waiting line) (job.Summary, error) {
+	summary, err := summaryOf(ctx, j)
+	if err == nil {
+		err = place(ctx, j, &summary, waiting)
+	}
+	return summary, err
 }
 
 func summaryOf(ctx context.Context, j *store.Job) (job.Summary, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/queue"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
@@ -110,7 +111,7 @@ type RemoveOptions struct {
 }
 
 // Remove deletes a job with its history, and frees its ID. It refuses with job.ErrActive a job that is
-// forming or running and has a leader or a live worker.
+// forming or running and has a leader or a live worker, and a submitted one until it has ended and its hooks have run.
 func (c *Client) Remove(ctx context.Context, id string, options RemoveOptions) error {
 	j, err := c.open(ctx, id)
 	if options.Force && errors.Is(err, store.ErrDamaged) {
@@ -127,8 +128,14 @@ func (c *Client) Remove(ctx context.Context, id string, options RemoveOptions) e
 
 func checkIdle(ctx context.Context, j *store.Job) error {
 	summary, err := summaryOf(ctx, j)
-	if err != nil || summary.State.Final() || summary.State == job.Stopping {
+	if err != nil {
 		return err
+	}
+	if summary.State.Final() || summary.State == job.Stopping {
+		return checkHooksDone(ctx, j)
+	}
+	if j.Def.GetSubmission() != nil {
+		return fault.New(job.ErrActive, "job %s is %s; cancel it first (muster cancel --job %[1]s), or use --force", summary.Job, summary.State)
 	}
 	live, err := j.LiveAttempts(ctx)
 	if err != nil || live == 0 && summary.Leader == nil {
@@ -136,4 +143,15 @@ func checkIdle(ctx context.Context, j *store.Job) error {
 	}
 	return fault.New(job.ErrActive, "job %s is %s, with %s; cancel it first (muster cancel --job %[1]s), or use --force",
 		summary.Job, summary.State, text.Count(live, "live worker"))
+}
+
+func checkHooksDone(ctx context.Context, j *store.Job) error {
+	if len(queue.NewTicket(j.Def).GetHooks()) == 0 {
+		return nil
+	}
+	ticket, err := j.Ticket(ctx)
+	if err == nil && ticket.GetEndedUnixMicros() == 0 {
+		err = fault.New(job.ErrActive, "job %s still has hooks to run; see: muster why --job %[1]s", j.Def.GetId())
+	}
+	return err
 }

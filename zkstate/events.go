@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/queue"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
@@ -92,7 +93,7 @@ func (c *Client) Wait(ctx context.Context, id string) (job.Summary, error) {
 			return job.Summary{}, err
 		}
 		if job.State(phase.GetState()).Final() {
-			return summaryOf(ctx, j)
+			return placedSummary(ctx, j, func() (map[string]queue.Wait, error) { return nil, nil })
 		}
 		if err := bell.Wait(ctx); err != nil {
 			return job.Summary{}, err

@@ -17,8 +17,11 @@ const (
 	progressInterval = time.Second
 )
 
-func snapshotOf(ctx context.Context, j *store.Job, stored state.Stored) (job.Snapshot, error) {
+func (c *Client) snapshotOf(ctx context.Context, j *store.Job, stored state.Stored) (job.Snapshot, error) {
 	summary, leader, err := summaryAt(ctx, j, stored.Head)
+	if err == nil {
+		err = place(ctx, j, &summary, c.newLine(ctx))
+	}
 	if err != nil {
 		return job.Snapshot{}, err
 	}

@@ -55,7 +55,10 @@ func (c *Client) KillTask(ctx context.Context, id string, task int) error {
 
 // Retry lets the failed tasks of a job run again, and does not wait. A job that has failed or been cancelled is
 // replaced by one of the same ID, with a new UID and history, that keeps the results and has the rest to do.
-func (c *Client) Retry(ctx context.Context, id string) error {
+func (c *Client) Retry(ctx context.Context, id string, retry job.Retry) error {
+	if err := (job.Spec{Tasks: retry.Policy}).Validate(); err != nil {
+		return err
+	}
 	j, err := c.openFarm(ctx, id)
 	if err != nil {
 		return err
@@ -65,15 +68,22 @@ func (c *Client) Retry(ctx context.Context, id string) error {
 	case err != nil, now == job.Completed:
 		return err
 	case now.Final():
-		_, err = c.store.Reopen(ctx, j, head, time.Now())
+		if err := checkHooksDone(ctx, j); err != nil {
+			return err
+		}
+		_, err = c.store.Reopen(ctx, j, head, retry.Policy, time.Now())
 		return err
 	case state.Winding(head.GetPhase()):
 		return fault.New(job.ErrNotRunning, "job %s is stopping; retry it when it has ended", id)
 	}
+	if state.CheckSpec(j.Def, job.Spec{Tasks: retry.Policy}) != nil {
+		return fault.New(job.ErrInvalid, "the settings of job %s can change only once it has ended; leave them out, or cancel it first", id)
+	}
 	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_RetryTasks{RetryTasks: true}})
 }
 
-// Pause stores a request that a task job start no more tasks, and does not wait. Those that run may end.
+// Pause stores a request, and does not wait. A submitted job gives up its slots, as if pre-empted. Another task
+// job starts no more tasks, and those that run may end.
 func (c *Client) Pause(ctx context.Context, id string) error { return c.requestPause(ctx, id, true) }
 
 // Resume undoes Pause.
@@ -81,11 +91,13 @@ func (c *Client) Resume(ctx context.Context, id string) error { return c.request
 
 func (c *Client) requestPause(ctx context.Context, id string, pause bool) error {
 	j, _, err := c.openActive(ctx, id)
-	if err == nil {
-		err = j.RequireFarm()
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case j.Def.GetSubmission() != nil:
+		return j.SetPaused(ctx, pause)
+	case !state.IsFarm(j.Def.GetSpec()):
+		return fault.New(job.ErrInvalid, "job %s can be neither paused nor resumed: that is for task jobs, and jobs that were submitted to a cluster", id)
 	}
 	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_Pause{Pause: pause}})
 }

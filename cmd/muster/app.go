@@ -31,9 +31,11 @@ const (
 	storeFlags = logFlags + "zk zk-root zk-auth zk-auth-file zk-tls-ca zk-tls-cert zk-tls-key session-timeout "
 	jobFlags   = storeFlags + "job "
 	serveFlags = "listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
-	groupFlags = "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
-		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle spares roles role-on-failure complete-with "
-	taskFlags = "tasks null max-running retries retry-delay task-timeout task-losses fail-fast speculate "
+	ruleFlags  = "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
+		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle roles role-on-failure complete-with "
+	groupFlags  = ruleFlags + "spares "
+	policyFlags = "max-running retries retry-delay task-timeout task-losses fail-fast speculate "
+	taskFlags   = policyFlags + "tasks null "
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -41,7 +43,9 @@ var errInterrupted = errors.New("interrupted")
 // app is what every verb gets.
 type app struct {
 	// started is set once the command line has been accepted.
-	started  bool
+	started bool
+	// jobFile is set before that, by a verb that has been given one.
+	jobFile  string
 	settings *conf.Settings
 	log      *logrus.Logger
 }
@@ -57,7 +61,12 @@ func (a *app) verb(command *cobra.Command, flags string, run func(args []string)
 	}
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		a.started = true
-		if a.settings, err = conf.Load(command.Flags()); err != nil {
+		if a.jobFile == "" {
+			a.settings, err = conf.Load(command.Flags())
+		} else {
+			a.settings, err = conf.LoadJob(command.Flags(), a.jobFile)
+		}
+		if err != nil {
 			return err
 		}
 		a.log = newLogger(a.settings)
@@ -179,6 +188,23 @@ func (a *app) briefly(work func(context.Context, *zkstate.Client) error) error {
 	})
 }
 
+// withCluster connects to the root. Unless the work is patient, it does not outwait an outage.
+func (a *app) withCluster(patient bool, work func(context.Context, *zkstate.Client) error) error {
+	ctx, stop := untilSignal()
+	defer stop()
+	client, err := zkstate.Dial(ctx, a.settings.ZooKeeper)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if !patient {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, a.patience(), a.stoppedAnswering())
+		defer cancel()
+	}
+	return work(ctx, client)
+}
+
 func (a *app) patience() time.Duration {
 	return max(3*a.settings.ZooKeeper.SessionTimeout, 30*time.Second)
 }
@@ -193,6 +219,15 @@ func printJSON(value any) error {
 		_, err = os.Stdout.Write(line)
 	}
 	return err
+}
+
+func printJSONLines[T any](values []T) error {
+	for _, value := range values {
+		if err := printJSON(value); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func jsonLine(value any) ([]byte, error) {
@@ -221,4 +256,10 @@ func verdict(summary job.Summary) string {
 		line += ": " + text.Line(summary.Message)
 	}
 	return line
+}
+
+// reword replaces the help of a flag that means something of its own to a verb.
+func reword(command *cobra.Command, flag, help string) {
+	f := command.Flags().Lookup(flag)
+	f.Usage, f.DefValue = help, ""
 }

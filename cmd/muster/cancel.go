@@ -26,7 +26,7 @@ func (a *app) cancelVerb() *cobra.Command {
 			if err := client.Cancel(ctx, summary.Job, a.settings.Reason); err != nil {
 				return err
 			}
-			if summary.Leader == nil {
+			if summary.Leader == nil && summary.Placement == nil {
 				a.log.Infof("cancelling job %s; no master leads it, so its workers stop by themselves and the next master records the end", summary.Job)
 			} else {
 				a.log.Infof("cancelling job %s", summary.Job)

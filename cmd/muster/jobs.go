@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"os"
@@ -27,18 +28,30 @@ func (a *app) jobsVerb() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]any{{"JOB", "STATE", "SIZE", "RESTARTS", "LEADER", "CREATED"}}
-		for _, s := range jobs {
-			rows = append(rows, []any{s.Job, s.State, s.Size, s.Restarts, leaderOf(s), s.Created.Local().Format(time.DateTime)})
-			if a.settings.JSON && err == nil {
-				err = printJSON(s)
-			}
-		}
 		if a.settings.JSON {
-			return err
+			return printJSONLines(jobs)
 		}
-		return printTable(os.Stdout, rows)
+		return printTable(os.Stdout, jobRows(jobs))
 	})
+}
+
+// jobRows has further columns if any job was submitted. Those in line come last, in their order.
+func jobRows(jobs []job.Summary) [][]any {
+	placement := func(s job.Summary) *job.Placement { return cmp.Or(s.Placement, &job.Placement{}) }
+	slices.SortStableFunc(jobs, func(a, b job.Summary) int { return placement(a).Position - placement(b).Position })
+	rows := [][]any{{"JOB", "STATE", "SIZE", "RESTARTS", "LEADER", "CREATED"}}
+	submitted := slices.ContainsFunc(jobs, func(s job.Summary) bool { return s.Placement != nil })
+	if submitted {
+		rows[0] = append(rows[0], "PRIORITY", "WAITING")
+	}
+	for _, s := range jobs {
+		row := []any{s.Job, s.State, s.Size, s.Restarts, leaderOf(s), s.Created.Local().Format(time.DateTime)}
+		if submitted {
+			row = append(row, placement(s).Priority, placement(s).Waiting)
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 func (a *app) allJobs(ctx context.Context) (jobs []job.Summary, err error) {

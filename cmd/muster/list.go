@@ -2,12 +2,21 @@ package main
 
 import (
 	"os"
+	"regexp"
+	"strings"
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/tasks"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/job"
 )
+
+// warnOfPlaceholders is for those who come from GNU parallel.
+func (a *app) warnOfPlaceholders(command []string) {
+	if found := regexp.MustCompile(`(^|[^$])(\{(\.|/|//|/\.|#|%)\})`).FindStringSubmatch(strings.Join(command, " ")); found != nil {
+		a.log.Warnf("only {} is replaced, so %s stays as it is; to take an input apart, use: sh -c '… \"${1%%.*}\" …' sh {}", found[2])
+	}
+}
 
 // readTasks returns nil if no list is named.
 func (a *app) readTasks() ([]job.Task, error) {

@@ -30,6 +30,9 @@ func (textFormat) Format(entry *logrus.Entry) ([]byte, error) {
 	if entry.Level != logrus.InfoLevel {
 		level = entry.Level.String() + ": "
 	}
+	if id, ofAJob := entry.Data["job"]; ofAJob {
+		level += fmt.Sprintf("job %s: ", id)
+	}
 	return fmt.Appendf(nil, "%s muster: %s%s\n", entry.Time.Format("15:04:05.000"), level, text.Line(entry.Message)), nil
 }
 

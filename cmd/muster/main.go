@@ -79,6 +79,7 @@ Exit codes: 0 success; 1 the job or worker failed, was cancelled or was refused;
 		commands []*cobra.Command
 	}{
 		{"Run a job:", []*cobra.Command{a.runVerb(), a.mapVerb(), a.masterVerb(), a.workerVerb()}},
+		{"Run a cluster:", []*cobra.Command{a.submitVerb(), a.agentVerb(), a.schedulerVerb(), a.nodesVerb(), a.cordonVerb(), a.uncordonVerb(), a.safeModeVerb()}},
 		{"Observe:", []*cobra.Command{a.statusVerb(), a.whyVerb(), a.eventsVerb(), a.logsVerb(), a.resultsVerb(), a.waitVerb(), a.jobsVerb(), a.dashboardVerb(), a.urlVerb()}},
 		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb(), a.commitVerb()}},
 		{"Control:", []*cobra.Command{a.cancelVerb(), a.restartVerb(), a.scaleVerb(), a.drainVerb(), a.checkpointVerb(), a.pauseVerb(), a.resumeVerb(), a.retryVerb(), a.killVerb(), a.rmVerb()}},

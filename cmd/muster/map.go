@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/proctree"
 	"github.com/muster/muster/internal/spool"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/internal/wrapper"
@@ -34,6 +37,12 @@ stored output of the tasks that had ended. --retry-failed then also runs those t
 	}), jobFlags+serveFlags+taskFlags+"workers slots grace event-retention data-dir keep-order retry-failed", a.mapTasks)
 	command.Flags().Lookup("zk").DefValue = ""
 	command.Flags().Lookup("workers").Usage = "workers to run (default: one for each CPU)"
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if strings.Contains(err.Error(), "flag: 'j'") || strings.Contains(err.Error(), "flag: 'P'") {
+			return fmt.Errorf("%w; -n says how many run at once", err)
+		}
+		return err
+	})
 	return command
 }
 
@@ -47,7 +56,7 @@ func (a *app) mapTasks(command []string) error {
 	}
 	// The job gets no limit, so that it can be resumed with more, and others can join it.
 	s.Spec.Workers = cmp.Or(s.Spec.Workers, min(runtime.GOMAXPROCS(0), wrapper.MaxProcs))
-	if err := errors.Join(a.checkRunSettings(), wrapper.CheckTaskCommand(command)); err != nil {
+	if err := errors.Join(a.checkRunSettings(), wrapper.CheckTaskProgram(proctree.Program{Argv: command, Env: os.Environ()})); err != nil {
 		return err
 	}
 	m := &mapping{command: command, workers: s.Spec.Workers, durable: s.DataDir != "" || s.ZooKeeper.Servers != ""}
@@ -55,7 +64,10 @@ func (a *app) mapTasks(command []string) error {
 	if m.list, err = a.readTasks(); err != nil {
 		return err
 	}
-	s.Spec.Workers = 0
+	if s.Spec.Workers = 0; s.Job == "" && s.DataDir != "" {
+		s.Job = nameAfter(m.list)
+	}
+	a.warnOfPlaceholders(command)
 	return a.host("map", func(ctx context.Context, abort context.CancelCauseFunc, r *run) error {
 		m.run = r
 		return m.supervise(ctx, abort)
@@ -70,29 +82,6 @@ type mapping struct {
 	workers int
 	// durable means that the job outlasts this process.
 	durable bool
-}
-
-// resume returns how the job stands, having reopened it if that is asked for.
-func (m *mapping) resume(ctx context.Context) (before job.Snapshot, err error) {
-	id := m.settings.Job
-	if before, err = m.client.Snapshot(ctx, id); errors.Is(err, job.ErrNotFound) && !m.settings.RetryFailed {
-		return before, nil
-	}
-	if err == nil && m.settings.RetryFailed && before.State != job.Stopping {
-		if err = m.client.Retry(ctx, id); err == nil {
-			before, err = m.client.Snapshot(ctx, id)
-		}
-	}
-	switch tasks := before.Tasks; {
-	case tasks == nil:
-	case before.State == job.Completed:
-		m.log.Infof("job %s has already completed, so nothing is run; use another --job to run it again", id)
-	case before.State.Final():
-		m.log.Infof("job %s has already ended, so nothing is run; add --retry-failed to run what has not completed", id)
-	default:
-		m.log.Infof("resuming job %s, of whose tasks %d of %d have ended", id, tasks.Completed+tasks.Failed, tasks.Total)
-	}
-	return before, err
 }
 
 func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) error {
@@ -112,7 +101,7 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 	m.compareCommand(m.command)
 	var spools spool.Pool
 	defer spools.Close()
-	printer := newPrinter(m.console, m.log)
+	printer := newPrinter(m.console, m.log, m.outputFolder())
 	following, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
 	var parts sync.WaitGroup
@@ -120,7 +109,7 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 		m.announceMaster(master)
 		parts.Go(func() { m.narrate(following, before, m.workers) })
 		parts.Go(func() {
-			if err := wrapper.Run(m.workersConfig(&spools, printer)); !partOfTheJob(err) {
+			if err := wrapper.Run(m.workersConfig(&spools, printer)); !wrapper.PartOfTheJob(err) {
 				abort(err)
 			} else if m.interrupted.Load() {
 				stepDown(errInterrupted)
@@ -128,7 +117,7 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 		})
 	}
 	parts.Go(func() {
-		if err := printer.follow(following, m.client, m.settings.Job, m.settings.KeepOrder); err != nil && following.Err() == nil {
+		if err := m.print(following, printer, before); err != nil && following.Err() == nil {
 			abort(err)
 		}
 	})
@@ -150,9 +139,9 @@ func (m *mapping) supervise(ctx context.Context, abort context.CancelCauseFunc) 
 	parts.Wait()
 	stopRelay()
 	if summary.State == job.Failed && m.durable {
-		m.log.Infof("to run what has not completed, add: --job %s --retry-failed", summary.Job)
+		m.log.Infof("to run what has not completed, repeat the command with%s --retry-failed", m.naming())
 	}
-	return errors.Join(context.Cause(ctx), m.conclude(summary, time.Since(started)), <-lostOutput)
+	return errors.Join(context.Cause(ctx), printer.shortfall(), m.conclude(summary, time.Since(started)), <-lostOutput)
 }
 
 // suspended prints the last results of a job that goes on another time.
@@ -165,7 +154,7 @@ func (m *mapping) suspended(ctx context.Context, printer *printer) error {
 		return err
 	}
 	tasks := summary.Tasks
-	return fmt.Errorf("interrupted with %s to go; to resume, run the same command with --job %s", text.Count(tasks.Waiting+tasks.Running, "task"), summary.Job)
+	return fmt.Errorf("interrupted with %s to go; to resume, repeat the command%s", text.Count(tasks.Waiting+tasks.Running, "task"), strings.Replace(m.naming(), " ", " with ", 1))
 }
 
 func (m *mapping) workersConfig(spools *spool.Pool, printer *printer) wrapper.Config {

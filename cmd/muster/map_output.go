@@ -2,7 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -15,23 +20,57 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
+// forGood is above every attempt.
+const forGood = math.MaxInt32
+
 // printer prints the output of the attempts whose results are accepted: all of it if they ran in this
 // process, and else what is stored.
 type printer struct {
 	console *console.Console
 	log     logrus.FieldLogger
+	// folder, if set, keeps the outputs that are too large for the store, in case the map is resumed.
+	folder string
+	cut    int
 
 	mu   sync.Mutex
 	held map[int][]wrapper.TaskOutput
-	// printed holds the attempt of each task that has been printed, plus one.
+	// printed holds the attempt of each task that has been printed, plus one, or for good.
 	printed []int32
 }
 
-func newPrinter(console *console.Console, log logrus.FieldLogger) *printer {
-	return &printer{console: console, log: log, held: map[int][]wrapper.TaskOutput{}}
+func newPrinter(console *console.Console, log logrus.FieldLogger, folder string) *printer {
+	return &printer{console: console, log: log, folder: folder, held: map[int][]wrapper.TaskOutput{}}
+}
+
+func (p *printer) fileOf(task, attempt int) string {
+	if p.folder == "" {
+		return ""
+	}
+	return filepath.Join(p.folder, fmt.Sprintf("%d.%d", task, attempt))
+}
+
+// keep comes before the result is handed in, so a file is whole if its attempt is the one that is accepted.
+func (p *printer) keep(output wrapper.TaskOutput) error {
+	if err := os.MkdirAll(p.folder, 0o700); err != nil {
+		return err
+	}
+	file, err := os.Create(p.fileOf(output.Task, output.Attempt))
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, output.Stdout.Reader())
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
 }
 
 func (p *printer) hold(output wrapper.TaskOutput) {
+	if p.folder != "" && output.Stdout.Len() > job.MaxOutputBytes {
+		if err := p.keep(output); err != nil {
+			p.log.Warnf("a resumed map would lack the output of task %d: %v", output.Task, err)
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if output.Task < len(p.printed) && output.Attempt < int(p.printed[output.Task]) {
@@ -46,11 +85,13 @@ func (p *printer) take(result job.TaskResult) (held []wrapper.TaskOutput, fresh 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.printed = append(p.printed, make([]int32, max(result.Task+1-len(p.printed), 0))...)
-	if int(p.printed[result.Task]) == result.Attempt+1 {
+	if before := int(p.printed[result.Task]); before == forGood || before == result.Attempt+1 && result.State == job.TaskStateFailed {
 		return nil, false
 	}
 	held, p.printed[result.Task] = p.held[result.Task], int32(result.Attempt+1)
-	delete(p.held, result.Task)
+	if delete(p.held, result.Task); result.State == job.TaskStateCompleted {
+		p.printed[result.Task] = forGood
+	}
 	return held, true
 }
 
@@ -90,17 +131,39 @@ func (p *printer) print(result job.TaskResult) {
 		if output.Attempt == result.Attempt {
 			whole = true
 			p.console.Print(output.Stdout.Reader(), output.Stderr.Reader())
+		} else if p.folder != "" && output.Stdout.Len() > job.MaxOutputBytes {
+			_ = os.Remove(p.fileOf(output.Task, output.Attempt)) // at worst it takes space
 		}
 		output.Release()
 	}
 	if fresh && !whole {
-		if p.console.Print(strings.NewReader(result.Output), strings.NewReader(result.StderrTail)); result.Truncated {
-			p.log.Warnf("%s did not run in this process, and only the start of its output is stored", taskName(result))
-		}
+		p.printStored(result)
 	}
 	if fresh && result.State == job.TaskStateFailed {
 		p.log.Errorf("%s failed%s: %s", taskName(result), onAttempt(result), failureOf(result))
 	}
+}
+
+func (p *printer) printStored(result job.TaskResult) {
+	output := io.Reader(strings.NewReader(result.Output))
+	if result.Truncated {
+		if file, err := os.Open(p.fileOf(result.Task, result.Attempt)); err == nil {
+			defer file.Close()
+			output = file
+		} else {
+			p.cut++
+			p.log.Warnf("%s did not run in this process, and only the start of its output is stored", taskName(result))
+		}
+	}
+	p.console.Print(output, strings.NewReader(result.StderrTail))
+}
+
+// shortfall keeps a script from taking a part of the output for all of it.
+func (p *printer) shortfall() error {
+	if p.cut == 0 {
+		return nil
+	}
+	return fmt.Errorf("the output is incomplete: that of %s is cut", text.Count(p.cut, "task"))
 }
 
 func taskName(result job.TaskResult) string {

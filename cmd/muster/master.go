@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/jobmaster"
 )
 
@@ -44,6 +45,9 @@ ZooKeeper, on port 7070 or else a free one.`,
 		}
 		if err != nil {
 			return err
+		}
+		if summary.Tasks != nil && summary.State != job.Completed {
+			a.log.Infof("to run what has not completed: muster retry --job %s", summary.Job)
 		}
 		return a.outcome(summary)
 	})

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,10 +33,14 @@ func (r *run) narrate(ctx context.Context, before job.Snapshot, size int) {
 			return
 		}
 		changed.Ring()
-		if worthALine(event, size, r.console.Live()) && (r.verb == "run" || event.Type != job.WorkerCompleted && event.Type != job.JobStopping) {
+		if worthALine(event, size, r.console.Live()) && (r.verb == "run" || !slices.Contains(routineInAMap(), event.Type)) {
 			r.log.WithField("seq", event.Seq).Info(event)
 		}
 	}
+}
+
+func routineInAMap() []job.EventType {
+	return []job.EventType{job.WorkerCompleted, job.WorkerRestarted, job.JobStopping}
 }
 
 // worthALine leaves out the routine, and what the status line or the closing summary says.
@@ -44,7 +49,7 @@ func worthALine(event job.Event, size int, statusLine bool) bool {
 	switch event.Type {
 	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.ScaleRolledBack,
 		job.JobScaled, job.JobGrowing, job.DrainRequested, job.CheckpointRequested, job.CheckpointFailed, job.Custom,
-		job.TasksRetried, job.OutputsCut, job.JobPaused, job.JobResumed:
+		job.TasksRetried, job.OutputsCut, job.JobPaused, job.JobResumed, job.JobAdmitted, job.JobPreempted:
 		return true
 	case job.RootCause:
 		return size > 1

@@ -12,8 +12,9 @@ import (
 func (a *app) pauseVerb() *cobra.Command {
 	return a.verb(&cobra.Command{
 		Use:   "pause --job ID",
-		Short: "Start no more tasks until muster resume",
-		Long:  "Stores a request to pause a task job. The tasks that run may end, and the workers stay.",
+		Short: "Free a submitted job's slots, or start no more tasks, until muster resume",
+		Long: `Stores a request to pause a job. One that was submitted is asked for a checkpoint, stops its workers and frees
+their slots; resume puts it back in line. In another task job the tasks that run may end, and the workers stay.`,
 	}, jobFlags+"wait", func([]string) error { return a.setPaused(true) })
 }
 

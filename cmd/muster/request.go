@@ -24,7 +24,7 @@ func (a *app) request(doing string, store func(context.Context, *zkstate.Client)
 		if err != nil {
 			return err
 		}
-		if before.Leader == nil {
+		if before.Leader == nil && before.Placement == nil {
 			doing += "; no master leads the job, so the next one carries it out"
 		}
 		if a.log.Info(doing); !a.settings.Wait {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,25 +21,27 @@ import (
 )
 
 func (a *app) resultsVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	command := a.verb(&cobra.Command{
 		Use:   "results --job ID",
 		Short: "List the tasks of a task job, with their results",
 		Long: `Lists the tasks in the order of their list. With --json it prints one a line, with its stored output. With
 --follow it waits for each to end, until the job does. With --data-dir it reads the folder of a muster map.`,
 		Example: "  muster results --job conv --state failed --json | jq -r .input",
 	}, jobFlags+"json follow state data-dir", func([]string) error {
-		if err := job.ValidateID(a.settings.Job); err != nil {
-			return err
-		}
 		if _, running := runs.Find(a.settings.Job); a.settings.DataDir != "" && !running {
 			server, err := a.openFolder()
 			if err != nil {
 				return err
 			}
 			defer func() { _ = server.Close() }() // nothing of value has been written
+			if err := a.chooseStoredJob(); err != nil {
+				return err
+			}
 		}
 		return a.withJob(a.printResults)
 	})
+	command.Flags().Lookup("data-dir").Usage = "read the data folder of a muster map"
+	return command
 }
 
 // openFolder points the settings at a server of its own on the data folder.
@@ -55,6 +58,22 @@ func (a *app) openFolder() (*embedded.Server, error) {
 		a.settings.ZooKeeper.Servers = server.Addr()
 	}
 	return server, err
+}
+
+// chooseStoredJob takes the only job of a folder, unless one is named.
+func (a *app) chooseStoredJob() error {
+	jobs, err := jobsAt(context.Background(), a.settings.ZooKeeper)
+	var ids []string
+	for _, stored := range jobs {
+		ids = append(ids, stored.Job)
+	}
+	if a.settings.Job == "" && len(ids) == 1 {
+		a.settings.Job = ids[0]
+	}
+	if err != nil || slices.Contains(ids, a.settings.Job) {
+		return err
+	}
+	return fault.New(job.ErrNotFound, "choose one of the jobs in %s with --job: %s", a.settings.DataDir, strings.Join(ids, ", "))
 }
 
 func (a *app) printResults(ctx context.Context, client *zkstate.Client) error {

@@ -20,7 +20,6 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/runs"
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/local"
-	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/wrapper"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/jobmaster"
@@ -174,7 +173,7 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 	var parts sync.WaitGroup
 	parts.Go(func() { r.narrate(ctx, before, size) })
 	parts.Go(func() {
-		if err := wrapper.Run(r.workersConfig(command, size)); !partOfTheJob(err) {
+		if err := wrapper.Run(r.workersConfig(command, size)); !wrapper.PartOfTheJob(err) {
 			abort(err)
 		}
 	})
@@ -191,12 +190,6 @@ func (r *run) supervise(ctx context.Context, abort context.CancelCauseFunc, comm
 	parts.Wait()
 	stopRelay()
 	return errors.Join(r.conclude(summary, time.Since(started)), <-lostOutput)
-}
-
-// partOfTheJob reports whether the job's own result already tells what a wrapper's error does.
-func partOfTheJob(err error) bool {
-	return err == nil || errors.Is(err, wrapper.ErrWorkerFailed) || errors.Is(err, member.ErrStopped) ||
-		errors.Is(err, member.ErrRefused) || errors.Is(err, member.ErrFenced)
 }
 
 func (r *run) workersConfig(command []string, size int) wrapper.Config {

@@ -26,19 +26,15 @@ func (r *run) chooseJob(ctx context.Context) error {
 			return err
 		}
 		for _, stored := range jobs {
-			unfinished := !stored.State.Final() || s.RetryFailed && stored.State != job.Completed
-			if unfinished && s.Job != "" {
+			if !stored.State.Final() && s.Job != "" {
 				return fault.New(job.ErrInvalid, "%s holds the unfinished jobs %s and %s; choose one with --job", s.DataDir, s.Job, stored.Job)
-			} else if unfinished {
+			} else if !stored.State.Final() {
 				s.Job = stored.Job
 			}
 		}
 		if s.Job == "" && len(jobs) > 0 {
 			r.log.Infof("every job in %s has ended, be it only by a cancel; starting a new job", s.DataDir)
 		}
-	}
-	if s.Job == "" && s.RetryFailed {
-		return fault.New(job.ErrInvalid, "there is no job to retry; give the --data-dir, or the --zk and --job, of the map that has failed")
 	}
 	s.Job = cmp.Or(s.Job, r.verb+"-"+store.RandomHex(3))
 	return nil

@@ -3,49 +3,75 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/httpserve"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/proof"
 	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
 )
 
 func (a *app) urlVerb() *cobra.Command {
 	return a.verb(&cobra.Command{
-		Use:   "url --job ID",
+		Use:   "url [--job ID]",
 		Short: "Print the address of the leader's dashboard, with its token",
-		Long:  "Prints the address of the leader's dashboard, with its token. If the master was given a token, give the same here.",
-	}, jobFlags+"token token-file json", func([]string) error {
+		Long: `Prints the address of the leader's dashboard, with its token; without --job, that of the scheduler. If the leader
+was given a token, give the same here.`,
+	}, jobFlags+"token token-file json", func([]string) (err error) {
 		ctx, cancel := context.WithTimeoutCause(context.Background(), a.patience(), a.stoppedAnswering())
 		defer cancel()
-		ctx, err := a.locate(ctx)
-		if err != nil {
-			return err
+		if a.settings.Job != "" {
+			if ctx, err = a.locate(ctx); err != nil {
+				return err
+			}
 		}
 		client, err := store.Connect(ctx, store.Config(a.settings.ZooKeeper))
 		if err != nil {
 			return err
 		}
 		defer client.Close()
-		j, err := client.Open(ctx, a.settings.Job)
+		leader, secret, err := findLeader(ctx, client, a.settings.Job)
 		if err != nil {
 			return err
 		}
-		leader, err := j.Leader(ctx)
-		if err != nil {
-			return err
-		}
-		if leader == nil {
-			return fmt.Errorf("no master leads job %s; start one with: muster master --job %[1]s", a.settings.Job)
-		}
-		address, token := httpserve.URL(leader.GetAddress(), leader.GetCertificateHash()), cmp.Or(a.settings.Token, proof.HTTPToken(j.Def.GetSecret()))
+		address, token := httpserve.URL(leader.GetAddress(), leader.GetCertificateHash()), cmp.Or(a.settings.Token, proof.HTTPToken(secret))
 		if a.settings.JSON {
 			return printJSON(map[string]string{"url": address, "token": token})
 		}
 		_, err = fmt.Println(text.Line(withToken(address, token)))
 		return err
 	})
+}
+
+// findLeader returns the scheduler, unless id names a job with masters of its own.
+func findLeader(ctx context.Context, client *store.Client, id string) (leader *pb.Leader, secret []byte, err error) {
+	if id != "" {
+		j, err := client.Open(ctx, id)
+		if err != nil {
+			return nil, nil, err
+		}
+		if j.Def.GetSubmission() == nil {
+			if leader, err = j.Leader(ctx); err == nil && leader == nil {
+				err = fmt.Errorf("no master leads job %s; start one with: muster master --job %[1]s", id)
+			}
+			return leader, j.Def.GetSecret(), err
+		}
+	}
+	cluster, err := client.OpenCluster(ctx)
+	if errors.Is(err, job.ErrNotFound) {
+		err = fault.New(job.ErrInvalid, "name a job with --job, as %v", err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if leader, err = cluster.Seat().Leader(ctx); err == nil && leader == nil {
+		err = errors.New("no scheduler leads; start one with: muster scheduler")
+	}
+	return leader, cluster.Def.GetSecret(), err
 }

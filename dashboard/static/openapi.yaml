@@ -274,6 +274,7 @@ components:
         completed: { type: integer }
         failed: { type: integer }
         slots: { type: integer }
+        unlinked: { type: integer }
         cut: { type: integer }
         rate: { type: number }
         remaining_seconds: { type: number }

@@ -1,4 +1,4 @@
-// Wordcount counts the words of files as a task job: a root task spawns one task for each stretch of lines,
+// Wordcount counts the words of files as a task job: a root task spawns one task for each stretch of words,
 // and a reduce step adds their counts up. It prints what "sort | uniq -c" would.
 //
 //	wordcount FILE…
@@ -32,6 +32,9 @@ import (
 const stretchBytes = 16 << 10
 
 func main() {
+	if len(os.Args) < 2 {
+		log.Fatal("usage: wordcount FILE…")
+	}
 	if err := run(context.Background(), os.Args[1:]); err != nil {
 		log.Fatal(err)
 	}
@@ -58,9 +61,24 @@ func run(ctx context.Context, files []string) error {
 	served := worker.Serve(ctx, worker.Config{ZooKeeper: zk, Job: id}, runtime.NumCPU(), map[string]worker.Handler{"split": split, "count": count, "sum": sum})
 	summary, err := master.Wait()
 	if err == nil && summary.State != job.Completed {
-		return errors.New(summary.Message)
+		return explain(ctx, zk, summary)
 	}
 	return errors.Join(served, err)
+}
+
+func explain(ctx context.Context, zk zkstate.Config, summary job.Summary) error {
+	client, err := zkstate.Dial(ctx, zk)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for task, err := range client.Results(ctx, summary.Job, job.TaskQuery{State: job.TaskStateFailed}) {
+		if err != nil {
+			return err
+		}
+		log.Printf("%s %s: %s", task.Name, task.Input, task.Message)
+	}
+	return errors.New(summary.Message)
 }
 
 // split spawns its tasks together with its own result, so no stretch is counted twice if it runs again.
@@ -70,9 +88,9 @@ func split(_ context.Context, task *worker.Task) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	for lines, start, end := bufio.NewReader(file), 0, 0; ; {
-		line, err := lines.ReadString('\n')
-		if end += len(line); end-start >= stretchBytes || err != nil {
+	for content, start, end := bufio.NewReader(file), 0, 0; ; {
+		b, err := content.ReadByte()
+		if end++; end-start >= stretchBytes && (b == ' ' || b == '\n' || b == '\t') || err != nil {
 			if err := task.Spawn(job.Task{Name: "count", Input: fmt.Sprintf("%d %d %q", start, end, task.Input)}); err != nil {
 				return "", err
 			}

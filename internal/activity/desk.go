@@ -25,9 +25,9 @@ const Magic = "MUSTERA1"
 const (
 	purpose       = "activity"
 	maxChunkBytes = 64 << 10
-	// sampleInterval is also the heartbeat, and patience how long either side waits for the other.
-	sampleInterval = time.Second
-	patience       = 10 * time.Second
+	// Heartbeat is how often a follower gets a reply, and a sample. Patience is how long either side waits.
+	Heartbeat = time.Second
+	patience  = 10 * time.Second
 	// farewell lets followers get the last lines of a process that is about to exit.
 	farewell = 200 * time.Millisecond
 )
@@ -94,7 +94,7 @@ func (d *Desk) Serve(ctx context.Context, raw net.Conn) {
 	defer d.callers.Update(func(n *int) { *n-- })
 	worker, offset, last := d.Of(request.GetWorker()), request.GetOffset(), !request.GetFollow()
 	end := worker.shown.Get().end
-	clock := time.NewTicker(sampleInterval)
+	clock := time.NewTicker(Heartbeat)
 	defer clock.Stop()
 	var usage meter
 	for measure := true; ; {

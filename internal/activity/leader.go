@@ -14,20 +14,36 @@ import (
 
 const reportsPerReply = 4096
 
+// Send passes one reply on, and fails if the caller has gone.
+type Send func(*pb.Activity) error
+
+// Guest answers requests of another kind than Serve does. If answer returns nil, the caller is told that it is done.
+func (d *Desk) Guest(answer func(context.Context, *pb.ActivityRequest, Send) error) probe.Guest {
+	return func(ctx context.Context, raw net.Conn) {
+		conn, request, ok := d.greet(raw)
+		send := func(reply *pb.Activity) error {
+			err := conn.SetDeadline(time.Now().Add(patience))
+			if err == nil {
+				_, err = protodelim.MarshalTo(conn, reply)
+			}
+			return err
+		}
+		if ok && answer(ctx, request, send) == nil {
+			_ = send(&pb.Activity{Done: true}) // the caller notices a loss
+		}
+	}
+}
+
 // LeaderGuest tells the progress of all workers, which their links bring to the leader.
 func (d *Desk) LeaderGuest(progress func() []*pb.Progress) probe.Guest {
-	return func(_ context.Context, raw net.Conn) {
-		conn, _, ok := d.greet(raw)
-		if !ok || conn.SetDeadline(time.Now().Add(patience)) != nil {
-			return
-		}
+	return d.Guest(func(_ context.Context, _ *pb.ActivityRequest, send Send) error {
 		for chunk := range slices.Chunk(progress(), reportsPerReply) {
-			if _, err := protodelim.MarshalTo(conn, &pb.Activity{Workers: chunk}); err != nil {
-				return
+			if err := send(&pb.Activity{Workers: chunk}); err != nil {
+				return err
 			}
 		}
-		_, _ = protodelim.MarshalTo(conn, &pb.Activity{Done: true}) // the caller notices a loss
-	}
+		return nil
+	})
 }
 
 // FetchProgress asks a leader for what its LeaderGuest tells.

@@ -14,7 +14,11 @@ import (
 // Sentence is the one line on top of the dashboard. It may hold a worker's own text.
 func Sentence(s job.Snapshot) string {
 	sentence := doing(s)
-	if s.Leader == nil && !s.State.Final() {
+	switch {
+	case s.Leader != nil || s.State.Final() || parked(s):
+	case s.Placement != nil:
+		sentence += "; no scheduler leads, so nothing can start, restart or be recorded"
+	default:
 		sentence += "; no master leads the job, so nothing can start, restart or be recorded"
 	}
 	return sentence + "."
@@ -22,6 +26,9 @@ func Sentence(s job.Snapshot) string {
 
 func doing(s job.Snapshot) string {
 	stopping := filter(s.Workers, func(w job.Worker) bool { return w.Stopping })
+	if parked(s) || yielding(s) {
+		return inCluster(s, stopping)
+	}
 	switch s.State {
 	case job.Running, job.Paused:
 		if s.Tasks != nil {
@@ -103,7 +110,7 @@ func Notes(s job.Snapshot) (notes []string) {
 	if s.Checkpoint > 0 {
 		notes = append(notes, fmt.Sprintf("The newest checkpoint that all workers have saved is %d.", s.Checkpoint))
 	}
-	return append(notes, taskNotes(s)...)
+	return slices.Concat(notes, taskNotes(s), clusterNotes(s))
 }
 
 // outlook says what an elastic job does about workers that are missing.
@@ -173,6 +180,8 @@ func fate(e *job.Event) string {
 		return "was killed by " + e.Signal
 	case job.CauseProcessGone:
 		return "lost its process"
+	case job.CauseMemoryLimit:
+		return "ran out of memory"
 	case job.CauseHung:
 		return "hung"
 	case job.CauseSessionExpired:

@@ -20,6 +20,8 @@ func farming(s job.Snapshot) string {
 		return fmt.Sprintf("Paused, with %s still running; %s", text.Count(t.Running, "task"), sofar)
 	case s.State == job.Paused:
 		return fmt.Sprintf("Paused, with %s waiting; %s", text.Count(t.Waiting, "task"), sofar)
+	case s.Size == t.Unlinked && s.Size > 0:
+		return fmt.Sprintf("Waiting for %s to link to the master; %s", text.Count(s.Size, "worker"), sofar)
 	case s.Size == 0:
 		return fmt.Sprintf("Waiting for a worker to run %s; %s", text.Count(t.Waiting, "task"), sofar)
 	case t.Running == 0 && t.Waiting > 0:
@@ -31,6 +33,9 @@ func farming(s job.Snapshot) string {
 func taskNotes(s job.Snapshot) (notes []string) {
 	if t := s.Tasks; t != nil && t.Cut > 0 {
 		notes = append(notes, fmt.Sprintf("The output of %s is not stored: the job is past its limit of %d MiB.", text.Count(t.Cut, "task"), job.MaxTotalOutputBytes>>20))
+	}
+	if t := s.Tasks; t != nil && t.Unlinked > 0 {
+		notes = append(notes, fmt.Sprintf("Tasks need a link to the master, and %d of %s cannot reach it; run muster doctor on their hosts.", t.Unlinked, text.Count(s.Size, "worker")))
 	}
 	return notes
 }

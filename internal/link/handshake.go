@@ -30,7 +30,7 @@ func Dial(ctx context.Context, def *pb.Job, leader *pb.Leader, self *pb.Process,
 	if hash := leader.GetCertificateHash(); len(hash) > 0 {
 		scheme, dialer.TLSClientConfig = "wss://", Pinned(hash, clients)
 	}
-	ws, response, err := dialer.DialContext(ctx, scheme+leader.GetAddress()+Path, nil)
+	ws, response, err := dialer.DialContext(ctx, scheme+leader.GetAddress()+Path+"?"+JobParameter+"="+def.GetUid(), nil)
 	if response != nil {
 		_ = response.Body.Close()
 	}

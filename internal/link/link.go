@@ -15,6 +15,8 @@ import (
 const (
 	// Path is where a master accepts links.
 	Path = "/link"
+	// JobParameter has the job's UID in the query, since a scheduler accepts the links of many jobs.
+	JobParameter = "job"
 	// Version is the protocol that this build speaks.
 	Version = 1
 	// MinVersion is the oldest that it accepts.

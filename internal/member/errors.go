@@ -25,6 +25,7 @@ var (
 	ErrIsolated   = fault.New(ErrFenced, "it could not reach ZooKeeper within its isolation timeout")
 	ErrDismissed  = fault.New(ErrStopped, "the job no longer needs this worker")
 	ErrScaledAway = fault.New(ErrDismissed, "the job has been scaled to do without it")
+	ErrEvicted    = fault.New(ErrDismissed, "the job gives up its slots")
 	ErrDrained    = fault.New(ErrDismissed, "it has been drained")
 
 	// ErrPeerEnding is an answer to a letter, which makes its sender wait to learn how the peer has ended.

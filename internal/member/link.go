@@ -43,7 +43,11 @@ func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
 			warnAt, warned = time.Now().Add(patience), false
 		}
 		if !warned && ctx.Err() == nil && (errors.Is(err, link.ErrRefused) || time.Now().After(warnAt)) {
-			p.Log().Warnf("no link to the master at %s (%v); working through ZooKeeper alone, which is slower", leader.GetAddress(), err)
+			consequence := "working through ZooKeeper alone, which is slower"
+			if state.IsFarm(p.Def().GetSpec()) {
+				consequence = "without one this worker gets no tasks, and cannot hand any in"
+			}
+			p.Log().Warnf("no link to the master at %s (%v); %s", leader.GetAddress(), err, consequence)
 			warned = true
 		}
 		if notify.Pause(ctx, delays.NextBackOff()) != nil {

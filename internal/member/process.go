@@ -27,6 +27,9 @@ import (
 type Config struct {
 	Store store.Config
 	Job   string
+	// An agent sets Shared, which replaces Store and stays open; the UID of a job that exists; and its node as Host.
+	Shared    *store.Client
+	UID, Host string
 	// Address is host[:port] for peers. It defaults to the local address that reaches ZooKeeper.
 	Address string
 	// Certificates are shown to a leader that asks for one.
@@ -65,13 +68,15 @@ func Open(ctx context.Context, cfg Config) (*Process, error) {
 	if err := job.ValidateID(cfg.Job); err != nil {
 		return nil, err
 	}
-	client, err := store.Connect(ctx, cfg.Store)
-	if err != nil {
-		return nil, err
+	p := &Process{cfg: cfg, store: cfg.Shared, report: notify.NewBell(), progressed: notify.NewBell(), noted: notify.NewBell(), attempts: map[string]*Attempt{}}
+	if p.store == nil {
+		var err error
+		if p.store, err = store.Connect(ctx, cfg.Store); err != nil {
+			return nil, err
+		}
 	}
-	p := &Process{cfg: cfg, store: client, report: notify.NewBell(), progressed: notify.NewBell(), noted: notify.NewBell(), attempts: map[string]*Attempt{}}
 	if err := p.open(ctx); err != nil {
-		client.Close()
+		p.closeStore()
 		return nil, err
 	}
 	p.life, p.end = context.WithCancel(context.Background())
@@ -84,7 +89,12 @@ func Open(ctx context.Context, cfg Config) (*Process, error) {
 }
 
 func (p *Process) open(ctx context.Context) (err error) {
-	if p.job, err = p.store.Await(ctx, p.cfg.Job); err != nil {
+	if p.cfg.UID == "" {
+		p.job, err = p.store.Await(ctx, p.cfg.Job)
+	} else {
+		p.job, err = p.store.OpenExactly(ctx, p.cfg.Job, p.cfg.UID)
+	}
+	if err != nil {
 		return err
 	}
 	if err := p.store.Trust(ctx, p.job); err != nil {
@@ -112,6 +122,9 @@ func (p *Process) open(ctx context.Context) (err error) {
 	p.post = post.New(p.job.Def.GetSecret(), session.Timeout(), p.deliver)
 	guests := probe.Guests{activity.Magic: p.desk.Serve, post.Magic: p.post.Serve}
 	p.endpoint, err = probe.Listen(p.job.Def.GetSecret(), token, session.Timeout(), guests, HostOf(p.cfg.Address), session.LocalIP().String())
+	if err == nil && p.cfg.Host != "" {
+		p.endpoint.Process.Host = p.cfg.Host
+	}
 	return err
 }
 
@@ -127,10 +140,16 @@ func HostOf(address string) string {
 func (p *Process) Close() {
 	p.end()
 	p.running.Wait()
-	p.store.Close()
+	p.closeStore()
 	p.desk.Close()
 	p.post.Close()
 	p.endpoint.Close()
+}
+
+func (p *Process) closeStore() {
+	if p.cfg.Shared == nil {
+		p.store.Close()
+	}
 }
 
 // Def is the job's definition.

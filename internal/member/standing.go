@@ -100,6 +100,8 @@ func (s *Standing) follow(outlook Outlook, claim *pb.Claim) {
 	s.Phase = outlook.Phase
 	s.stopFor(outlook.Stop())
 	switch {
+	case state.Evicted(s.Phase, claim):
+		s.stopFor(ErrEvicted)
 	case state.Drained(s.Phase, claim, s.Grant):
 		s.stopFor(ErrDrained)
 	case state.ScaledAway(s.Phase, s.Grant):
@@ -138,7 +140,7 @@ func ResultOfStop(stop error) *pb.Result {
 
 // ResultOfWork is ResultOfStop for a worker of a task job, which completes with that.
 func ResultOfWork(stop error) *pb.Result {
-	if errors.Is(stop, ErrDismissed) && !errors.Is(stop, ErrDrained) {
+	if errors.Is(stop, ErrDismissed) && !errors.Is(stop, ErrDrained) && !errors.Is(stop, ErrEvicted) {
 		return &pb.Result{State: string(job.StateCompleted)}
 	}
 	return ResultOfStop(stop)

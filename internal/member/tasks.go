@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,7 @@ func (a *Attempt) next(ctx context.Context) (task *Task) {
 			if len(t.queue) > 0 && t.outboxBytes < maxOutboxBytes {
 				task, t.queue[0] = t.queue[0], nil
 				task.attempt, t.queue, t.started[task.GetNumber()] = a, t.queue[1:], task
-				task.life, task.cancel = context.WithCancelCause(ctx)
+				task.life, task.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 			}
 		})
 		if returned {
@@ -116,6 +117,7 @@ func (a *Attempt) giveBackStale(ctx context.Context) {
 
 func (a *Attempt) run(ctx context.Context, task *Task, do Do) {
 	defer task.cancel(nil)
+	defer context.AfterFunc(ctx, func() { a.interrupt(task, context.Cause(ctx)) })()
 	started, limit := time.Now(), time.Duration(a.Def().GetSpec().GetTasks().GetTimeoutNanos())
 	if limit > 0 {
 		defer time.AfterFunc(limit, func() { task.cancel(fault.New(job.ErrTimedOut, "it took more than %s (--task-timeout)", limit)) }).Stop()
@@ -143,6 +145,32 @@ func (a *Attempt) run(ctx context.Context, task *Task, do Do) {
 	if urgent {
 		a.sendNotes()
 	}
+}
+
+// interrupt leaves a task that may be in the middle of its commit the grace to finish.
+func (a *Attempt) interrupt(task *Task, cause error) {
+	a.tray.Inspect(func(*tray) {
+		if !task.permitted || Over(cause) {
+			task.cancel(cause)
+		}
+	})
+	grace := time.After(time.Duration(cmp.Or(a.Claim().GetGraceNanos(), a.Def().GetSpec().GetGraceNanos())))
+	for standing, changed := a.Standing(); !Over(standing.Stop); standing, changed = a.Standing() {
+		select {
+		case <-changed:
+		case <-task.life.Done():
+			return
+		case <-grace:
+			task.cancel(fault.New(ErrFenced, "its grace has run out"))
+		}
+	}
+	task.cancel(a.standing.Get().Stop)
+}
+
+// Permitted reports whether the run may commit.
+func (t *Task) Permitted() (permitted bool) {
+	t.attempt.tray.Inspect(func(*tray) { permitted = t.permitted })
+	return permitted
 }
 
 // await says a note once the outbox has room, and returns when done holds.

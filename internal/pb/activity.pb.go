@@ -30,8 +30,10 @@ type ActivityRequest struct {
 	Process string `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
 	Worker  int64  `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
 	// How many bytes of the log the caller has had.
-	Offset        int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Follow        bool  `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Follow bool  `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	// For an agent: the job whose output is wanted. Without one it tells its load.
+	JobUid        string `protobuf:"bytes,5,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -94,6 +96,13 @@ func (x *ActivityRequest) GetFollow() bool {
 	return false
 }
 
+func (x *ActivityRequest) GetJobUid() string {
+	if x != nil {
+		return x.JobUid
+	}
+	return ""
+}
+
 type Activity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// log starts at this offset.
@@ -104,7 +113,11 @@ type Activity struct {
 	// Nothing more will come.
 	Done bool `protobuf:"varint,5,opt,name=done,proto3" json:"done,omitempty"`
 	// The leader's only reply: the progress of every running worker that has reported some.
-	Workers       []*Progress `protobuf:"bytes,6,rep,name=workers,proto3" json:"workers,omitempty"`
+	Workers []*Progress `protobuf:"bytes,6,rep,name=workers,proto3" json:"workers,omitempty"`
+	// An agent's replies. The outputs start at offset, and the next ones at end.
+	Outputs       []*Output `protobuf:"bytes,7,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	End           int64     `protobuf:"varint,8,opt,name=end,proto3" json:"end,omitempty"`
+	Load          *Load     `protobuf:"bytes,9,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,6 +194,164 @@ func (x *Activity) GetWorkers() []*Progress {
 	return nil
 }
 
+func (x *Activity) GetOutputs() []*Output {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *Activity) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *Activity) GetLoad() *Load {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
+type Output struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// -1 for a hook.
+	Worker        int64  `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Stderr        bool   `protobuf:"varint,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Output) Reset() {
+	*x = Output{}
+	mi := &file_muster_v1_activity_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Output) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Output) ProtoMessage() {}
+
+func (x *Output) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_activity_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Output.ProtoReflect.Descriptor instead.
+func (*Output) Descriptor() ([]byte, []int) {
+	return file_muster_v1_activity_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Output) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Output) GetStderr() bool {
+	if x != nil {
+		return x.Stderr
+	}
+	return false
+}
+
+func (x *Output) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type Load struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Cores           int64                  `protobuf:"varint,1,opt,name=cores,proto3" json:"cores,omitempty"`
+	FreeCores       float64                `protobuf:"fixed64,2,opt,name=free_cores,json=freeCores,proto3" json:"free_cores,omitempty"`
+	MemoryBytes     int64                  `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	FreeMemoryBytes int64                  `protobuf:"varint,4,opt,name=free_memory_bytes,json=freeMemoryBytes,proto3" json:"free_memory_bytes,omitempty"`
+	FreeDiskBytes   int64                  `protobuf:"varint,5,opt,name=free_disk_bytes,json=freeDiskBytes,proto3" json:"free_disk_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Load) Reset() {
+	*x = Load{}
+	mi := &file_muster_v1_activity_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Load) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Load) ProtoMessage() {}
+
+func (x *Load) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_activity_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Load.ProtoReflect.Descriptor instead.
+func (*Load) Descriptor() ([]byte, []int) {
+	return file_muster_v1_activity_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Load) GetCores() int64 {
+	if x != nil {
+		return x.Cores
+	}
+	return 0
+}
+
+func (x *Load) GetFreeCores() float64 {
+	if x != nil {
+		return x.FreeCores
+	}
+	return 0
+}
+
+func (x *Load) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Load) GetFreeMemoryBytes() int64 {
+	if x != nil {
+		return x.FreeMemoryBytes
+	}
+	return 0
+}
+
+func (x *Load) GetFreeDiskBytes() int64 {
+	if x != nil {
+		return x.FreeDiskBytes
+	}
+	return 0
+}
+
 type Usage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cores         float64                `protobuf:"fixed64,1,opt,name=cores,proto3" json:"cores,omitempty"`
@@ -191,7 +362,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_muster_v1_activity_proto_msgTypes[2]
+	mi := &file_muster_v1_activity_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -203,7 +374,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_activity_proto_msgTypes[2]
+	mi := &file_muster_v1_activity_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -216,7 +387,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_activity_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_activity_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Usage) GetCores() float64 {
@@ -248,7 +419,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_muster_v1_activity_proto_msgTypes[3]
+	mi := &file_muster_v1_activity_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +431,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_activity_proto_msgTypes[3]
+	mi := &file_muster_v1_activity_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +444,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_muster_v1_activity_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_activity_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Progress) GetStep() int64 {
@@ -315,19 +486,34 @@ var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/activity.proto\x12\tmuster.v1\"s\n" +
+	"\x18muster/v1/activity.proto\x12\tmuster.v1\"\x8c\x01\n" +
 	"\x0fActivityRequest\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06follow\x18\x04 \x01(\bR\x06follow\"\xd0\x01\n" +
+	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x17\n" +
+	"\ajob_uid\x18\x05 \x01(\tR\x06jobUid\"\xb4\x02\n" +
 	"\bActivity\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x10\n" +
 	"\x03log\x18\x02 \x01(\fR\x03log\x12&\n" +
 	"\x05usage\x18\x03 \x01(\v2\x10.muster.v1.UsageR\x05usage\x12/\n" +
 	"\bprogress\x18\x04 \x01(\v2\x13.muster.v1.ProgressR\bprogress\x12\x12\n" +
 	"\x04done\x18\x05 \x01(\bR\x04done\x12-\n" +
-	"\aworkers\x18\x06 \x03(\v2\x13.muster.v1.ProgressR\aworkers\"@\n" +
+	"\aworkers\x18\x06 \x03(\v2\x13.muster.v1.ProgressR\aworkers\x12+\n" +
+	"\aoutputs\x18\a \x03(\v2\x11.muster.v1.OutputR\aoutputs\x12\x10\n" +
+	"\x03end\x18\b \x01(\x03R\x03end\x12#\n" +
+	"\x04load\x18\t \x01(\v2\x0f.muster.v1.LoadR\x04load\"L\n" +
+	"\x06Output\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
+	"\x06stderr\x18\x02 \x01(\bR\x06stderr\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\xb2\x01\n" +
+	"\x04Load\x12\x14\n" +
+	"\x05cores\x18\x01 \x01(\x03R\x05cores\x12\x1d\n" +
+	"\n" +
+	"free_cores\x18\x02 \x01(\x01R\tfreeCores\x12!\n" +
+	"\fmemory_bytes\x18\x03 \x01(\x03R\vmemoryBytes\x12*\n" +
+	"\x11free_memory_bytes\x18\x04 \x01(\x03R\x0ffreeMemoryBytes\x12&\n" +
+	"\x0ffree_disk_bytes\x18\x05 \x01(\x03R\rfreeDiskBytes\"@\n" +
 	"\x05Usage\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\x89\x01\n" +
@@ -350,22 +536,26 @@ func file_muster_v1_activity_proto_rawDescGZIP() []byte {
 	return file_muster_v1_activity_proto_rawDescData
 }
 
-var file_muster_v1_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_v1_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_muster_v1_activity_proto_goTypes = []any{
 	(*ActivityRequest)(nil), // 0: muster.v1.ActivityRequest
 	(*Activity)(nil),        // 1: muster.v1.Activity
-	(*Usage)(nil),           // 2: muster.v1.Usage
-	(*Progress)(nil),        // 3: muster.v1.Progress
+	(*Output)(nil),          // 2: muster.v1.Output
+	(*Load)(nil),            // 3: muster.v1.Load
+	(*Usage)(nil),           // 4: muster.v1.Usage
+	(*Progress)(nil),        // 5: muster.v1.Progress
 }
 var file_muster_v1_activity_proto_depIdxs = []int32{
-	2, // 0: muster.v1.Activity.usage:type_name -> muster.v1.Usage
-	3, // 1: muster.v1.Activity.progress:type_name -> muster.v1.Progress
-	3, // 2: muster.v1.Activity.workers:type_name -> muster.v1.Progress
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 0: muster.v1.Activity.usage:type_name -> muster.v1.Usage
+	5, // 1: muster.v1.Activity.progress:type_name -> muster.v1.Progress
+	5, // 2: muster.v1.Activity.workers:type_name -> muster.v1.Progress
+	2, // 3: muster.v1.Activity.outputs:type_name -> muster.v1.Output
+	3, // 4: muster.v1.Activity.load:type_name -> muster.v1.Load
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_activity_proto_init() }
@@ -379,7 +569,7 @@ func file_muster_v1_activity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_activity_proto_rawDesc), len(file_muster_v1_activity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

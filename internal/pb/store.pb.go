@@ -37,7 +37,9 @@ type Job struct {
 	// Links, probes and the HTTP token derive from it.
 	Secret []byte `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	// SHA-256 of the tasks that a task job was made with.
-	ListHash      []byte `protobuf:"bytes,8,opt,name=list_hash,json=listHash,proto3" json:"list_hash,omitempty"`
+	ListHash []byte `protobuf:"bytes,8,opt,name=list_hash,json=listHash,proto3" json:"list_hash,omitempty"`
+	// Set if the job is for a cluster's agents to run.
+	Submission    *Submission `protobuf:"bytes,9,opt,name=submission,proto3" json:"submission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -128,6 +130,182 @@ func (x *Job) GetListHash() []byte {
 	return nil
 }
 
+func (x *Job) GetSubmission() *Submission {
+	if x != nil {
+		return x.Submission
+	}
+	return nil
+}
+
+type Submission struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Command          []string               `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
+	Dir              string                 `protobuf:"bytes,2,opt,name=dir,proto3" json:"dir,omitempty"`
+	Env              map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Priority         int64                  `protobuf:"varint,4,opt,name=priority,proto3" json:"priority,omitempty"`
+	Require          map[string]string      `protobuf:"bytes,5,rep,name=require,proto3" json:"require,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	MemoryLimitBytes int64                  `protobuf:"varint,6,opt,name=memory_limit_bytes,json=memoryLimitBytes,proto3" json:"memory_limit_bytes,omitempty"`
+	CheckpointSignal string                 `protobuf:"bytes,7,opt,name=checkpoint_signal,json=checkpointSignal,proto3" json:"checkpoint_signal,omitempty"`
+	OnFailureRun     []string               `protobuf:"bytes,8,rep,name=on_failure_run,json=onFailureRun,proto3" json:"on_failure_run,omitempty"`
+	Cleanup          []string               `protobuf:"bytes,9,rep,name=cleanup,proto3" json:"cleanup,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Submission) Reset() {
+	*x = Submission{}
+	mi := &file_muster_v1_store_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Submission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Submission) ProtoMessage() {}
+
+func (x *Submission) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Submission.ProtoReflect.Descriptor instead.
+func (*Submission) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Submission) GetCommand() []string {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Submission) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *Submission) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *Submission) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Submission) GetRequire() map[string]string {
+	if x != nil {
+		return x.Require
+	}
+	return nil
+}
+
+func (x *Submission) GetMemoryLimitBytes() int64 {
+	if x != nil {
+		return x.MemoryLimitBytes
+	}
+	return 0
+}
+
+func (x *Submission) GetCheckpointSignal() string {
+	if x != nil {
+		return x.CheckpointSignal
+	}
+	return ""
+}
+
+func (x *Submission) GetOnFailureRun() []string {
+	if x != nil {
+		return x.OnFailureRun
+	}
+	return nil
+}
+
+func (x *Submission) GetCleanup() []string {
+	if x != nil {
+		return x.Cleanup
+	}
+	return nil
+}
+
+// Demand is how many slots a submitted job needs and can use, and how many of those have no worker.
+type Demand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Least         int64                  `protobuf:"varint,1,opt,name=least,proto3" json:"least,omitempty"`
+	Most          int64                  `protobuf:"varint,2,opt,name=most,proto3" json:"most,omitempty"`
+	Vacant        int64                  `protobuf:"varint,3,opt,name=vacant,proto3" json:"vacant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Demand) Reset() {
+	*x = Demand{}
+	mi := &file_muster_v1_store_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Demand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Demand) ProtoMessage() {}
+
+func (x *Demand) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Demand.ProtoReflect.Descriptor instead.
+func (*Demand) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Demand) GetLeast() int64 {
+	if x != nil {
+		return x.Least
+	}
+	return 0
+}
+
+func (x *Demand) GetMost() int64 {
+	if x != nil {
+		return x.Most
+	}
+	return 0
+}
+
+func (x *Demand) GetVacant() int64 {
+	if x != nil {
+		return x.Vacant
+	}
+	return 0
+}
+
 type Spec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The size at the start, and the upper limit of an elastic job. Phase.shape overrides it.
@@ -159,7 +337,7 @@ type Spec struct {
 
 func (x *Spec) Reset() {
 	*x = Spec{}
-	mi := &file_muster_v1_store_proto_msgTypes[1]
+	mi := &file_muster_v1_store_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -171,7 +349,7 @@ func (x *Spec) String() string {
 func (*Spec) ProtoMessage() {}
 
 func (x *Spec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[1]
+	mi := &file_muster_v1_store_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -184,7 +362,7 @@ func (x *Spec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spec.ProtoReflect.Descriptor instead.
 func (*Spec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Spec) GetWorkers() int64 {
@@ -330,7 +508,7 @@ type TaskPolicy struct {
 
 func (x *TaskPolicy) Reset() {
 	*x = TaskPolicy{}
-	mi := &file_muster_v1_store_proto_msgTypes[2]
+	mi := &file_muster_v1_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -342,7 +520,7 @@ func (x *TaskPolicy) String() string {
 func (*TaskPolicy) ProtoMessage() {}
 
 func (x *TaskPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[2]
+	mi := &file_muster_v1_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -355,7 +533,7 @@ func (x *TaskPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPolicy.ProtoReflect.Descriptor instead.
 func (*TaskPolicy) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TaskPolicy) GetRetries() int64 {
@@ -435,14 +613,16 @@ type Tally struct {
 	// Tasks that end in a second, lately.
 	Rate float64 `protobuf:"fixed64,7,opt,name=rate,proto3" json:"rate,omitempty"`
 	// The failures that have had an event.
-	Announced     int64 `protobuf:"varint,8,opt,name=announced,proto3" json:"announced,omitempty"`
+	Announced int64 `protobuf:"varint,8,opt,name=announced,proto3" json:"announced,omitempty"`
+	// The workers that have no link.
+	Unlinked      int64 `protobuf:"varint,9,opt,name=unlinked,proto3" json:"unlinked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +634,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +647,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Tally) GetEntries() int64 {
@@ -526,6 +706,13 @@ func (x *Tally) GetAnnounced() int64 {
 	return 0
 }
 
+func (x *Tally) GetUnlinked() int64 {
+	if x != nil {
+		return x.Unlinked
+	}
+	return 0
+}
+
 type NameTally struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -540,7 +727,7 @@ type NameTally struct {
 
 func (x *NameTally) Reset() {
 	*x = NameTally{}
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +739,7 @@ func (x *NameTally) String() string {
 func (*NameTally) ProtoMessage() {}
 
 func (x *NameTally) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +752,7 @@ func (x *NameTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NameTally.ProtoReflect.Descriptor instead.
 func (*NameTally) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NameTally) GetName() string {
@@ -615,7 +802,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +814,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +827,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Role) GetName() string {
@@ -682,7 +869,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +881,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +894,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Process) GetToken() string {
@@ -764,7 +951,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +963,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +976,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Epoch) GetNumber() int64 {
@@ -816,14 +1003,16 @@ type Leader struct {
 	// SHA-256 of the certificate that address serves. Empty without TLS.
 	CertificateHash []byte `protobuf:"bytes,4,opt,name=certificate_hash,json=certificateHash,proto3" json:"certificate_hash,omitempty"`
 	// Where it tells the workers' progress; see activity.proto.
-	DeskAddress   string `protobuf:"bytes,5,opt,name=desk_address,json=deskAddress,proto3" json:"desk_address,omitempty"`
+	DeskAddress string `protobuf:"bytes,5,opt,name=desk_address,json=deskAddress,proto3" json:"desk_address,omitempty"`
+	// The epoch of the scheduler that hosts this master, if one does.
+	HostEpoch     int64 `protobuf:"varint,6,opt,name=host_epoch,json=hostEpoch,proto3" json:"host_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +1024,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +1037,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Leader) GetEpoch() int64 {
@@ -886,6 +1075,13 @@ func (x *Leader) GetDeskAddress() string {
 	return ""
 }
 
+func (x *Leader) GetHostEpoch() int64 {
+	if x != nil {
+		return x.HostEpoch
+	}
+	return 0
+}
+
 // Record is the persistent znode of an attempt. Only its worker writes it.
 type Record struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -899,7 +1095,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1107,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1120,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Record) GetFormat() int64 {
@@ -975,14 +1171,16 @@ type Claim struct {
 	// Empty means any.
 	Role string `protobuf:"bytes,14,opt,name=role,proto3" json:"role,omitempty"`
 	// How many tasks it runs at once. Only a task job takes such a worker, and no other.
-	Slots         int64 `protobuf:"varint,15,opt,name=slots,proto3" json:"slots,omitempty"`
+	Slots int64 `protobuf:"varint,15,opt,name=slots,proto3" json:"slots,omitempty"`
+	// The admission of a submitted job that an agent has started it for.
+	Admission     int64 `protobuf:"varint,16,opt,name=admission,proto3" json:"admission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1192,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1205,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Claim) GetProcess() *Process {
@@ -1115,6 +1313,13 @@ func (x *Claim) GetSlots() int64 {
 	return 0
 }
 
+func (x *Claim) GetAdmission() int64 {
+	if x != nil {
+		return x.Admission
+	}
+	return 0
+}
+
 // Result is how an attempt ended.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1137,7 +1342,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1354,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1367,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Result) GetState() string {
@@ -1248,7 +1453,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1465,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1478,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Stall) GetFrozen() bool {
@@ -1314,7 +1519,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1531,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1544,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Grant) GetRefusal() string {
@@ -1434,13 +1639,15 @@ type Phase struct {
 	// The newest checkpoint that all have saved, and the one that is being asked for, if any.
 	Checkpoint       int64 `protobuf:"varint,13,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	CheckpointWanted int64 `protobuf:"varint,14,opt,name=checkpoint_wanted,json=checkpointWanted,proto3" json:"checkpoint_wanted,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The attempts of this admission, and of earlier ones, must stop for good.
+	Evicted       int64 `protobuf:"varint,15,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1659,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1672,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Phase) GetRevision() int64 {
@@ -1566,6 +1773,13 @@ func (x *Phase) GetCheckpointWanted() int64 {
 	return 0
 }
 
+func (x *Phase) GetEvicted() int64 {
+	if x != nil {
+		return x.Evicted
+	}
+	return 0
+}
+
 // Shape says which worker numbers the job wants filled: those below numbers that are not closed.
 type Shape struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1583,7 +1797,7 @@ type Shape struct {
 
 func (x *Shape) Reset() {
 	*x = Shape{}
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1809,7 @@ func (x *Shape) String() string {
 func (*Shape) ProtoMessage() {}
 
 func (x *Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1822,7 @@ func (x *Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shape.ProtoReflect.Descriptor instead.
 func (*Shape) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Shape) GetVersion() int64 {
@@ -1668,7 +1882,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1894,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1907,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Formed) GetGeneration() int64 {
@@ -1767,17 +1981,21 @@ type Head struct {
 	Spares                 int64     `protobuf:"varint,18,opt,name=spares,proto3" json:"spares,omitempty"`
 	Barriers               *Barriers `protobuf:"bytes,19,opt,name=barriers,proto3" json:"barriers,omitempty"`
 	// The barriers that have been open for some time, and who was late at the latest ones.
-	Holdups       []*Holdup   `protobuf:"bytes,20,rep,name=holdups,proto3" json:"holdups,omitempty"`
-	Lateness      []*Lateness `protobuf:"bytes,21,rep,name=lateness,proto3" json:"lateness,omitempty"`
-	HasProgress   bool        `protobuf:"varint,22,opt,name=has_progress,json=hasProgress,proto3" json:"has_progress,omitempty"`
-	Tally         *Tally      `protobuf:"bytes,23,opt,name=tally,proto3" json:"tally,omitempty"`
+	Holdups     []*Holdup   `protobuf:"bytes,20,rep,name=holdups,proto3" json:"holdups,omitempty"`
+	Lateness    []*Lateness `protobuf:"bytes,21,rep,name=lateness,proto3" json:"lateness,omitempty"`
+	HasProgress bool        `protobuf:"varint,22,opt,name=has_progress,json=hasProgress,proto3" json:"has_progress,omitempty"`
+	Tally       *Tally      `protobuf:"bytes,23,opt,name=tally,proto3" json:"tally,omitempty"`
+	// Of a submitted job: its latest admission, and how many root causes each node has had.
+	Admission     int64            `protobuf:"varint,24,opt,name=admission,proto3" json:"admission,omitempty"`
+	Demand        *Demand          `protobuf:"bytes,25,opt,name=demand,proto3" json:"demand,omitempty"`
+	Blamed        map[string]int64 `protobuf:"bytes,26,rep,name=blamed,proto3" json:"blamed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +2007,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +2020,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Head) GetSeq() int64 {
@@ -1959,6 +2177,27 @@ func (x *Head) GetTally() *Tally {
 	return nil
 }
 
+func (x *Head) GetAdmission() int64 {
+	if x != nil {
+		return x.Admission
+	}
+	return 0
+}
+
+func (x *Head) GetDemand() *Demand {
+	if x != nil {
+		return x.Demand
+	}
+	return nil
+}
+
+func (x *Head) GetBlamed() map[string]int64 {
+	if x != nil {
+		return x.Blamed
+	}
+	return nil
+}
+
 type Resize struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Asked *Scale                 `protobuf:"bytes,1,opt,name=asked,proto3" json:"asked,omitempty"`
@@ -1970,7 +2209,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2221,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2234,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Resize) GetAsked() *Scale {
@@ -2027,7 +2266,7 @@ type Barriers struct {
 
 func (x *Barriers) Reset() {
 	*x = Barriers{}
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2278,7 @@ func (x *Barriers) String() string {
 func (*Barriers) ProtoMessage() {}
 
 func (x *Barriers) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2291,7 @@ func (x *Barriers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
 func (*Barriers) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Barriers) GetGeneration() int64 {
@@ -2094,7 +2333,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_muster_v1_store_proto_msgTypes[20]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2345,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[20]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2358,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Barrier) GetName() string {
@@ -2146,7 +2385,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2397,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2171,7 +2410,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Release) GetNumber() int64 {
@@ -2202,7 +2441,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2214,7 +2453,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2227,7 +2466,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Holdup) GetBarrier() *Barrier {
@@ -2276,7 +2515,7 @@ type Lateness struct {
 
 func (x *Lateness) Reset() {
 	*x = Lateness{}
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2288,7 +2527,7 @@ func (x *Lateness) String() string {
 func (*Lateness) ProtoMessage() {}
 
 func (x *Lateness) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2301,7 +2540,7 @@ func (x *Lateness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
 func (*Lateness) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Lateness) GetWorker() int64 {
@@ -2336,7 +2575,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2348,7 +2587,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2361,7 +2600,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -2423,7 +2662,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2674,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2687,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -2486,7 +2725,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2498,7 +2737,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2511,7 +2750,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Worker) GetState() string {
@@ -2622,7 +2861,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2634,7 +2873,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2647,7 +2886,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -2691,7 +2930,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2703,7 +2942,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2716,7 +2955,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -2904,7 +3143,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2916,7 +3155,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2929,7 +3168,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Cancel) GetReason() string {
@@ -2950,7 +3189,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2962,7 +3201,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2975,7 +3214,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -3011,7 +3250,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3023,7 +3262,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3036,7 +3275,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -3170,7 +3409,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3182,7 +3421,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3195,7 +3434,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -3230,7 +3469,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3242,7 +3481,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3255,7 +3494,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -3283,7 +3522,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3295,7 +3534,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3308,7 +3547,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -3336,7 +3575,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3348,7 +3587,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3361,7 +3600,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Entry) GetKey() string {
@@ -3382,7 +3621,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\"\xe3\x01\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\"\x9a\x02\n" +
 	"\x03Job\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
@@ -3391,7 +3630,31 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x13created_unix_micros\x18\x05 \x01(\x03R\x11createdUnixMicros\x12\x18\n" +
 	"\abuckets\x18\x06 \x01(\x03R\abuckets\x12\x16\n" +
 	"\x06secret\x18\a \x01(\fR\x06secret\x12\x1b\n" +
-	"\tlist_hash\x18\b \x01(\fR\blistHash\"\xf5\x05\n" +
+	"\tlist_hash\x18\b \x01(\fR\blistHash\x125\n" +
+	"\n" +
+	"submission\x18\t \x01(\v2\x15.muster.v1.SubmissionR\n" +
+	"submission\"\xd3\x03\n" +
+	"\n" +
+	"Submission\x12\x18\n" +
+	"\acommand\x18\x01 \x03(\tR\acommand\x12\x10\n" +
+	"\x03dir\x18\x02 \x01(\tR\x03dir\x120\n" +
+	"\x03env\x18\x03 \x03(\v2\x1e.muster.v1.Submission.EnvEntryR\x03env\x12\x1a\n" +
+	"\bpriority\x18\x04 \x01(\x03R\bpriority\x12<\n" +
+	"\arequire\x18\x05 \x03(\v2\".muster.v1.Submission.RequireEntryR\arequire\x12,\n" +
+	"\x12memory_limit_bytes\x18\x06 \x01(\x03R\x10memoryLimitBytes\x12+\n" +
+	"\x11checkpoint_signal\x18\a \x01(\tR\x10checkpointSignal\x12$\n" +
+	"\x0eon_failure_run\x18\b \x03(\tR\fonFailureRun\x12\x18\n" +
+	"\acleanup\x18\t \x03(\tR\acleanup\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
+	"\fRequireEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"J\n" +
+	"\x06Demand\x12\x14\n" +
+	"\x05least\x18\x01 \x01(\x03R\x05least\x12\x12\n" +
+	"\x04most\x18\x02 \x01(\x03R\x04most\x12\x16\n" +
+	"\x06vacant\x18\x03 \x01(\x03R\x06vacant\"\xf5\x05\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1d\n" +
 	"\n" +
@@ -3428,7 +3691,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\tfail_fast\x18\x06 \x01(\bR\bfailFast\x12\x1c\n" +
 	"\tspeculate\x18\a \x01(\bR\tspeculate\x12\x16\n" +
 	"\x06reduce\x18\b \x01(\tR\x06reduce\x122\n" +
-	"\x15reduce_after_failures\x18\t \x01(\bR\x13reduceAfterFailures\"\xdb\x01\n" +
+	"\x15reduce_after_failures\x18\t \x01(\bR\x13reduceAfterFailures\"\xf7\x01\n" +
 	"\x05Tally\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x03R\aentries\x12*\n" +
 	"\x05names\x18\x02 \x03(\v2\x14.muster.v1.NameTallyR\x05names\x12\x18\n" +
@@ -3437,7 +3700,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05slots\x18\x05 \x01(\x03R\x05slots\x12\x10\n" +
 	"\x03cut\x18\x06 \x01(\x03R\x03cut\x12\x12\n" +
 	"\x04rate\x18\a \x01(\x01R\x04rate\x12\x1c\n" +
-	"\tannounced\x18\b \x01(\x03R\tannounced\"\x83\x01\n" +
+	"\tannounced\x18\b \x01(\x03R\tannounced\x12\x1a\n" +
+	"\bunlinked\x18\t \x01(\x03R\bunlinked\"\x83\x01\n" +
 	"\tNameTally\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x1c\n" +
@@ -3458,17 +3722,19 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x15session_timeout_nanos\x18\x06 \x01(\x03R\x13sessionTimeoutNanos\"7\n" +
 	"\x05Epoch\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x16\n" +
-	"\x06holder\x18\x02 \x01(\tR\x06holder\"\xb4\x01\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\"\xd3\x01\n" +
 	"\x06Leader\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\x12,\n" +
 	"\aprocess\x18\x02 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12)\n" +
 	"\x10certificate_hash\x18\x04 \x01(\fR\x0fcertificateHash\x12!\n" +
-	"\fdesk_address\x18\x05 \x01(\tR\vdeskAddress\"s\n" +
+	"\fdesk_address\x18\x05 \x01(\tR\vdeskAddress\x12\x1d\n" +
+	"\n" +
+	"host_epoch\x18\x06 \x01(\x03R\thostEpoch\"s\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\x80\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\x9e\x04\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -3486,7 +3752,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"graceNanos\x12\x16\n" +
 	"\x06hosted\x18\r \x01(\bR\x06hosted\x12\x12\n" +
 	"\x04role\x18\x0e \x01(\tR\x04role\x12\x14\n" +
-	"\x05slots\x18\x0f \x01(\x03R\x05slots\x1a;\n" +
+	"\x05slots\x18\x0f \x01(\x03R\x05slots\x12\x1c\n" +
+	"\tadmission\x18\x10 \x01(\x03R\tadmission\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -3520,7 +3787,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x03R\x03seq\x12\x16\n" +
 	"\x06fenced\x18\a \x01(\bR\x06fenced\x12\x14\n" +
 	"\x05shape\x18\b \x01(\x03R\x05shape\x12\x1c\n" +
-	"\tdismissed\x18\t \x01(\bR\tdismissed\"\xd6\x03\n" +
+	"\tdismissed\x18\t \x01(\bR\tdismissed\"\xf0\x03\n" +
 	"\x05Phase\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -3541,7 +3808,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"checkpoint\x18\r \x01(\x03R\n" +
 	"checkpoint\x12+\n" +
-	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\"\xb1\x01\n" +
+	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\x12\x18\n" +
+	"\aevicted\x18\x0f \x01(\x03R\aevicted\"\xb1\x01\n" +
 	"\x05Shape\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
 	"\anumbers\x18\x02 \x01(\x03R\anumbers\x12\x16\n" +
@@ -3561,7 +3829,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xd8\x06\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\x91\b\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
@@ -3587,7 +3855,13 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\aholdups\x18\x14 \x03(\v2\x11.muster.v1.HoldupR\aholdups\x12/\n" +
 	"\blateness\x18\x15 \x03(\v2\x13.muster.v1.LatenessR\blateness\x12!\n" +
 	"\fhas_progress\x18\x16 \x01(\bR\vhasProgress\x12&\n" +
-	"\x05tally\x18\x17 \x01(\v2\x10.muster.v1.TallyR\x05tally\"H\n" +
+	"\x05tally\x18\x17 \x01(\v2\x10.muster.v1.TallyR\x05tally\x12\x1c\n" +
+	"\tadmission\x18\x18 \x01(\x03R\tadmission\x12)\n" +
+	"\x06demand\x18\x19 \x01(\v2\x11.muster.v1.DemandR\x06demand\x123\n" +
+	"\x06blamed\x18\x1a \x03(\v2\x1b.muster.v1.Head.BlamedEntryR\x06blamed\x1a9\n" +
+	"\vBlamedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"H\n" +
 	"\x06Resize\x12&\n" +
 	"\x05asked\x18\x01 \x01(\v2\x10.muster.v1.ScaleR\x05asked\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x03R\x06before\"\x90\x01\n" +
@@ -3728,89 +4002,99 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 	return file_muster_v1_store_proto_rawDescData
 }
 
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_muster_v1_store_proto_goTypes = []any{
 	(*Job)(nil),        // 0: muster.v1.Job
-	(*Spec)(nil),       // 1: muster.v1.Spec
-	(*TaskPolicy)(nil), // 2: muster.v1.TaskPolicy
-	(*Tally)(nil),      // 3: muster.v1.Tally
-	(*NameTally)(nil),  // 4: muster.v1.NameTally
-	(*Role)(nil),       // 5: muster.v1.Role
-	(*Process)(nil),    // 6: muster.v1.Process
-	(*Epoch)(nil),      // 7: muster.v1.Epoch
-	(*Leader)(nil),     // 8: muster.v1.Leader
-	(*Record)(nil),     // 9: muster.v1.Record
-	(*Claim)(nil),      // 10: muster.v1.Claim
-	(*Result)(nil),     // 11: muster.v1.Result
-	(*Stall)(nil),      // 12: muster.v1.Stall
-	(*Grant)(nil),      // 13: muster.v1.Grant
-	(*Phase)(nil),      // 14: muster.v1.Phase
-	(*Shape)(nil),      // 15: muster.v1.Shape
-	(*Formed)(nil),     // 16: muster.v1.Formed
-	(*Head)(nil),       // 17: muster.v1.Head
-	(*Resize)(nil),     // 18: muster.v1.Resize
-	(*Barriers)(nil),   // 19: muster.v1.Barriers
-	(*Barrier)(nil),    // 20: muster.v1.Barrier
-	(*Release)(nil),    // 21: muster.v1.Release
-	(*Holdup)(nil),     // 22: muster.v1.Holdup
-	(*Lateness)(nil),   // 23: muster.v1.Lateness
-	(*Incident)(nil),   // 24: muster.v1.Incident
-	(*WorkerPage)(nil), // 25: muster.v1.WorkerPage
-	(*Worker)(nil),     // 26: muster.v1.Worker
-	(*EventPage)(nil),  // 27: muster.v1.EventPage
-	(*Event)(nil),      // 28: muster.v1.Event
-	(*Cancel)(nil),     // 29: muster.v1.Cancel
-	(*Restart)(nil),    // 30: muster.v1.Restart
-	(*Request)(nil),    // 31: muster.v1.Request
-	(*Scale)(nil),      // 32: muster.v1.Scale
-	(*Drain)(nil),      // 33: muster.v1.Drain
-	(*Save)(nil),       // 34: muster.v1.Save
-	(*Entry)(nil),      // 35: muster.v1.Entry
-	nil,                // 36: muster.v1.Claim.MetadataEntry
+	(*Submission)(nil), // 1: muster.v1.Submission
+	(*Demand)(nil),     // 2: muster.v1.Demand
+	(*Spec)(nil),       // 3: muster.v1.Spec
+	(*TaskPolicy)(nil), // 4: muster.v1.TaskPolicy
+	(*Tally)(nil),      // 5: muster.v1.Tally
+	(*NameTally)(nil),  // 6: muster.v1.NameTally
+	(*Role)(nil),       // 7: muster.v1.Role
+	(*Process)(nil),    // 8: muster.v1.Process
+	(*Epoch)(nil),      // 9: muster.v1.Epoch
+	(*Leader)(nil),     // 10: muster.v1.Leader
+	(*Record)(nil),     // 11: muster.v1.Record
+	(*Claim)(nil),      // 12: muster.v1.Claim
+	(*Result)(nil),     // 13: muster.v1.Result
+	(*Stall)(nil),      // 14: muster.v1.Stall
+	(*Grant)(nil),      // 15: muster.v1.Grant
+	(*Phase)(nil),      // 16: muster.v1.Phase
+	(*Shape)(nil),      // 17: muster.v1.Shape
+	(*Formed)(nil),     // 18: muster.v1.Formed
+	(*Head)(nil),       // 19: muster.v1.Head
+	(*Resize)(nil),     // 20: muster.v1.Resize
+	(*Barriers)(nil),   // 21: muster.v1.Barriers
+	(*Barrier)(nil),    // 22: muster.v1.Barrier
+	(*Release)(nil),    // 23: muster.v1.Release
+	(*Holdup)(nil),     // 24: muster.v1.Holdup
+	(*Lateness)(nil),   // 25: muster.v1.Lateness
+	(*Incident)(nil),   // 26: muster.v1.Incident
+	(*WorkerPage)(nil), // 27: muster.v1.WorkerPage
+	(*Worker)(nil),     // 28: muster.v1.Worker
+	(*EventPage)(nil),  // 29: muster.v1.EventPage
+	(*Event)(nil),      // 30: muster.v1.Event
+	(*Cancel)(nil),     // 31: muster.v1.Cancel
+	(*Restart)(nil),    // 32: muster.v1.Restart
+	(*Request)(nil),    // 33: muster.v1.Request
+	(*Scale)(nil),      // 34: muster.v1.Scale
+	(*Drain)(nil),      // 35: muster.v1.Drain
+	(*Save)(nil),       // 36: muster.v1.Save
+	(*Entry)(nil),      // 37: muster.v1.Entry
+	nil,                // 38: muster.v1.Submission.EnvEntry
+	nil,                // 39: muster.v1.Submission.RequireEntry
+	nil,                // 40: muster.v1.Claim.MetadataEntry
+	nil,                // 41: muster.v1.Head.BlamedEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
-	1,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
-	5,  // 1: muster.v1.Spec.roles:type_name -> muster.v1.Role
-	2,  // 2: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
-	4,  // 3: muster.v1.Tally.names:type_name -> muster.v1.NameTally
-	6,  // 4: muster.v1.Leader.process:type_name -> muster.v1.Process
-	10, // 5: muster.v1.Record.claim:type_name -> muster.v1.Claim
-	11, // 6: muster.v1.Record.result:type_name -> muster.v1.Result
-	6,  // 7: muster.v1.Claim.process:type_name -> muster.v1.Process
-	36, // 8: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
-	12, // 9: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	16, // 10: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	15, // 11: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	33, // 12: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	14, // 13: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	24, // 14: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	28, // 15: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	28, // 16: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	18, // 17: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	33, // 18: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	19, // 19: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	22, // 20: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	23, // 21: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
-	3,  // 22: muster.v1.Head.tally:type_name -> muster.v1.Tally
-	32, // 23: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	21, // 24: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	20, // 25: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	20, // 26: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	28, // 27: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	12, // 28: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	26, // 29: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	10, // 30: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	13, // 31: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	28, // 32: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	32, // 33: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	33, // 34: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	34, // 35: muster.v1.Request.save:type_name -> muster.v1.Save
-	28, // 36: muster.v1.Request.emit:type_name -> muster.v1.Event
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	3,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
+	1,  // 1: muster.v1.Job.submission:type_name -> muster.v1.Submission
+	38, // 2: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
+	39, // 3: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
+	7,  // 4: muster.v1.Spec.roles:type_name -> muster.v1.Role
+	4,  // 5: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
+	6,  // 6: muster.v1.Tally.names:type_name -> muster.v1.NameTally
+	8,  // 7: muster.v1.Leader.process:type_name -> muster.v1.Process
+	12, // 8: muster.v1.Record.claim:type_name -> muster.v1.Claim
+	13, // 9: muster.v1.Record.result:type_name -> muster.v1.Result
+	8,  // 10: muster.v1.Claim.process:type_name -> muster.v1.Process
+	40, // 11: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	14, // 12: muster.v1.Result.stall:type_name -> muster.v1.Stall
+	18, // 13: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	17, // 14: muster.v1.Phase.shape:type_name -> muster.v1.Shape
+	35, // 15: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	16, // 16: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	26, // 17: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	30, // 18: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	30, // 19: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	20, // 20: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	35, // 21: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	21, // 22: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	24, // 23: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	25, // 24: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	5,  // 25: muster.v1.Head.tally:type_name -> muster.v1.Tally
+	2,  // 26: muster.v1.Head.demand:type_name -> muster.v1.Demand
+	41, // 27: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
+	34, // 28: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	23, // 29: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	22, // 30: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	22, // 31: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	30, // 32: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	14, // 33: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	28, // 34: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	12, // 35: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	15, // 36: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	30, // 37: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	34, // 38: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	35, // 39: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	36, // 40: muster.v1.Request.save:type_name -> muster.v1.Save
+	30, // 41: muster.v1.Request.emit:type_name -> muster.v1.Event
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -3818,11 +4102,11 @@ func file_muster_v1_store_proto_init() {
 	if File_muster_v1_store_proto != nil {
 		return
 	}
-	file_muster_v1_store_proto_msgTypes[1].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[10].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[11].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[28].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[31].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[3].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[12].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[30].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[33].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -3837,7 +4121,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

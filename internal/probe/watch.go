@@ -79,3 +79,16 @@ func (e *Endpoint) visit(ctx context.Context, target *pb.Process) finding {
 	awaitClose(conn)
 	return present
 }
+
+// OnDeath calls then once target is proven dead, unless stop is called before.
+func (e *Endpoint) OnDeath(ctx context.Context, target *pb.Process, then func()) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if e.AwaitDeath(ctx, target, false) {
+			then()
+		}
+	}()
+	return func() { cancel(); <-done }
+}

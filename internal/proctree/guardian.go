@@ -40,7 +40,7 @@ type guardian struct {
 	trees    map[uint64]*tree
 	running  map[int]*tree
 	labelled map[uint64]*tree
-	found    program
+	found    search
 	// untold holds the notices of the present turn.
 	untold []byte
 	// busy rings when there are children to wait for, and idle when no tree is left.

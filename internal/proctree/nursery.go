@@ -123,10 +123,10 @@ func (n *Nursery) Close() {
 	}
 }
 
-// Start runs argv with the given standard input, output and error.
-func (n *Nursery) Start(argv, env []string, stdio [stdioFiles]*os.File) (*Command, error) {
+// Start runs a program with the given standard input, output and error.
+func (n *Nursery) Start(program Program, stdio [stdioFiles]*os.File) (*Command, error) {
 	c := &Command{nursery: n, Exited: make(chan struct{}), Gone: make(chan struct{}), started: make(chan error, 1)}
-	if err := n.request(c, argv, env, stdio); err != nil {
+	if err := n.request(c, program, stdio); err != nil {
 		return nil, err
 	}
 	if err := <-c.started; err != nil {
@@ -135,7 +135,7 @@ func (n *Nursery) Start(argv, env []string, stdio [stdioFiles]*os.File) (*Comman
 	return c, nil
 }
 
-func (n *Nursery) request(c *Command, argv, env []string, stdio [stdioFiles]*os.File) error {
+func (n *Nursery) request(c *Command, program Program, stdio [stdioFiles]*os.File) error {
 	n.sending.Lock()
 	defer n.sending.Unlock()
 	if n.conn == nil {
@@ -147,7 +147,7 @@ func (n *Nursery) request(c *Command, argv, env []string, stdio [stdioFiles]*os.
 	n.lastID++
 	c.id, n.commands[n.lastID] = n.lastID, c
 	n.mu.Unlock()
-	n.send(request{ID: c.id, Argv: argv, Env: env}, syscall.UnixRights(int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd())))
+	n.send(request{ID: c.id, Program: program}, syscall.UnixRights(int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd())))
 	return nil
 }
 

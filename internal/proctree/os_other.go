@@ -30,3 +30,5 @@ func watchDeaths(notify.Bell) func() {
 
 // Handles cannot tell here.
 func Handles(int, syscall.Signal) bool { return true }
+
+func enterCgroup(string, *syscall.SysProcAttr) (leave func(), err error) { return func() {}, nil }

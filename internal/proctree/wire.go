@@ -21,9 +21,9 @@ const (
 // request goes from the wrapper to the guardian. With Argv it starts a command, whose standard files
 // come along; otherwise it signals one.
 type request struct {
-	ID        uint64
-	Argv, Env []string
-	Signal    syscall.Signal
+	ID uint64
+	Program
+	Signal syscall.Signal
 	// Stop makes the signal the start of an orderly stop, in which descendants may outlast the command.
 	Stop bool
 }
@@ -47,12 +47,21 @@ func flag(set bool) uint64 {
 }
 
 func (r request) appendTo(out []byte) []byte {
-	return appendMessage(out, []uint64{r.ID, uint64(r.Signal), flag(r.Stop), uint64(len(r.Argv))}, r.Argv, r.Env)
+	var ids []byte
+	if user := r.User; user != nil {
+		ids, _ = binary.Append(nil, binary.BigEndian, append([]uint32{user.Uid, user.Gid}, user.Groups...)) // numbers always fit
+	}
+	return appendMessage(out, []uint64{r.ID, uint64(r.Signal), flag(r.Stop), uint64(len(r.Argv))}, []string{r.Dir, r.Cgroup, string(ids)}, r.Argv, r.Env)
 }
 
 func parseRequest(body []byte) request {
 	n, texts := parseMessage(body, 4)
-	return request{ID: n[0], Signal: syscall.Signal(n[1]), Stop: n[2] == 1, Argv: texts[:n[3]], Env: texts[n[3]:]}
+	program := Program{Dir: texts[0], Cgroup: texts[1], Argv: texts[3:][:n[3]], Env: texts[3:][n[3]:]}
+	if ids := make([]uint32, len(texts[2])/4); len(ids) > 0 {
+		_, _ = binary.Decode([]byte(texts[2]), binary.BigEndian, ids) // the sizes agree
+		program.User = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}
+	}
+	return request{ID: n[0], Signal: syscall.Signal(n[1]), Stop: n[2] == 1, Program: program}
 }
 
 func (n notice) appendTo(out []byte) []byte {

@@ -30,6 +30,8 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 	switch number := int(claim.GetNumber()); {
 	case err != nil:
 		return err.Error()
+	case def.GetSubmission() != nil && claim.GetAdmission() == 0:
+		return fmt.Sprintf("job %s was submitted to the cluster, so only agents start its workers", def.GetId())
 	case IsFarm(def.GetSpec()) && claim.GetSlots() == 0:
 		return fmt.Sprintf("job %s is a task job; join it with muster worker, or with the library's Serve", def.GetId())
 	case !IsFarm(def.GetSpec()) && claim.GetSlots() != 0:

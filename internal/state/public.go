@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/pb"
@@ -59,7 +60,7 @@ func AddProgress(s *job.Snapshot, reports []*pb.Progress) {
 // shownRanks are those of the generation that runs or ran last. While one forms, they are those it would
 // have with all the workers it wants.
 func shownRanks(spec *pb.Spec, phase *pb.Phase) Ranks {
-	if shape := ShapeOf(spec, phase); job.State(phase.GetState()) == job.Forming || phase.GetFormed() == nil {
+	if shape := ShapeOf(spec, phase); slices.Contains([]job.State{job.Forming, job.Queued, job.Paused}, job.State(phase.GetState())) || phase.GetFormed() == nil {
 		return Ranks{numbers: shape.Numbers, absent: shape.Closed}
 	}
 	return RanksOf(spec, phase.GetFormed())
@@ -85,7 +86,7 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		Checkpoint: phase.GetCheckpoint(), CheckpointWanted: phase.GetCheckpointWanted(), Stragglers: stragglers(head.GetLateness()),
 	}
 	if IsFarm(spec) {
-		summary.Tasks, summary.Size, summary.MaxRestarts = taskSummary(head.GetTally()), int(head.GetTally().GetWorkers()), 0
+		summary.Tasks, summary.Size, summary.MaxRestarts = taskSummary(head.GetTally(), summary.State == job.Running), int(head.GetTally().GetWorkers()), 0
 	}
 	for _, role := range Roles(spec)[:len(spec.GetRoles())] {
 		_, size := ranks.Within(role)
@@ -102,10 +103,16 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 			summary.BrokenBy = summary.RootCause
 		}
 	}
-	if leader != nil {
-		summary.Leader = &job.Leader{Address: leader.GetAddress(), Host: leader.GetProcess().GetHost(), PID: int(leader.GetProcess().GetPid())}
-	}
+	summary.Leader = Leader(leader)
 	return summary
+}
+
+// Leader is the public form of a leader's notice, which may be nil.
+func Leader(leader *pb.Leader) *job.Leader {
+	if leader == nil {
+		return nil
+	}
+	return &job.Leader{Address: leader.GetAddress(), Host: leader.GetProcess().GetHost(), PID: int(leader.GetProcess().GetPid())}
 }
 
 // Snapshot adds the workers to a summary of the same moment.

@@ -38,7 +38,7 @@ func SeatOf(spec *pb.Spec, phase *pb.Phase, number int, w *pb.Worker) Seat {
 	}
 	switch current {
 	case job.StateRunning:
-		if superseded || w.GetLeaving() || !wanted || Drained(phase, w.GetClaim(), w.GetGrant()) {
+		if superseded || w.GetLeaving() || !wanted || Evicted(phase, w.GetClaim()) || Drained(phase, w.GetClaim(), w.GetGrant()) {
 			return Stopping
 		}
 		return Ready

@@ -5,6 +5,8 @@ import (
 	"math"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
@@ -23,6 +25,13 @@ func NewFarmSpec(s job.Spec) *pb.Spec {
 		Reduce: p.Reduce, ReduceAfterFailures: p.ReduceAfterFailures,
 	}
 	return spec
+}
+
+// ChangePolicy replaces the fields that p sets.
+func ChangePolicy(spec *pb.Spec, p job.TaskPolicy) {
+	changes := NewFarmSpec(job.Spec{Tasks: p}).GetTasks()
+	changes.RetryDelayNanos, changes.MaxLosses = int64(p.RetryDelay), int64(p.MaxLosses)
+	proto.Merge(spec.GetTasks(), changes)
 }
 
 // CheckKind refuses the settings that would do nothing in a task job, or else in a group.
@@ -57,8 +66,11 @@ func compareTaskPolicies(p job.TaskPolicy, have *pb.TaskPolicy, compare func(nam
 	compare("reduce after failures", p.ReduceAfterFailures, true, have.GetReduceAfterFailures())
 }
 
-func taskSummary(tally *pb.Tally) *job.TaskSummary {
-	s := &job.TaskSummary{Slots: int(tally.GetSlots()), Cut: int(tally.GetCut()), Rate: tally.GetRate(), Names: []job.NamedTasks{}}
+func taskSummary(tally *pb.Tally, running bool) *job.TaskSummary {
+	s := &job.TaskSummary{Slots: int(tally.GetSlots()), Cut: int(tally.GetCut()), Unlinked: int(tally.GetUnlinked()), Names: []job.NamedTasks{}}
+	if running {
+		s.Rate = tally.GetRate()
+	}
 	for _, n := range tally.GetNames() {
 		named := job.NamedTasks{Name: n.GetName(), Total: int(n.GetTotal()), Completed: int(n.GetCompleted()), Failed: int(n.GetFailed())}
 		named.MeanSeconds = float64(n.GetMicros()/max(n.GetCompleted(), 1)) / 1e6

@@ -62,6 +62,16 @@ func (j *Job) Campaign(ctx context.Context, self *pb.Leader, deadEpoch int64) (*
 	}
 }
 
+// Resign deletes the leader's notice if it is that of the process with a token.
+func (j *Job) Resign(ctx context.Context, token string) error {
+	epoch := &pb.Epoch{}
+	node, err := j.readVital(ctx, j.epochPath(), epoch)
+	if err != nil || epoch.GetHolder() != token {
+		return err
+	}
+	return j.conn.Multi(ctx, zksession.Op{Kind: zksession.Check, Path: j.epochPath(), Version: node.Version}, remove(j.leaderPath()))
+}
+
 // lostRace reports whether a transaction is worth trying again after reading afresh.
 func lostRace(err error) bool {
 	return errors.Is(err, zksession.ErrUnknownOutcome) || errors.Is(err, zksession.ErrBadVersion) ||
@@ -69,8 +79,8 @@ func lostRace(err error) bool {
 }
 
 // Enlist makes a master known, leader or not, for as long as its session lasts. Only dashboards use that.
-func (j *Job) Enlist(ctx context.Context, self *pb.Leader) error {
-	name := self.GetProcess().GetToken() + "@" + url.PathEscape(self.GetAddress())
+func (j *Job) Enlist(ctx context.Context, token, address string) error {
+	name := token + "@" + url.PathEscape(address)
 	for _, op := range []zksession.Op{create(j.dir+mastersDir, nil), createEphemeral(j.dir+mastersDir+"/"+name, nil)} {
 		if err := persist(ctx, j.conn, require(j.headPath()), op); errors.Is(err, zksession.ErrNoNode) {
 			return j.removed()

@@ -25,6 +25,9 @@ type Job struct {
 func (j *Job) On(conn zksession.Conn) *Job { return &Job{Def: j.Def, conn: conn, dir: j.dir} }
 
 func (j *Job) removed() error {
+	if j.Def == nil { // it is a cluster's seat
+		return fault.New(job.ErrNotFound, "the cluster has been removed, or ZooKeeper has lost its data")
+	}
 	return fault.New(job.ErrNotFound, "job %s has been removed, or ZooKeeper has lost its data", j.Def.GetId())
 }
 
@@ -37,10 +40,12 @@ func (j *Job) readVital(ctx context.Context, path string, m proto.Message) (zkse
 	return node, err
 }
 
-func readOptional[T any, M interface {
+type message[T any] interface {
 	*T
 	proto.Message
-}](ctx context.Context, j *Job, path string) (M, error) {
+}
+
+func readOptional[T any, M message[T]](ctx context.Context, j *Job, path string) (M, error) {
 	m := M(new(T))
 	if node, err := read(ctx, j.conn, path, m); err != nil || node.Missing() {
 		return nil, err

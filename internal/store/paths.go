@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 )
@@ -19,7 +20,9 @@ const (
 
 	uploadMarker = "/uploading"
 
-	grantName = "/grant"
+	cancelName = "cancel"
+	pauseName  = "pause"
+	grantName  = "/grant"
 	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving" or "TOKEN.ROLLCALL".
 	markerSeparator = "."
 	leavingMarker   = "leaving"
@@ -31,7 +34,11 @@ func (j *Job) epochPath() string  { return j.dir + "/epoch" }
 func (j *Job) leaderPath() string { return j.dir + "/leader" }
 func (j *Job) headPath() string   { return j.dir + "/head" }
 func (j *Job) phasePath() string  { return j.dir + "/phase" }
-func (j *Job) cancelPath() string { return j.dir + controlDir + "/cancel" }
+func (j *Job) cancelPath() string { return j.dir + controlDir + "/" + cancelName }
+
+func (j *Job) ticketPath() string {
+	return path.Dir(path.Dir(j.dir)) + clusterDir + ticketsDir + "/" + j.Def.GetUid()
+}
 
 func (j *Job) restartPath() string { return j.dir + controlDir + "/restart" }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/queue"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/zksession"
 	"github.com/muster/muster/job"
@@ -84,6 +85,15 @@ func (r Root) Open(ctx context.Context, id string) (*Job, error) {
 	return r.job(def), nil
 }
 
+// OpenExactly is Open for a job that must not be a later one of the same ID.
+func (r Root) OpenExactly(ctx context.Context, id, uid string) (*Job, error) {
+	j, err := r.Open(ctx, id)
+	if err == nil && j.Def.GetUid() != uid {
+		return nil, j.removed()
+	}
+	return j, err
+}
+
 func wellFormed(id string, def *pb.Job) bool {
 	size := def.GetSpec().GetWorkers()
 	return def.GetFormat() > 0 && def.GetId() == id && isHex(def.GetUid(), uidBytes) &&
@@ -105,18 +115,22 @@ func Define(id string, spec job.Spec, now time.Time) *pb.Job {
 // Create stores a job unless its ID is taken, and returns the job that has the ID.
 func (r Root) Create(ctx context.Context, def *pb.Job) (*Job, error) {
 	j := r.job(def)
-	if err := persist(ctx, r.conn, append([]zksession.Op{create(j.dir, nil)}, r.createOps(j, newHead(def))...)...); err != nil && !errors.Is(err, zksession.ErrNodeExists) {
+	if err := persist(ctx, r.conn, append([]zksession.Op{create(j.dir, nil)}, r.createOps(j, newHead(def, nil))...)...); err != nil && !errors.Is(err, zksession.ErrNodeExists) {
 		return nil, err
 	}
 	return r.Open(ctx, def.GetId())
 }
 
-func newHead(def *pb.Job) *pb.Head {
+func newHead(def *pb.Job, tally *pb.Tally) *pb.Head {
 	phase := &pb.Phase{Revision: 1, State: string(job.Forming), Generation: 1}
 	if state.IsFarm(def.GetSpec()) { // it gets its numbers as workers come
 		phase.State, phase.Shape = string(job.Running), &pb.Shape{}
 	}
-	return &pb.Head{OldestSeq: 1, Phase: phase}
+	head := &pb.Head{OldestSeq: 1, Phase: phase, Tally: tally}
+	if def.GetSubmission() != nil {
+		phase.State, head.Demand = string(job.Queued), state.FirstDemand(def, tally)
+	}
+	return head
 }
 
 func (r Root) createOps(j *Job, head *pb.Head) []zksession.Op {
@@ -126,6 +140,9 @@ func (r Root) createOps(j *Job, head *pb.Head) []zksession.Op {
 	}
 	for bucket := range int(j.Def.GetBuckets()) {
 		ops = append(ops, create(j.bucketPath(recordsDir, bucket), nil), create(j.bucketPath(aliveDir, bucket), nil))
+	}
+	if j.Def.GetSubmission() != nil {
+		ops = append(ops, create(r.clusterPath(inboxDir, j.Def.GetUid()), queue.NewTicket(j.Def)))
 	}
 	return ops
 }

@@ -78,9 +78,7 @@ func (r Root) publish(ctx context.Context, u *upload, tally *pb.Tally, err error
 		err = u.flush(ctx)
 	}
 	if err == nil {
-		head := newHead(j.Def)
-		head.Tally = tally
-		err = persist(ctx, r.conn, append(append(first, remove(j.dir+uploadMarker)), r.createOps(j, head)...)...)
+		err = persist(ctx, r.conn, append(append(first, remove(j.dir+uploadMarker)), r.createOps(j, newHead(j.Def, tally))...)...)
 	}
 	holder, openErr := r.Open(ctx, j.Def.GetId())
 	if openErr == nil && holder.Def.GetUid() == j.Def.GetUid() {
@@ -110,8 +108,9 @@ func (r Root) CreateFarm(ctx context.Context, def *pb.Job, entries []*pb.Journal
 
 // Reopen replaces a task job that has ended by one of the same ID and results, in which the failed tasks wait
 // again. It is a job of its own, with a new UID, so that no history goes on after its last event.
-func (r Root) Reopen(ctx context.Context, old *Job, head *pb.Head, now time.Time) (*Job, error) {
+func (r Root) Reopen(ctx context.Context, old *Job, head *pb.Head, changes job.TaskPolicy, now time.Time) (*Job, error) {
 	def := proto.CloneOf(old.Def)
+	state.ChangePolicy(def.GetSpec(), changes)
 	def.Format, def.Uid, def.CreatedUnixMicros = state.Format, RandomHex(uidBytes), now.UnixMicro()
 	u, err := r.beginUpload(ctx, def)
 	if err != nil {

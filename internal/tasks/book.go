@@ -29,9 +29,10 @@ func (s State) Ended() bool { return s >= Completed }
 
 // Task is kept small, since there are millions. Its texts stay in the journal.
 type Task struct {
-	State  State
-	Reduce bool
-	Name   uint8
+	State State
+	// Copied means that it has had a second copy since it last waited, and Cut that its result has lost its texts.
+	Reduce, Copied, Cut bool
+	Name                uint8
 	// Attempts is the highest so far. Attempt and Worker are those of the latest run, or of the result.
 	Attempts, Attempt, Worker int32
 	Failures, Losses          int32
@@ -204,7 +205,7 @@ func (b *Book) deal(deal *pb.Deal) error {
 			return fmt.Errorf("it deals task %d, which is not open", number)
 		}
 		t := &b.Tasks[number]
-		t.Attempts++
+		t.Attempts, t.Copied = t.Attempts+1, t.State == Running
 		t.State, t.Attempt, t.Worker = Running, t.Attempts, int32(deal.GetWorker())
 		b.LastRun++
 		run := &Run{Number: b.LastRun, Task: int(number), Attempt: int(t.Attempt), Worker: int(t.Worker)}
@@ -217,17 +218,31 @@ func (b *Book) permit(run *Run) error {
 	if run == nil || run.Void {
 		return errors.New("it permits a run that does not count")
 	}
-	b.void(run.Task)
-	run.Void, run.Permitted, b.live[run.Task] = false, true, []*Run{run}
+	b.void(run.Task, run)
+	run.Permitted, b.live[run.Task] = true, []*Run{run}
 	return nil
 }
 
-func (b *Book) void(task int) {
+func (b *Book) void(task int, except *Run) {
 	for _, run := range b.live[task] {
-		run.Void = true
+		if run != except {
+			run.Void = true
+			b.unstage(run)
+		}
 	}
 	delete(b.live, task)
 }
+
+func (b *Book) unstage(run *Run) (staged []source) {
+	for _, from := range run.staged {
+		b.Staged -= len(from.batch.GetInputs())
+	}
+	staged, run.staged = run.staged, nil
+	return staged
+}
+
+// Spawning reports whether a run has staged tasks.
+func (r *Run) Spawning() bool { return len(r.staged) > 0 }
 
 func (b *Book) end(o *pb.Outcome) (ended int, err error) {
 	run := b.Runs[o.GetRun()]
@@ -241,9 +256,7 @@ func (b *Book) end(o *pb.Outcome) (ended int, err error) {
 	holder, t := b.Holder(run.Worker), &b.Tasks[run.Task]
 	delete(b.Runs, run.Number)
 	delete(holder.Runs, run.Number)
-	for _, from := range run.staged {
-		b.Staged -= len(from.batch.GetInputs())
-	}
+	staged := b.unstage(run)
 	if run.Void {
 		return -1, nil
 	}
@@ -251,7 +264,7 @@ func (b *Book) end(o *pb.Outcome) (ended int, err error) {
 	case pb.Fate_FATE_COMPLETED:
 		holder.Completed, t.Attempt, t.Worker = holder.Completed+1, int32(run.Attempt), int32(run.Worker)
 		b.settle(run.Task, Completed, o)
-		for _, from := range run.staged {
+		for _, from := range staged {
 			b.adopt(from)
 		}
 		return run.Task, nil
@@ -283,8 +296,8 @@ func OutputBytes(o *pb.Outcome) int {
 
 func (b *Book) settle(task int, state State, o *pb.Outcome) {
 	t := &b.Tasks[task]
-	t.State, t.Result = state, int32(b.Entries)
-	b.void(task)
+	t.State, t.Result, t.Cut = state, int32(b.Entries), o.GetCut()
+	b.void(task, nil)
 	b.Open--
 	if b.OutputBytes += OutputBytes(o); o.GetCut() {
 		b.Cut++
@@ -308,7 +321,9 @@ func (b *Book) retry() {
 	for number := range b.Tasks {
 		if t := &b.Tasks[number]; t.State == Failed {
 			t.State, t.Failures, t.Losses = Waiting, 0, 0
-			b.Names[t.Name].Failed--
+			if b.Names[t.Name].Failed--; t.Cut {
+				b.Cut--
+			}
 		}
 	}
 	b.Open, b.Failed = b.Open+b.Failed, 0

@@ -50,12 +50,13 @@ func variables(def *pb.Job, standing member.Standing, placement *pb.Placement, i
 	return env
 }
 
-// environment lays overrides over base. With a name given twice, programs disagree on which counts.
-func environment(base, overrides []string) []string {
+// Environment lays overrides over base. With a name given twice, programs disagree on which counts.
+func Environment(base, overrides []string) []string {
 	name := func(entry string) string { name, _, _ := strings.Cut(entry, "="); return name }
 	overridden := map[string]bool{}
 	for _, entry := range overrides {
 		overridden[name(entry)] = true
 	}
-	return append(slices.DeleteFunc(slices.Clone(base), func(entry string) bool { return overridden[name(entry)] }), overrides...)
+	all := make([]string, 0, len(base)+len(overrides))
+	return append(slices.DeleteFunc(append(all, base...), func(entry string) bool { return overridden[name(entry)] }), overrides...)
 }

@@ -33,7 +33,7 @@ type execution struct {
 	*slot
 	attempt *member.Attempt
 	shown   *activity.Worker
-	command *proctree.Command
+	command Launched
 	output  *output
 	// errorFile is where PyTorch records an uncaught exception.
 	errorFile string
@@ -57,7 +57,7 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	if err := x.start(placement, localEnv); err != nil {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
-	s.commands.Store(x.command, nil)
+	s.commands.Store(x.command.Command, nil)
 	if s.cfg.CheckpointSignal != 0 {
 		_ = attempt.Saving(&pb.Saving{Able: true}) // an end shows in the standing
 	}
@@ -71,7 +71,7 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	}
 	return end, func() {
 		defer revoke()
-		defer s.commands.Delete(x.command)
+		defer s.commands.Delete(x.command.Command)
 		x.cleanUp()
 		x.shown.SetPID(0)
 	}
@@ -117,7 +117,7 @@ func (x *execution) start(placement *pb.Placement, localEnv []string) (err error
 	standing, _ := x.attempt.Standing()
 	own := append(variables(x.process.Def(), standing, placement, x.index, x.cfg.Procs), "TORCHELASTIC_ERROR_FILE="+x.errorFile)
 	x.releasePort()
-	x.command, err = x.nursery.Start(x.cfg.Command, environment(os.Environ(), slices.Concat(x.cfg.Env, own, localEnv)), [3]*os.File{stdin, x.output.stdout, x.output.stderr})
+	x.command, err = x.launch(x.cfg.Command, slices.Concat(own, localEnv), stdin, x.output)
 	return err
 }
 
@@ -146,7 +146,7 @@ func (x *execution) await(reports <-chan string) ending {
 			x.terminate(cause.signal)
 			return x.left()
 		case hasExited && (x.command.Status == 0 || !x.excuses(standing.Stop)):
-			return exited(x.command.Status)
+			return x.command.ending()
 		case errors.Is(standing.Stop, member.ErrHung):
 			stalled := x.attempt.Stalled(x.hurrying, x.command.PID)
 			x.command.Stop(syscall.SIGKILL)

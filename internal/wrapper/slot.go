@@ -38,7 +38,7 @@ func (s *slot) run(attempt *member.Attempt) (err error) {
 func (s *slot) claim() *pb.Claim {
 	claim := &pb.Claim{
 		Predecessor: s.token, Index: int64(s.index), Metadata: s.cfg.Metadata, Role: s.cfg.Role,
-		Wrapped: true, NoWait: s.cfg.NoWait, Hosted: s.cfg.Hosted, GraceNanos: int64(s.cfg.Grace), Slots: int64(s.cfg.Slots),
+		Wrapped: true, NoWait: s.cfg.NoWait, Hosted: s.cfg.Hosted, GraceNanos: int64(s.cfg.Grace), Slots: int64(s.cfg.Slots), Admission: s.cfg.Admission,
 	}
 	if s.cfg.ID != nil {
 		claim.Number, claim.Pinned = new(int64(*s.cfg.ID+s.index)), true
@@ -161,17 +161,21 @@ func (s *slot) register() (*member.Attempt, error) {
 // linger stays after a completion, because a restart of the group needs this worker too.
 func (s *slot) linger() (*member.Attempt, error) {
 	outlook, err := s.process.Await(s.leaving, func(o member.Outlook) bool {
-		return o.Stop() != nil || o.Phase.GetRestartRound() > s.round
+		return o.Stop() != nil || o.Phase.GetRestartRound() > s.round || s.evicted(o)
 	})
 	switch {
 	case err != nil:
 		return nil, err
-	case errors.Is(outlook.Stop(), member.ErrDismissed), outlook.Stop() == nil && !s.cfg.Hosted && state.ScaledAway(outlook.Phase, s.grant):
+	case errors.Is(outlook.Stop(), member.ErrDismissed), s.evicted(outlook), outlook.Stop() == nil && !s.cfg.Hosted && state.ScaledAway(outlook.Phase, s.grant):
 		return nil, nil
 	case outlook.Stop() != nil:
 		return nil, outlook.Stop()
 	}
 	return s.register()
+}
+
+func (s *slot) evicted(o member.Outlook) bool {
+	return state.Evicted(o.Phase, &pb.Claim{Admission: s.cfg.Admission})
 }
 
 // announceLeave is worth a moment, but must not hold up the signal for long.

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/proctree"
@@ -23,25 +22,14 @@ const placeholder = "{}"
 
 // TaskOutput is all that one attempt of a task has written. Whoever gets it must release it.
 type TaskOutput struct {
-	Task, Attempt  int
-	Stdout, Stderr *spool.Spool
+	Worker, Task, Attempt int
+	Stdout, Stderr        *spool.Spool
 }
 
 // Release frees both spools.
 func (o TaskOutput) Release() {
 	o.Stdout.Release()
 	o.Stderr.Release()
-}
-
-// CheckTaskCommand refuses a command that would fail every task that it is given.
-func CheckTaskCommand(command []string) error {
-	if strings.Contains(command[0], placeholder) {
-		return nil
-	}
-	if _, err := proctree.Find(command[0]); err != nil {
-		return fault.New(job.ErrInvalid, "%v", err)
-	}
-	return nil
 }
 
 func taskArguments(command []string, input string) []string {
@@ -75,7 +63,7 @@ func (s *slot) serveTasks(attempt *member.Attempt) ending {
 	shown.Begin(s.grant.GetAttempt(), min(job.MaxLogBytes, maxLogsBytes/s.cfg.Procs))
 	shown.SetPID(os.Getpid())
 	own := []string{"MUSTER_JOB=" + s.cfg.Member.Job, fmt.Sprint("MUSTER_WORKER=", s.grant.GetWorker()), fmt.Sprint("MUSTER_ATTEMPT=", s.grant.GetAttempt())}
-	t := &shift{slot: s, attempt: attempt, env: environment(os.Environ(), slices.Concat(s.cfg.Env, own)), stdin: stdin, log: shown.Log}
+	t := &shift{slot: s, attempt: attempt, env: own, stdin: stdin, log: shown.Log}
 	stopAnnouncing := context.AfterFunc(s.leaving, func() { s.announceLeave(attempt) })
 	defer stopAnnouncing()
 	_ = attempt.Work(s.leaving, t.run) // the reason shows below
@@ -92,7 +80,7 @@ func (s *slot) serveTasks(attempt *member.Attempt) ending {
 
 // run is a member.Do.
 func (t *shift) run(ctx context.Context, task *member.Task) (*pb.Outcome, []*pb.Batch) {
-	written := TaskOutput{Task: int(task.GetTask()), Attempt: int(task.GetAttempt()), Stdout: t.cfg.Spools.New(), Stderr: t.cfg.Spools.New()}
+	written := TaskOutput{Worker: int(t.grant.GetWorker()), Task: int(task.GetTask()), Attempt: int(task.GetAttempt()), Stdout: t.cfg.Spools.New(), Stderr: t.cfg.Spools.New()}
 	outcome := t.execute(ctx, task, written)
 	if err := cmp.Or(written.Stdout.Err(), written.Stderr.Err()); err != nil && outcome.GetFate() == pb.Fate_FATE_COMPLETED {
 		outcome.Fate, outcome.Cause, outcome.Message = pb.Fate_FATE_FAILED, string(job.CauseLimit), err.Error()
@@ -117,8 +105,8 @@ func (t *shift) execute(ctx context.Context, task *member.Task, written TaskOutp
 	if err != nil {
 		return outcomeOf(failed(job.CauseStartError, err.Error()))
 	}
-	own := append([]string{fmt.Sprint("MUSTER_TASK=", task.GetTask()), fmt.Sprint("MUSTER_TASK_ATTEMPT=", task.GetAttempt())}, localEnv...)
-	command, err := t.nursery.Start(taskArguments(t.cfg.Command, string(task.GetInput())), environment(t.env, own), [3]*os.File{t.stdin, output.stdout, output.stderr})
+	own := []string{fmt.Sprint("MUSTER_TASK=", task.GetTask()), fmt.Sprint("MUSTER_TASK_ATTEMPT=", task.GetAttempt())}
+	command, err := t.launch(taskArguments(t.cfg.Command, string(task.GetInput())), slices.Concat(t.env, own, localEnv), t.stdin, output)
 	output.closeCommandEnds()
 	defer output.finish()
 	if errors.Is(err, proctree.ErrGuardianDied) {
@@ -127,32 +115,33 @@ func (t *shift) execute(ctx context.Context, task *member.Task, written TaskOutp
 	if err != nil {
 		return outcomeOf(failed(job.CauseStartError, err.Error()))
 	}
-	t.commands.Store(command, nil)
-	defer t.commands.Delete(command)
+	t.commands.Store(command.Command, nil)
+	defer t.commands.Delete(command.Command)
 	x := &execution{slot: t.slot, attempt: t.attempt, command: command}
-	outcome := x.awaitTask(ctx, reports)
+	outcome := x.awaitTask(ctx, task, reports)
 	if x.kill(); outcome.GetFate() != pb.Fate_FATE_COMPLETED {
 		outcome.StderrTail = output.stderrTail(command.Exited)
 	}
 	return outcome
 }
 
-func (x *execution) awaitTask(ctx context.Context, reports <-chan string) *pb.Outcome {
+func (x *execution) awaitTask(ctx context.Context, task *member.Task, reports <-chan string) *pb.Outcome {
 	select {
 	case message := <-reports:
 		return outcomeOf(failed(job.CauseReported, message))
 	case <-x.command.Exited:
 	case <-ctx.Done():
+	case <-x.hurrying.Done():
 	}
 	stop := context.Cause(ctx)
 	switch hasExited := isClosed(x.command.Exited); {
 	case hasExited && x.command.Abandoned:
 		return &pb.Outcome{Fate: pb.Fate_FATE_LOST, Message: proctree.ErrGuardianDied.Error()}
-	case hasExited && x.command.Status == 0 && x.leaving.Err() == nil:
+	case hasExited && x.command.Status == 0 && (x.leaving.Err() == nil || task.Permitted()):
 		return outcomeOf(exited(0))
 	case hasExited:
 		if x.awaitOwnSignal(); x.leaving.Err() == nil {
-			return outcomeOf(exited(x.command.Status))
+			return outcomeOf(x.command.ending())
 		}
 	case !member.Over(stop):
 		cause, _ := errors.AsType[signaled](stop)

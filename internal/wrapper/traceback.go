@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/text"
@@ -18,14 +19,14 @@ const (
 // addTraceback adds what PyTorch's @record has written of an uncaught exception. Most commands write
 // nothing, and a file that is something else is passed over.
 func addTraceback(failure *pb.Result, errorFile string) {
-	if info, err := os.Lstat(errorFile); err != nil || !info.Mode().IsRegular() {
-		return
-	}
-	file, err := os.Open(errorFile)
+	file, err := os.OpenFile(errorFile, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return
+	}
 	var recorded struct {
 		Message struct {
 			Message   string

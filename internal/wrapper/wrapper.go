@@ -63,12 +63,16 @@ type Config struct {
 	// Signals are passed on to the commands. The first SIGTERM or SIGINT makes the workers leave, and the
 	// second cuts their grace short.
 	Signals <-chan os.Signal
+
+	// An agent sets the rest. Its Launcher replaces Env, and Done is told of each worker that has ended for good.
+	Launcher  Launcher
+	Admission int64
+	Done      func(index int)
 }
 
 type wrapper struct {
 	cfg     Config
 	process *member.Process
-	nursery *proctree.Nursery
 	server  *local.Server
 
 	// leaving ends at the first signal to stop, which is its cause; hurrying ends at the second.
@@ -90,10 +94,14 @@ func Run(cfg Config) (err error) {
 	}
 	w := &wrapper{cfg: cfg}
 	defer w.handleSignals()()
-	if w.nursery, err = proctree.NewNursery(); err != nil {
-		return err
+	if cfg.Launcher == nil {
+		nursery, err := proctree.NewNursery()
+		if err != nil {
+			return err
+		}
+		defer nursery.Close()
+		w.cfg.Launcher = plainLauncher{nursery, Environment(os.Environ(), cfg.Env)}
 	}
-	defer w.nursery.Close()
 	if w.server, err = local.Listen(); err != nil {
 		return err
 	}
@@ -105,7 +113,7 @@ func Run(cfg Config) (err error) {
 	}
 	defer w.process.Close()
 	if state.IsFarm(w.spec()) {
-		if err := CheckTaskCommand(cfg.Command); err != nil {
+		if err := CheckTaskProgram(w.cfg.Launcher.Program(0, cfg.Command)); err != nil {
 			return err
 		}
 		w.cfg.Slots = max(cfg.Slots, 1)
@@ -114,6 +122,12 @@ func Run(cfg Config) (err error) {
 		return fault.New(job.ErrInvalid, "%d workers with %d slots each are past the limit of %d commands at once; start more wrappers for more", cfg.Procs, cfg.Slots, MaxProcs)
 	}
 	return w.runSlots()
+}
+
+// PartOfTheJob reports whether the job's own history already tells what an error of Run does.
+func PartOfTheJob(err error) bool {
+	return err == nil || errors.Is(err, ErrWorkerFailed) || errors.Is(err, member.ErrStopped) ||
+		errors.Is(err, member.ErrRefused) || errors.Is(err, member.ErrFenced)
 }
 
 func (w *wrapper) unlessLeaving(err error) error {
@@ -139,15 +153,22 @@ func (w *wrapper) runSlots() error {
 	errs := make([]error, len(slots))
 	var running sync.WaitGroup
 	for index, s := range slots {
-		running.Go(func() { errs[index] = w.unlessLeaving(s.run(attempts[index])) })
+		running.Go(func() {
+			if errs[index] = w.unlessLeaving(s.run(attempts[index])); w.cfg.Done != nil {
+				w.cfg.Done(index)
+			}
+		})
 	}
 	running.Wait()
 	return cmp.Or(errs...)
 }
 
 // storing is the context of a write. It waits out any outage, except that a leave waits only as long as
-// the session could survive one.
+// the session could survive one. In a session that outlasts the wrapper, an attempt that was given up would live on.
 func (w *wrapper) storing() (context.Context, context.CancelFunc) {
+	if w.cfg.Member.Shared != nil {
+		return context.WithCancel(context.Background())
+	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	patience := time.Duration(w.process.Self().GetSessionTimeoutNanos())
 	stop := context.AfterFunc(w.leaving, func() {

@@ -23,7 +23,7 @@ export function bytes(n: number): string {
 }
 
 export function workload({ running, slots, completed, failed }: WorkerTasks): string {
-  return `${running}/${slots} busy · ${completed.toLocaleString("en")} done${failed ? ` · ${failed} failed` : ""}`;
+  return `${completed.toLocaleString("en")} done${failed ? ` · ${failed} failed` : ""} · ${running}/${slots} busy`;
 }
 
 export function describe(event: JobEvent): string {

@@ -16,7 +16,10 @@ import (
 	"github.com/muster/muster/job"
 )
 
-const maxDistrustedHosts = 64
+const (
+	maxDistrustedHosts = 64
+	scaledAway         = "the job has been scaled to do without it"
+)
 
 // claim is an attempt that has not been answered.
 type claim struct {
@@ -112,6 +115,14 @@ func (c *Core) placeAsAsked(cl *claim) bool {
 		c.refuse(cl, problem)
 		return true
 	}
+	if state.Evicted(c.phase, asks) {
+		c.sendAway(cl, "the job has given up its slots")
+		return true
+	}
+	if c.parked() {
+		c.hold(cl, time.Time{}, "waiting for the job to be admitted")
+		return true
+	}
 	if asks.Number == nil {
 		return false
 	}
@@ -150,7 +161,7 @@ func (c *Core) placeBeyond(cl *claim, number int) bool {
 	case inReach && (asks.GetHosted() || c.pendingScale() != nil):
 		c.hold(cl, time.Time{}, "waiting for the job to grow")
 	case c.scaledAway(cl):
-		c.sendAway(cl)
+		c.sendAway(cl, scaledAway)
 	case number < len(c.workers):
 		c.refuse(cl, fmt.Sprintf("job %s has been scaled to do without worker %d", c.def.GetId(), number))
 	default:
@@ -172,7 +183,7 @@ func (c *Core) placeAnywhere(cl *claim, cursors []int) {
 		c.holdNewcomer(cl, -1)
 	case c.holdSpare(cl):
 	case c.scaledAway(cl):
-		c.sendAway(cl)
+		c.sendAway(cl, scaledAway)
 	case c.seats[state.Stopping] > 0: // stopBy bounds this wait
 		c.hold(cl, time.Time{}, "waiting for a worker that is stopping")
 	case role.Name != "":
@@ -236,10 +247,10 @@ func (c *Core) scaledAway(cl *claim) bool {
 	return cl.asks().GetPredecessor() != "" && cl.asks().Number != nil && !c.shape().Wants(int(cl.asks().GetNumber()))
 }
 
-func (c *Core) sendAway(cl *claim) {
+func (c *Core) sendAway(cl *claim, why string) {
 	if !c.dropIfEnded(cl) {
 		c.dropClaim(cl.Token)
-		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: "the job has been scaled to do without it", Dismissed: true})
+		c.grant(cl.Token, cl.asks(), &pb.Grant{Refusal: why, Dismissed: true})
 	}
 }
 

@@ -24,6 +24,7 @@ type Inputs struct {
 	Attempts []state.Attempt
 	Cancel   *state.Cancel
 	Restart  *pb.Restart
+	Ticket   *pb.Ticket
 	Requests []state.Request
 	Reports  []Report
 }
@@ -34,7 +35,7 @@ type Report struct {
 	// Status is the latest that the attempt has said, or nil.
 	Status *pb.Status
 	// Gone means that the attempt's process is proven dead.
-	Gone bool
+	Gone, Linked bool
 	// Notes holds all that no docket has acknowledged.
 	Notes []*pb.Note
 }
@@ -92,6 +93,7 @@ type Core struct {
 	requests    map[string]state.Request
 	cancel      *state.Cancel
 	restart     *pb.Restart
+	ticket      *pb.Ticket
 
 	// Deadlines start afresh with each Core.
 	inquiry                                      inquiry
@@ -157,6 +159,7 @@ func (c *Core) Step(now time.Time, in Inputs) Output {
 	} else {
 		c.stepGroup()
 	}
+	c.stateDemand()
 	return c.output()
 }
 
@@ -171,6 +174,7 @@ func (c *Core) stepGroup() {
 	if !c.batch.full() {
 		c.applyRestart()
 		c.settleCheckpoints()
+		c.followTicket()
 		c.resize()
 		c.admitClaims()
 	}
@@ -202,7 +206,7 @@ func (c *Core) observe(in Inputs) {
 	for _, request := range in.Requests {
 		c.requests[request.Name] = request
 	}
-	c.restart = cmp.Or(in.Restart, c.restart)
+	c.restart, c.ticket = cmp.Or(in.Restart, c.restart), cmp.Or(in.Ticket, c.ticket)
 	if in.Cancel != nil && !state.Winding(c.phase) {
 		c.cancel = in.Cancel
 	}
@@ -233,7 +237,8 @@ func (c *Core) observeReport(number int, report Report) {
 	if saving := status.GetSaving(); saving != nil && saving != c.ledger.running[report.Token] {
 		c.ledger.running[report.Token], c.ledger.dirty = saving, true
 	}
-	if c.farm != nil && len(report.Notes) > 0 {
+	if c.farm != nil {
+		c.farm.Link(number, report.Linked)
 		c.farm.notes[report.Token] = report.Notes
 	}
 	c.head.HasProgress = c.head.GetHasProgress() || status.GetProgress() != nil

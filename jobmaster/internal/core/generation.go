@@ -83,7 +83,7 @@ func (c *Core) allEnded() bool { return c.ended(c.seats) }
 // counted it would only break again and spend the budget.
 func (c *Core) form() {
 	whole := c.seats[state.Vacant] == 0 || c.due(c.settledAt()) && !c.lobby.delayed
-	if c.state() != job.Forming || !whole || c.seats[state.Stopping] > 0 || c.inquiry.open() {
+	if c.state() != job.Forming || !whole || c.seats[state.Stopping] > 0 || c.inquiry.open() || c.yielding() {
 		return
 	}
 	if c.seats[state.Ready] == 0 && (c.seats[state.Done] == 0 || c.allEnded() && c.seats[state.Out] > 0) {
@@ -152,7 +152,7 @@ func (c *Core) joinDeadline() time.Time {
 
 func (c *Core) enforceJoinTimeout() {
 	switch {
-	case c.state() != job.Forming || !c.lacksWorkers():
+	case c.state() != job.Forming || !c.lacksWorkers() || c.yielding():
 		c.waitingSince = time.Time{}
 	case c.waitingSince.IsZero():
 		c.waitingSince = c.batch.now

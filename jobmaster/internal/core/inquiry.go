@@ -120,5 +120,6 @@ func (c *Core) closeInquiry() {
 	}
 	incident := c.head.GetIncident()
 	c.head.RootCause = c.emit(job.RootCause, proto.CloneOf(incident.GetSuspect()))
+	c.blame(c.head.GetRootCause())
 	incident.Suspect, incident.SuspectZxid, c.phase.RollCall, c.inquiry = nil, 0, 0, inquiry{}
 }

@@ -72,7 +72,7 @@ func (c *Core) forRole(number int) string {
 // dismissed reports whether the job has told a worker's latest attempt to go for good.
 func (c *Core) dismissed(number int) bool {
 	w := c.workers[number]
-	return state.Drained(c.phase, w.GetClaim(), w.GetGrant()) || !c.shape().Wants(number)
+	return state.Drained(c.phase, w.GetClaim(), w.GetGrant()) || state.Evicted(c.phase, w.GetClaim()) || !c.shape().Wants(number)
 }
 
 // onLeave fails no job that has asked for the leave, or can shrink.

@@ -73,7 +73,7 @@ func (c *Core) lacking() int {
 // to complete is left alone.
 func (c *Core) growthDue() time.Time {
 	switch lobby := c.lobby; {
-	case c.state() != job.Running || lobby.newcomers == 0 || c.seats[state.Done] > 0 || c.head.GetResize() != nil:
+	case c.state() != job.Running || lobby.newcomers == 0 || c.seats[state.Done] > 0 || c.head.GetResize() != nil || c.yielding():
 		return time.Time{}
 	case lobby.newcomers >= c.seats[state.Vacant]:
 		return lobby.newest
@@ -86,6 +86,10 @@ func (c *Core) growthDue() time.Time {
 func (c *Core) resize() {
 	if state.Winding(c.phase) {
 		c.head.Resize, c.head.Draining, c.head.Preparing, c.scaleBy = nil, nil, 0, time.Time{}
+		return
+	}
+	if c.yielding() {
+		c.scaleBy = time.Time{}
 		return
 	}
 	c.rollBack()

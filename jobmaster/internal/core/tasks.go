@@ -71,6 +71,10 @@ func (c *Core) stepFarm() {
 	c.applyFacts()
 	c.admitClaims()
 	if !c.batch.full() {
+		c.followTicket()
+		c.admitClaims()
+	}
+	if !c.batch.full() {
 		c.drainAtOnce()
 		c.farm.AddReduce()
 		if outcome, message := c.farm.Verdict(); outcome != "" {
@@ -167,7 +171,7 @@ func (c *Core) makeRoom(number int) bool {
 
 func (c *Core) awaitAnyWorker() {
 	switch limit := time.Duration(c.spec.GetJoinTimeoutNanos()); {
-	case limit == 0 || len(c.members) > 0 || c.state() != job.Running:
+	case limit == 0 || len(c.members) > 0 || c.yielding() || c.state() != job.Running:
 		c.waitingSince = time.Time{}
 	case c.waitingSince.IsZero():
 		c.waitingSince = c.batch.now
@@ -187,6 +191,9 @@ func (c *Core) serveFarm(request *pb.Request) bool {
 	case *pb.Request_RetryTasks:
 		return c.farm.Retry()
 	case *pb.Request_Pause:
+		if c.def.GetSubmission() != nil { // its ticket says
+			break
+		}
 		to, announcement := job.Running, job.JobResumed
 		if kind.Pause {
 			to, announcement = job.Paused, job.JobPaused

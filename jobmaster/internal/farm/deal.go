@@ -18,6 +18,8 @@ const (
 	// A straggler has run for stragglerFactor times the mean of its name, and for minStraggle.
 	stragglerFactor = 2
 	minStraggle     = time.Second
+	// maxCutOff is how long a worker may be without a link before its tasks get copies, whatever the policy.
+	maxCutOff = time.Minute
 )
 
 // Deal fills the free slots of all workers, and only then deals ahead.
@@ -43,7 +45,9 @@ func (f *Farm) Deal() {
 	f.dealCopies()
 }
 
-func (f *Farm) takes(h *hand) bool { return !h.retired && !h.alone && h != f.clearing }
+func (f *Farm) takes(h *hand) bool { return h.open() && h != f.clearing }
+
+func (h *hand) open() bool { return !h.retired && !h.alone && h.cutOff.IsZero() }
 
 // room is how many more slots may be filled.
 func (f *Farm) room() int {
@@ -93,7 +97,7 @@ func (f *Farm) deal(h *hand, drawn []int64) {
 // dealSuspects gives each to an idle worker. If there is none, the least busy gets nothing until it is.
 func (f *Farm) dealSuspects() {
 	if len(f.queue.suspects) > 0 {
-		candidates := slices.DeleteFunc(slices.Clone(f.hungry), func(h *hand) bool { return h.retired || h.alone })
+		candidates := slices.DeleteFunc(slices.Clone(f.hungry), func(h *hand) bool { return !h.open() })
 		slices.SortStableFunc(candidates, func(a, b *hand) int { return len(a.Runs) - len(b.Runs) })
 		for _, h := range candidates {
 			if len(h.Runs) > 0 || f.room() <= 0 || f.batch.Full() {
@@ -116,7 +120,8 @@ func (f *Farm) dealSuspects() {
 // dealCopies starts a straggler on a second worker, once nothing else waits for a slot.
 func (f *Farm) dealCopies() {
 	now := f.batch.Now()
-	if !f.policy.GetSpeculate() || f.queue.ready() > 0 || f.busy == 0 || f.busy >= f.slots || f.room() <= 0 {
+	rescuing := f.unlinked > 0 && f.policy.GetMaxLosses() > 1
+	if !f.policy.GetSpeculate() && !rescuing || f.queue.ready() > 0 || f.busy == 0 || f.busy >= f.slots || f.room() <= 0 {
 		f.copiesDue = time.Time{}
 		return
 	}
@@ -132,9 +137,12 @@ func (f *Farm) dealCopies() {
 		}
 	}
 	for _, number := range numbers {
-		for _, d := range f.hands[number].dealt {
-			at := slices.IndexFunc(idle, func(h *hand) bool { return h.number != number })
-			if at < 0 || f.room() <= 0 || f.batch.Full() || !f.straggles(f.book.Runs[d.GetNumber()], now.Sub(d.at)) {
+		holder := f.hands[number]
+		stranded := rescuing && !holder.cutOff.IsZero() && now.Sub(holder.cutOff) >= maxCutOff
+		for _, d := range holder.dealt {
+			at, run := slices.IndexFunc(idle, func(h *hand) bool { return h.number != number }), f.book.Runs[d.GetNumber()]
+			if at < 0 || f.room() <= 0 || f.batch.Full() || run == nil || run.Void || run.Permitted || len(f.book.Live(run.Task)) > 1 ||
+				!stranded && !f.straggles(run, now.Sub(d.at)) {
 				continue
 			}
 			if f.deal(idle[at], []int64{d.GetTask()}); len(idle[at].Runs) >= idle[at].slots {
@@ -145,13 +153,10 @@ func (f *Farm) dealCopies() {
 }
 
 func (f *Farm) straggles(run *tasks.Run, age time.Duration) bool {
-	if run == nil || run.Void || run.Permitted || len(f.book.Live(run.Task)) > 1 {
-		return false
-	}
 	t := f.book.Tasks[run.Task]
 	name := f.book.Names[t.Name]
-	// A task that has failed or been lost would only get a copy after another that does the same.
-	if name.GetCompleted() == 0 || t.Losses > 0 || t.Attempts > int32(run.Attempt) {
+	// The failure of one of two copies is not counted, so further copies could go on for ever.
+	if !f.policy.GetSpeculate() || name.GetCompleted() == 0 || t.Losses > 0 || t.Copied || run.Spawning() {
 		return false
 	}
 	return age >= max(minStraggle, stragglerFactor*time.Duration(name.GetMicros()/name.GetCompleted())*time.Microsecond)

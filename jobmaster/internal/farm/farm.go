@@ -34,9 +34,9 @@ type Farm struct {
 	// hungry holds the hands that may have room, the longest waiting first.
 	hungry []*hand
 	// clearing is being left to run dry, for a task that must run alone.
-	clearing    *hand
-	changed     map[int]bool
-	slots, busy int
+	clearing              *hand
+	changed               map[int]bool
+	slots, busy, unlinked int
 
 	// copiesDue is when a run may next count as a straggler.
 	copiesDue time.Time
@@ -59,6 +59,9 @@ type hand struct {
 	mean   time.Duration
 	streak int
 
+	// cutOff is since when it has had no link, or zero.
+	cutOff time.Time
+
 	hungry, retired, alone bool
 }
 
@@ -76,8 +79,8 @@ func New(policy *pb.TaskPolicy, book *tasks.Book, before *pb.Tally, batch Batch)
 
 // Join adds a worker, with the runs that the book has for it.
 func (f *Farm) Join(number, slots int) {
-	h := &hand{Holder: f.book.Holder(number), number: number, slots: slots}
-	f.hands[number], f.slots = h, f.slots+slots
+	h := &hand{Holder: f.book.Holder(number), number: number, slots: slots, cutOff: f.batch.Now()}
+	f.hands[number], f.slots, f.unlinked = h, f.slots+slots, f.unlinked+1
 	for _, run := range slices.Sorted(maps.Keys(h.Runs)) {
 		f.hold(h, h.Runs[run])
 	}
@@ -99,6 +102,19 @@ func (f *Farm) touch(h *hand) {
 	}
 }
 
+// Link says whether a worker has a link, without which it can neither get tasks nor hand them in.
+func (f *Farm) Link(number int, linked bool) {
+	switch h := f.hands[number]; {
+	case linked && !h.cutOff.IsZero():
+		h.cutOff, f.unlinked = time.Time{}, f.unlinked-1
+		f.touch(h)
+	case !linked && h.cutOff.IsZero():
+		if h.cutOff, f.unlinked = f.batch.Now(), f.unlinked+1; f.clearing == h {
+			f.clearing = nil
+		}
+	}
+}
+
 // Retire deals no more to a worker that is on its way out.
 func (f *Farm) Retire(number int) {
 	if h := f.hands[number]; h != nil {
@@ -112,6 +128,7 @@ func (f *Farm) Retire(number int) {
 func (f *Farm) Vacate(number int, why string) {
 	h := f.hands[number]
 	f.Retire(number)
+	f.Link(number, true)
 	for _, run := range slices.Sorted(maps.Keys(h.Runs)) {
 		outcome := &pb.Outcome{Fate: pb.Fate_FATE_STOPPED}
 		if why != "" {
@@ -175,6 +192,7 @@ func (f *Farm) Counts(number int) (completed, failed, running int64) {
 func (f *Farm) Tally() *pb.Tally {
 	tally := f.book.Tally()
 	tally.Running, tally.Workers, tally.Slots, tally.Announced, tally.Rate = int64(f.busy), int64(len(f.hands)), int64(f.slots), f.announced, f.rate
+	tally.Unlinked = int64(f.unlinked)
 	return tally
 }
 

@@ -136,7 +136,7 @@ func (f *Farm) accept(h *hand, task int, o, said *pb.Outcome) {
 		o.Message, o.StderrTail = text.Head(said.GetMessage(), job.MaxMessageBytes), text.Tail(said.GetStderrTail(), job.MaxStderrBytes)
 		f.announce(h, task, o)
 	}
-	if size := tasks.OutputBytes(o); size > 0 && f.book.OutputBytes+size > job.MaxTotalOutputBytes {
+	if size := tasks.OutputBytes(o); size > 0 && !f.book.Tasks[task].Reduce && f.book.OutputBytes+size > job.MaxTotalOutputBytes {
 		if f.book.Cut == 0 {
 			f.batch.Emit(job.OutputsCut, &pb.Event{Message: fmt.Sprintf("the results have reached the limit of %d MiB, so further outputs are not stored; have tasks write to files", job.MaxTotalOutputBytes>>20)})
 		}

@@ -20,6 +20,7 @@ func (h *Hub) Reports(all bool) []core.Report {
 	}
 	reports := make([]core.Report, 0, len(source))
 	for _, a := range source {
+		a.report.Linked = a.process.link != nil
 		reports = append(reports, a.report)
 	}
 	clear(h.news)

@@ -122,6 +122,7 @@ func (h *Hub) order(order core.Order) {
 	h.watch(a.process, order.Process)
 	if link := a.process.link; link != nil {
 		link.unsent[token] = a
+		h.relinked(a)
 		link.bell.Ring()
 	}
 }

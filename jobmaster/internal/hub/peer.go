@@ -74,6 +74,9 @@ func (h *Hub) attach(token string, self *peer) *process {
 	p.revive()
 	p.link, self.unsent, self.undealt, self.lastRun = self, maps.Clone(p.attempts), maps.Clone(p.attempts), map[string]int64{}
 	self.bell.Ring()
+	for _, a := range p.attempts {
+		h.relinked(a)
+	}
 	return p
 }
 
@@ -82,6 +85,9 @@ func (h *Hub) detach(p *process, self *peer) {
 	defer h.mu.Unlock()
 	if p.link == self {
 		p.link = nil
+		for _, a := range p.attempts {
+			h.relinked(a)
+		}
 		h.judge(p)
 		h.release(p)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 )
 
 // docketBytes is where an update stops taking runs. The rest follow in the next.
@@ -36,6 +37,14 @@ func (h *Hub) note(p *process, self *peer, notes *pb.Notes) bool {
 	}
 	h.news[notes.GetToken()] = a
 	return true
+}
+
+// relinked tells the core of a change that only a task job cares about.
+func (h *Hub) relinked(a *attempt) {
+	if state.IsFarm(h.def.GetSpec()) {
+		h.news[a.report.Token] = a
+		h.wake()
+	}
 }
 
 func (h *Hub) post(docket *pb.Docket) {

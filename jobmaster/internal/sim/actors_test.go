@@ -156,8 +156,10 @@ func (m *master) Reports(bool) (reports []core.Report) {
 			reports = append(reports, core.Report{Token: token, Gone: true})
 		case m.faultChance(0.05): // the report comes later
 			m.woken = true
+		case m.now.Before(p.cutUntil):
+			reports = append(reports, core.Report{Token: token})
 		case !p.gone && p.linked && p.registration.Token == token:
-			reports = append(reports, core.Report{Token: token, Notes: p.outbox, Status: &pb.Status{RollCall: p.rollCall, Arrivals: p.waiter.Arrivals(), Saving: p.saving}})
+			reports = append(reports, core.Report{Token: token, Linked: true, Notes: p.outbox, Status: &pb.Status{RollCall: p.rollCall, Arrivals: p.waiter.Arrivals(), Saving: p.saving}})
 		}
 	}
 	return reports
@@ -175,6 +177,7 @@ type process struct {
 	grant        *pb.Grant
 	completed    bool
 	rollCall     int64
+	cutUntil     time.Time
 	work
 }
 

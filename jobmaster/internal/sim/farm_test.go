@@ -55,6 +55,7 @@ type tray struct {
 type execution struct {
 	promise.Execution
 	run           *pb.Run
+	began         time.Time
 	asked, ending bool
 }
 
@@ -87,8 +88,13 @@ func (p *process) takeDocket(docket *pb.Docket) {
 
 // serveTasks listens to any master, deposed or not.
 func (p *process) serveTasks() {
+	if p.faultChance(0.003) {
+		p.count("cut links")
+		p.cutUntil, p.history.Farm.Speculating = p.now.Add(90*time.Second), true
+	}
+	p.wakeMasters() // it may have linked
 	for _, m := range p.masters {
-		if !m.gone && !p.faultChance(0.1) {
+		if !m.gone && !p.faultChance(0.1) && !p.now.Before(p.cutUntil) {
 			p.takeDocket(m.dockets[p.registration.Token])
 		}
 	}
@@ -102,7 +108,7 @@ func (p *process) serveTasks() {
 			p.count("tasks dealt ahead")
 			return
 		default:
-			x := &execution{run: run, Execution: promise.Execution{Input: string(run.GetInput()), Attempt: int(run.GetAttempt())}}
+			x := &execution{run: run, began: p.now, Execution: promise.Execution{Input: string(run.GetInput()), Attempt: int(run.GetAttempt())}}
 			if p.running = append(p.running, x); run.GetReduce() {
 				p.reduce()
 			} else {
@@ -143,7 +149,9 @@ func (p *process) advance(x *execution) bool {
 		x.asked, note.Asking = true, true
 	case fertile && p.chance(0.2):
 		spawn()
-	case p.faultChance(2 * p.failureRate):
+	case x.run.GetTask() == 2 && len(p.history.Farm.Listed) == 6 && p.now.Sub(x.began) < 5*time.Second: // it always fails, slowly
+		return false
+	case p.faultChance(2 * p.failureRate), x.run.GetTask() == 2 && len(p.history.Farm.Listed) == 6:
 		note.Outcome = &pb.Outcome{Fate: pb.Fate_FATE_FAILED}
 	default:
 		if fertile && p.chance(0.2) {

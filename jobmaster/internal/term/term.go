@@ -80,6 +80,7 @@ func New(lease *store.Lease, audience Audience, clock func() time.Time, wake fun
 		lease.Job().WatchLeader(func() { t.stale.Store(true); wake() }),
 		lease.Job().WatchCancel(func() { t.controlDirty.Store(true); wake() }),
 		lease.Job().WatchRestart(func() { t.controlDirty.Store(true); wake() }),
+		lease.Job().WatchTicket(func() { t.controlDirty.Store(true); wake() }),
 		lease.Job().WatchRequests(func() { t.requestsDirty.Store(true); wake() }),
 	}
 	wake()
@@ -203,6 +204,9 @@ func (t *Term) gather(ctx context.Context, now time.Time, all bool) (in core.Inp
 	if t.controlDirty.Swap(false) {
 		if in.Cancel, err = t.lease.Job().Cancelled(ctx); err == nil {
 			in.Restart, err = t.lease.Job().RestartRequest(ctx)
+		}
+		if err == nil {
+			in.Ticket, err = t.lease.Job().Ticket(ctx)
 		}
 	}
 	return in, err

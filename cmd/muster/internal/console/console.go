@@ -45,17 +45,22 @@ type Console struct {
 
 type stream struct {
 	*os.File
-	terminal bool
+	terminal, pipe bool
 }
 
 // New returns a console on two files.
 func New(stdout, stderr *os.File) *Console {
-	streamOf := func(f *os.File) stream { return stream{f, term.IsTerminal(int(f.Fd()))} }
+	streamOf := func(f *os.File) stream {
+		info, err := f.Stat()
+		return stream{f, term.IsTerminal(int(f.Fd())), err == nil && info.Mode()&os.ModeNamedPipe != 0}
+	}
 	return &Console{stdout: streamOf(stdout), stderr: streamOf(stderr), Broken: make(chan error, 1), colour: regexp.MustCompile(text.ColourPattern)}
 }
 
-// Live reports whether there is a status line.
-func (c *Console) Live() bool { return c.stderr.terminal && os.Getenv("TERM") != "dumb" }
+// Live reports whether there is a status line. The reader of a pipe might write to the terminal too.
+func (c *Console) Live() bool {
+	return c.stderr.terminal && !c.stdout.pipe && os.Getenv("TERM") != "dumb"
+}
 
 // SetStatus replaces the status line. An empty one takes it away.
 func (c *Console) SetStatus(status string) {

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/wrapper"
+	"github.com/muster/muster/job"
+)
+
+func (a *app) agentVerb() *cobra.Command {
+	command := a.verb(&cobra.Command{
+		Use:   "agent [--slots N] [--name NAME]",
+		Short: "Offer this host's slots to the cluster, and run the workers placed there",
+		Long: `Registers this host as a node, and runs the workers that a scheduler places on it, one to a slot.
+
+Whoever can write to the queue runs commands here. So it needs ZooKeeper credentials and a root that is
+private to them, unless given --insecure. Commands do not get the credentials, but without --run-as they
+run as the agent's own user and are fully trusted.
+
+SIGTERM or SIGINT moves the jobs away, as a drain does, and then ends the agent. A second signal makes the
+workers leave at once, and a third kills them.`,
+		Example: "  muster agent --zk-auth-file /etc/muster/zk-auth --devices 0,1,2,3 --labels gpu=a100 --run-as jobs",
+	}, storeFlags+"name slots labels devices data-dir min-free-disk log-retention memory-limit cgroups run-as insecure advertise isolation-timeout tls-cert tls-key",
+		func([]string) error {
+			cfg, err := a.agentConfig()
+			if err != nil {
+				return err
+			}
+			return agent.Run(cfg)
+		})
+	reword(command, "slots", "workers at once (default: one for each device, or else each core)")
+	reword(command, "data-dir", "keep jobs' output and scratch folders here (default: /var/lib/muster for root, else ~/.local/state/muster)")
+	return command
+}
+
+func (a *app) agentConfig() (cfg agent.Config, err error) {
+	s, c := a.settings, a.settings.Cluster
+	shared := a.wrapperConfig(nil)
+	cfg = agent.Config{
+		Member: shared.Member, Env: shared.Env, Slots: cmp.Or(s.Slots, len(c.Devices), min(runtime.NumCPU(), wrapper.MaxProcs)), Labels: c.Labels, Devices: c.Devices,
+		DataDir: s.DataDir, MinFreeDisk: c.MinFreeDisk, LogRetention: c.LogRetention, MemoryLimit: c.Submission.MemoryLimit, Cgroups: c.Cgroups,
+		RunAs: c.RunAs, SecretFiles: a.secretFiles(), Insecure: c.Insecure, Signals: catchSignals(),
+	}
+	host, _ := os.Hostname() // without one the name is refused
+	cfg.Member.Host, cfg.Member.Address = cmp.Or(c.Name, host), s.Advertise
+	if c.RunAs != "" && strings.HasPrefix(a.source("zk-auth"), "flag") {
+		return cfg, fault.New(job.ErrInvalid, "user %s could read --zk-auth in the list of processes; use --zk-auth-file", c.RunAs)
+	}
+	if cfg.DataDir == "" {
+		cfg.DataDir, err = defaultDataDir()
+	}
+	return cfg, err
+}
+
+func (a *app) secretFiles() (files []string) {
+	names := []string{"zk-auth-file", "zk-tls-key", "tls-key"}
+	if strings.HasPrefix(a.source("zk-auth"), "file") {
+		names = append(names, "config")
+	}
+	for _, origin := range a.settings.Origins {
+		if path, err := filepath.Abs(origin.Value); err == nil && origin.Value != "" && slices.Contains(names, origin.Name) {
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+func defaultDataDir() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); state != "" {
+		return filepath.Join(state, "muster"), nil
+	}
+	if os.Geteuid() == 0 {
+		return "/var/lib/muster", nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fault.New(job.ErrInvalid, "the agent has no folder, as %v; name one with --data-dir", err)
+	}
+	return filepath.Join(home, ".local", "state", "muster"), nil
+}

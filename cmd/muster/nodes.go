@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) nodesVerb() *cobra.Command {
+	return a.verb(&cobra.Command{
+		Use:   "nodes",
+		Short: "List the nodes with their slots and load",
+		Long:  "Lists the nodes, and says why the first job in line waits. With --json it prints one node a line.",
+	}, storeFlags+"json", func([]string) error {
+		return a.withCluster(false, func(ctx context.Context, client *zkstate.Client) error {
+			cluster, err := client.Cluster(ctx)
+			if err != nil {
+				return err
+			}
+			if cluster.SafeMode {
+				a.log.Warn("the cluster is in safe mode; end that with: muster safe-mode off")
+			}
+			if cluster.Scheduler == nil {
+				a.log.Warn("no scheduler is running; start one with: muster scheduler")
+			}
+			if a.settings.JSON {
+				return printJSONLines(cluster.Nodes)
+			}
+			if err := printTable(os.Stdout, nodeRows(cluster.Nodes)); err != nil || cluster.Queued == 0 {
+				return err
+			}
+			_, err = fmt.Println(text.Line(fmt.Sprintf("%s in line; the first is %s: %s", text.Count(cluster.Queued, "job"), cluster.First, cluster.Waiting)))
+			return err
+		})
+	})
+}
+
+func nodeRows(nodes []job.Node) [][]any {
+	rows := [][]any{{"NODE", "STATE", "SLOTS", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"}}
+	for _, n := range nodes {
+		load := []any{"-", "-", "-"}
+		if l := n.Load; l != nil {
+			load = []any{fmt.Sprintf("%.1f/%d", l.FreeCores, l.Cores), text.Size(l.FreeMemoryBytes), text.Size(l.FreeDiskBytes)}
+		}
+		rows = append(rows, slices.Concat([]any{n.Name, n.State, fmt.Sprintf("%d/%d", n.Booked, n.Slots)}, load, []any{somePairs(n.Labels), somePairs(n.Jobs), n.Reason}))
+	}
+	return rows
+}
+
+func somePairs[V any](entries map[string]V) string {
+	const shown = 4
+	pairs := slices.Sorted(maps.Keys(entries))
+	for i, key := range pairs {
+		pairs[i] = fmt.Sprint(key, "=", entries[key])
+	}
+	if len(pairs) > shown {
+		pairs = append(pairs[:shown], "…")
+	}
+	return cmp.Or(strings.Join(pairs, ","), "-")
+}

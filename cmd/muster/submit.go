@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/local"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/zkstate"
+)
+
+func (a *app) submitVerb() *cobra.Command {
+	command := a.verb(&cobra.Command{
+		Use:   "submit ([--job ID] [--priority P] -n N -- CMD… | FILE)",
+		Short: "Queue a job for the cluster, follow its output and exit with its result",
+		Long: `Puts a job in the queue. Its workers start when it has all its slots. Interrupting submit leaves the job
+alone, and the same submit with the same --job follows it again instead of running it twice.
+
+A job file, in YAML, TOML or JSON, holds the same settings under the flags' names; flags beat it. Its command is
+a list of arguments, or a line for sh.
+
+With --tasks the command runs once for each input, on up to -n slots, or on all that are free.`,
+		Example: "  muster submit --job train --priority 5 -n 16 -- python train.py\n  muster submit job.yaml",
+		Args:    a.takeJobFile,
+	}, jobFlags+ruleFlags+taskFlags+"command priority require env dir memory-limit checkpoint-signal on-failure-run cleanup detach", func(args []string) error {
+		if a.jobFile != "" {
+			args = args[1:]
+		}
+		submission, err := a.submission(args)
+		if err != nil {
+			return err
+		}
+		return a.withCluster(true, func(ctx context.Context, client *zkstate.Client) error { return a.submit(ctx, client, submission) })
+	})
+	reword(command, "workers", "number of workers (default 1), or MIN:MAX for an elastic job")
+	return command
+}
+
+func (a *app) takeJobFile(command *cobra.Command, args []string) error {
+	if dash := command.ArgsLenAtDash(); dash >= 0 {
+		args = args[:dash]
+	}
+	if len(args) == 0 {
+		return nil
+	}
+	info, err := os.Stat(args[0])
+	named := slices.Contains([]string{".yaml", ".yml", ".toml", ".json"}, strings.ToLower(filepath.Ext(args[0])))
+	if len(args) > 1 || !named && (err != nil || info.Mode()&0o111 != 0) {
+		return fmt.Errorf("that is no job file; put a command after --, as in: muster submit -n 4 -- %s", strings.Join(args, " "))
+	}
+	a.jobFile = args[0]
+	return nil
+}
+
+func (a *app) submission(command []string) (submission job.Submission, err error) {
+	s := a.settings
+	// Inside a worker, the environment names the outer job.
+	if s.Job == "" || os.Getenv(local.KeyVariable) != "" && strings.HasPrefix(a.source("job"), "environment") {
+		s.Job = "job-" + store.RandomHex(4)
+	}
+	submission = s.Cluster.Submission
+	submission.Job, submission.Spec, submission.CheckpointSignal = s.Job, s.Spec, unix.SignalName(s.CheckpointSignal)
+	switch {
+	case len(command) > 0:
+		submission.Command = command
+	case len(submission.Command) == 0 && a.jobFile != "":
+		return submission, fault.New(job.ErrInvalid, "job file %s has no command; add a line such as: command: python train.py", a.jobFile)
+	case len(submission.Command) == 0:
+		return submission, fault.New(job.ErrInvalid, "no command to run; put it after --, as in: -- ./work.sh, or name a job file")
+	}
+	if submission.Dir, err = filepath.Abs(cmp.Or(submission.Dir, ".")); err != nil {
+		return submission, err
+	}
+	if submission.Tasks, err = a.readTasks(); submission.Tasks == nil {
+		return submission, err
+	}
+	a.warnOfPlaceholders(submission.Command)
+	if argv := submission.Command; len(command) == 0 && len(argv) == 3 && argv[0] == "sh" && argv[1] == "-c" {
+		if strings.Contains(argv[2], "{}") {
+			return submission, fault.New(job.ErrInvalid, `a shell would run the inputs that replace {}; write "$1" instead, or give the command as a list`)
+		}
+		submission.Command = append(argv, "sh")
+	}
+	return submission, nil
+}
+
+func (a *app) submit(ctx context.Context, client *zkstate.Client, submission job.Submission) error {
+	storing, cancel := context.WithTimeoutCause(ctx, a.patience(), fault.New(job.ErrUnreachable,
+		"%v; the job may be queued or not, so repeat this with --job %s", a.stoppedAnswering(), submission.Job))
+	defer cancel()
+	created, err := client.Submit(storing, submission)
+	if err != nil {
+		return err
+	}
+	if created {
+		a.log.Infof("submitted job %s", submission.Job)
+	} else {
+		a.log.Infof("job %s has been submitted before, and is not run again", submission.Job)
+	}
+	if a.settings.Cluster.Detach {
+		_, err := fmt.Println(submission.Job)
+		return err
+	}
+	if err = a.attach(ctx, client, submission); errors.Is(err, errInterrupted) {
+		return fmt.Errorf("job %s goes on; follow it with: muster logs --job %[1]s --follow, or end it with: muster cancel --job %[1]s", submission.Job)
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package conf
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
+)
+
+func decodeTOML(content string) (map[string]any, error) {
+	decoder, err := viper.NewCodecRegistry().Decoder("toml")
+	if err != nil {
+		return nil, err
+	}
+	tree := map[string]any{}
+	err = decoder.Decode([]byte(content), tree)
+	if located, ok := errors.AsType[interface {
+		error
+		Position() (line, column int)
+	}](err); ok {
+		line, _ := located.Position()
+		err = fmt.Errorf("line %d: %w", line, err)
+	}
+	return tree, err
+}
+
+// decodeJSON walks the tokens itself, because encoding/json lets a repeated key win silently.
+func decodeJSON(content string) (map[string]any, error) {
+	if err := json.Unmarshal([]byte(content), new(map[string]any)); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, fmt.Errorf("line %d: %w", 1+strings.Count(content[:max(syntax.Offset-1, 0)], "\n"), err)
+		}
+		return nil, errors.New(`it must be one JSON object, like {"workers": 4}`)
+	}
+	return jsonObject([]byte(content))
+}
+
+// jsonObject takes valid JSON.
+func jsonObject(object []byte) (map[string]any, error) {
+	tree, decoder := map[string]any{}, json.NewDecoder(bytes.NewReader(object))
+	_, _ = decoder.Token() // the opening brace
+	for decoder.More() {
+		token, _ := decoder.Token()
+		key, _ := token.(string)
+		var raw json.RawMessage
+		var value any
+		err := decoder.Decode(&raw)
+		if _, repeated := tree[key]; repeated {
+			return nil, fmt.Errorf("%q is given twice; keep one", key)
+		}
+		if err == nil && raw[0] == '{' {
+			value, err = jsonObject(raw)
+		} else if err == nil {
+			err = json.Unmarshal(raw, &value)
+		}
+		if err != nil {
+			return nil, err
+		}
+		tree[key] = value
+	}
+	return tree, nil
+}
+
+// decodeYAML keeps every scalar as it was written. YAML's own typing would turn the job 007 into 7.
+func decodeYAML(content string) (map[string]any, error) {
+	var tree map[string]asWritten
+	decoder := yaml.NewDecoder(strings.NewReader(content))
+	if err := decoder.Decode(&tree); err != nil && !errors.Is(err, io.EOF) {
+		if strings.Contains(err.Error(), "cannot unmarshal") {
+			return nil, errors.New(`it must be lines of the form "name: value"`)
+		}
+		return nil, err
+	}
+	var more any
+	if err := decoder.Decode(&more); more != nil || err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.New("it holds more than one YAML document; keep one")
+	}
+	return unwrap(tree), nil
+}
+
+type asWritten struct{ value any }
+
+func (a *asWritten) UnmarshalYAML(node *yaml.Node) error {
+	var tree map[string]asWritten
+	var items []asWritten
+	switch node.Kind {
+	case yaml.MappingNode:
+		if slices.ContainsFunc(node.Content, isNestedAlias) {
+			return fmt.Errorf("line %d: an alias of a list or a map cannot be used here; write it out", node.Line)
+		}
+		err := node.Decode(&tree)
+		a.value = unwrap(tree)
+		return err
+	case yaml.SequenceNode:
+		if slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
+			return fmt.Errorf("line %d: a list may hold only plain values; put {} and the like in quotes", node.Line)
+		}
+		err := node.Decode(&items)
+		values := make([]any, len(items))
+		for i, item := range items {
+			values[i] = item.value
+		}
+		a.value = values
+		return err
+	}
+	a.value = node.Value
+	return nil
+}
+
+// isNestedAlias finds what could make a file refer to itself, or grow without bound.
+func isNestedAlias(node *yaml.Node) bool {
+	return node.Kind == yaml.AliasNode && node.Alias.Kind != yaml.ScalarNode
+}
+
+func unwrap(tree map[string]asWritten) map[string]any {
+	plain := make(map[string]any, len(tree))
+	for key, entry := range tree {
+		plain[key] = entry.value
+	}
+	return plain
+}

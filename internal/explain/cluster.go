@@ -1,0 +1,49 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/muster/muster/job"
+)
+
+// parked reports whether a submitted job holds no slots, and so needs no master.
+func parked(s job.Snapshot) bool {
+	return s.Placement != nil && (s.State == job.Queued || s.State == job.Paused)
+}
+
+// yielding reports whether a submitted job is back in line before its workers have stopped.
+func yielding(s job.Snapshot) bool {
+	return s.Placement != nil && s.Placement.Position > 0 && s.Leader != nil && (s.State == job.Running || s.State == job.Forming)
+}
+
+func inCluster(s job.Snapshot, stopping []job.Worker) string {
+	p := s.Placement
+	switch {
+	case s.State == job.Paused:
+		return "Paused, and holding no slots; go on with: muster resume --job " + s.Job
+	case s.CheckpointWanted > 0:
+		return fmt.Sprintf("Waiting for checkpoint %d to be saved, as %s", s.CheckpointWanted, p.Waiting)
+	case len(stopping) > 0:
+		return fmt.Sprintf("Waiting for %s to stop, as %s", name(stopping), p.Waiting)
+	case p.Position > 0:
+		return fmt.Sprintf("Number %d in line: %s", p.Position, p.Waiting)
+	}
+	return "Queued: " + cmp.Or(p.Waiting, "it is about to start")
+}
+
+func clusterNotes(s job.Snapshot) (notes []string) {
+	p := s.Placement
+	if p == nil {
+		return nil
+	}
+	for _, hook := range p.Hooks {
+		if hook.Trouble != "" {
+			notes = append(notes, fmt.Sprintf("Its %s command has failed: %s.", hook.Name, hook.Trouble))
+		}
+	}
+	if s.State.Final() && p.Waiting != "" {
+		notes = append(notes, "It is not yet in the history: "+p.Waiting+".")
+	}
+	return notes
+}

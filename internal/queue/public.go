@@ -1,0 +1,57 @@
+package queue
+
+import (
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/job"
+)
+
+// Placement describes a submitted job. Its ticket may be nil.
+func Placement(submission *pb.Submission, t *pb.Ticket, wait Wait) *job.Placement {
+	p := &job.Placement{
+		Priority: int(submission.GetPriority()), Command: submission.GetCommand(),
+		Position: wait.Position, Waiting: wait.Reason, Archived: t.GetEndedUnixMicros() != 0,
+	}
+	for _, b := range t.GetBookings() {
+		p.Nodes = addSlots(p.Nodes, b.GetNode(), Held(b))
+	}
+	for _, hook := range t.GetHooks() {
+		if hook.GetDone() || !p.Archived { // else it was not called for
+			p.Hooks = append(p.Hooks, job.Hook{Name: hook.GetName(), Done: hook.GetDone(), Trouble: hook.GetTrouble()})
+		}
+	}
+	return p
+}
+
+func addSlots(held map[string]int, name string, slots int) map[string]int {
+	if slots > 0 && held == nil {
+		held = map[string]int{}
+	}
+	if slots > 0 {
+		held[name] += slots
+	}
+	return held
+}
+
+// Describe lists the nodes by name, without their load.
+func (s *State) Describe() []job.Node {
+	held := map[string]map[string]int{}
+	for _, j := range s.Jobs {
+		for _, b := range j.Ticket.GetBookings() {
+			held[b.GetNode()] = addSlots(held[b.GetNode()], j.Ticket.GetJob(), Held(b))
+		}
+	}
+	nodes := []job.Node{}
+	for _, n := range s.SortedNodes() {
+		record := n.Record
+		node := job.Node{
+			Name: n.Name, Host: record.GetProcess().GetHost(), PID: int(record.GetProcess().GetPid()), Slots: int(record.GetSlots()),
+			Jobs: held[n.Name], Labels: record.GetLabels(), Devices: record.GetDevices(),
+		}
+		node.State, node.Reason = n.Condition()
+		for _, slots := range node.Jobs {
+			node.Booked += slots
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}

@@ -1,0 +1,168 @@
+package job
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Submission is a job for the agents of a cluster to run.
+type Submission struct {
+	Job  string
+	Spec Spec
+	// Tasks, unless nil, makes it a task job, which spreads over up to Spec.Workers slots as they are free.
+	Tasks   []Task
+	Command []string
+	// Dir is where the commands start on a node that has it. Elsewhere they start in an empty folder of the job's.
+	Dir string
+	// Env is added to each agent's own environment.
+	Env map[string]string
+	// Priority comes before age, the highest first.
+	Priority int
+	// Require holds the labels that a node must have.
+	Require map[string]string
+	// MemoryLimit, if set, is how many bytes the command of one worker may use.
+	MemoryLimit int64
+	// CheckpointSignal, such as "SIGUSR1", asks the commands to save, for example before they are pre-empted.
+	CheckpointSignal string
+	// OnFailureRun runs if the job has failed, and then Cleanup however it has ended: each on one node, at least once.
+	OnFailureRun, Cleanup []string
+}
+
+// Validate checks all but the spec and the tasks. Its errors wrap ErrInvalid.
+func (s Submission) Validate() error {
+	texts := slices.Concat(s.Command, s.OnFailureRun, s.Cleanup, []string{s.Dir, s.CheckpointSignal})
+	for name, value := range s.Env {
+		if texts = append(texts, name, value); name == "" || strings.Contains(name, "=") {
+			return invalid("%q cannot name an environment variable", name)
+		}
+	}
+	all := strings.Join(texts, " ")
+	switch {
+	case len(s.Command) == 0 || s.Command[0] == "":
+		return invalid("the job has no command")
+	case len(all) > MaxCommandBytes:
+		return invalid("the job's commands and environment have %d bytes; the limit is %d, so put them in a script", len(all), MaxCommandBytes)
+	case !utf8.ValidString(all) || strings.Contains(all, "\x00"):
+		return invalid("the job's commands, folder and environment must be UTF-8 text; put other bytes in a script")
+	case s.MemoryLimit < 0:
+		return invalid("memory-limit is negative")
+	case s.Spec.Spares > 0:
+		return invalid("a submitted job has no spares: the scheduler replaces its workers")
+	}
+	return ValidateLabels(s.Require)
+}
+
+// ValidateLabels checks the labels of a node, or those that a job requires. Its errors wrap ErrInvalid.
+func ValidateLabels(labels map[string]string) error {
+	if len(labels) > MaxLabels {
+		return invalid("there are %d labels; the limit is %d", len(labels), MaxLabels)
+	}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		if err := validateName("label", name); err != nil {
+			return err
+		}
+		if value := labels[name]; len(value) > MaxIDBytes || !utf8.ValidString(value) {
+			return invalid("the value of label %s is not text of up to %d bytes", name, MaxIDBytes)
+		}
+	}
+	return nil
+}
+
+// ValidateNode checks that name can name a node, by the rule for a job's ID. Its errors wrap ErrInvalid.
+func ValidateNode(name string) error { return validateName("node", name) }
+
+// Placement is where a submitted job stands in its cluster.
+type Placement struct {
+	Priority int      `json:"priority"`
+	Command  []string `json:"command"`
+	// Position counts from 1 while the job is in line. Waiting says why it is, or what its end waits for.
+	Position int    `json:"position,omitempty"`
+	Waiting  string `json:"waiting,omitempty"`
+	// Nodes holds the slots that it has on each.
+	Nodes map[string]int `json:"nodes,omitempty"`
+	Hooks []Hook         `json:"hooks,omitempty"`
+	// Archived means that its hooks have run, and it is in the history.
+	Archived bool `json:"archived,omitempty"`
+}
+
+// Hook is a command that follows a job's end.
+type Hook struct {
+	// Name is "on-failure-run" or "cleanup".
+	Name string `json:"name"`
+	Done bool   `json:"done"`
+	// Trouble says how it has failed.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Cluster is the nodes under one root.
+type Cluster struct {
+	// Scheduler is nil when none leads.
+	Scheduler *Leader `json:"scheduler"`
+	// SafeMode means that nothing is placed.
+	SafeMode bool `json:"safe_mode"`
+	// Queued counts the jobs in line. First names the first of them, and Waiting says why it waits.
+	Queued  int    `json:"queued"`
+	First   string `json:"first,omitempty"`
+	Waiting string `json:"waiting,omitempty"`
+	Nodes   []Node `json:"nodes"`
+}
+
+// NodeState is whether a node takes work.
+type NodeState string
+
+// The node states.
+const (
+	NodeReady     NodeState = "ready"
+	NodeCordoned  NodeState = "cordoned"
+	NodeDraining  NodeState = "draining"
+	NodeSetAside  NodeState = "set_aside" // by the scheduler, because jobs keep failing there
+	NodeUnhealthy NodeState = "unhealthy" // its disk is full or failing
+	NodeDown      NodeState = "down"
+)
+
+// Node is one agent.
+type Node struct {
+	Name  string    `json:"name"`
+	State NodeState `json:"state"`
+	// Reason says why it is not ready.
+	Reason string `json:"reason,omitempty"`
+	Host   string `json:"host"`
+	PID    int    `json:"pid"`
+	Slots  int    `json:"slots"`
+	// Booked counts the slots that jobs hold, and Jobs says which.
+	Booked  int               `json:"booked"`
+	Jobs    map[string]int    `json:"jobs,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Devices []string          `json:"devices,omitempty"`
+	// Load is nil if the agent does not answer.
+	Load *Load `json:"load,omitempty"`
+}
+
+// Load is what a node has, and has free. The disk is that of the agent's folder.
+type Load struct {
+	Cores           int     `json:"cores"`
+	FreeCores       float64 `json:"free_cores"`
+	MemoryBytes     int64   `json:"memory_bytes"`
+	FreeMemoryBytes int64   `json:"free_memory_bytes"`
+	FreeDiskBytes   int64   `json:"free_disk_bytes"`
+}
+
+// Cordon keeps new work off a node.
+type Cordon struct {
+	Reason string
+	// Drain also moves the jobs that it has elsewhere, as pre-emption does.
+	Drain bool
+}
+
+// Output is a stretch of what the commands of a submitted job have written.
+type Output struct {
+	Node string `json:"node"`
+	// Worker is -1 for a hook, and for the agent's own remarks.
+	Worker int    `json:"worker"`
+	Stderr bool   `json:"stderr"`
+	Data   []byte `json:"data,omitempty"`
+	// Trouble, instead of Data, says what is missing of the node's output.
+	Trouble string `json:"trouble,omitempty"`
+}

@@ -1,0 +1,120 @@
+package jobmaster
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/httpserve"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/probe"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/zksession"
+)
+
+// candidate stands for one seat: that of a job's master, or of the scheduler.
+type candidate struct {
+	title    string
+	keeper   *zksession.Keeper
+	log      logrus.FieldLogger
+	seat     *store.Job
+	listener *httpserve.Listener
+	endpoint *probe.Endpoint
+	probing  bool
+	// hostEpoch is that of the scheduler, for a master that it hosts.
+	hostEpoch int64
+	// over, if set, reports whether there is nothing left to lead. Lead returns nil once that is so.
+	over func(context.Context, *store.Job) (bool, error)
+	lead func(context.Context, *zksession.Session, *store.Lease) error
+}
+
+// run stands by and leads, session after session.
+func (c *candidate) run(ctx context.Context) error {
+	self := &pb.Leader{Process: proto.CloneOf(c.endpoint.Process), Address: c.listener.Address, CertificateHash: c.listener.CertificateHash, HostEpoch: c.hostEpoch}
+	self.DeskAddress = self.GetProcess().GetProbeAddress()
+	for {
+		if !c.probing {
+			self.Process.ProbeAddress = ""
+		}
+		session, err := c.keeper.Session(ctx)
+		if err != nil {
+			return err
+		}
+		lease, err := c.standBy(ctx, c.seat.On(session), self)
+		if lease != nil {
+			err = c.lead(ctx, session, lease)
+		}
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, zksession.ErrExpired):
+			if lease != nil {
+				c.log.Warnf("no longer the leader: the session of epoch %d has expired", lease.Epoch())
+			}
+		case errors.Is(err, store.ErrDeposed):
+			// The session is alive, so a standby's probe was wrong. Without probes it cannot happen again.
+			c.log.Warnf("no longer the leader: this %s was taken for dead, so its elections now go by session expiry alone", c.title)
+			c.probing = false
+		default:
+			return err
+		}
+	}
+}
+
+// standBy returns a lease, or nil once there is nothing left to lead.
+func (c *candidate) standBy(ctx context.Context, seat *store.Job, self *pb.Leader) (*store.Lease, error) {
+	bell := notify.NewBell()
+	defer seat.WatchLeader(bell.Ring)()
+	defer seat.WatchPhase(bell.Ring)()
+	var watched int64
+	var dead notify.Value[int64]
+	stopProbe := func() {}
+	defer func() { stopProbe() }()
+	for {
+		if c.over != nil {
+			if over, err := c.over(ctx, seat); over || err != nil {
+				return nil, err
+			}
+		}
+		lease, leader, err := seat.Campaign(ctx, self, dead.Get())
+		switch {
+		case lease != nil || err != nil:
+			return lease, err
+		// A scheduler has one master for a job, and those of earlier schedulers have no business here.
+		case leader.GetHostEpoch() != 0 && leader.GetHostEpoch() <= c.hostEpoch:
+			dead.Set(leader.GetEpoch())
+			continue
+		case leader.GetEpoch() != watched:
+			watched = leader.GetEpoch()
+			c.log.Infof("standing by: the %s at %s leads epoch %d", c.title, leader.GetAddress(), watched)
+			if stopProbe(); c.probing {
+				stopProbe = c.endpoint.OnDeath(ctx, leader.GetProcess(), func() { dead.Set(leader.GetEpoch()); bell.Ring() })
+			}
+		}
+		if err := bell.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// awaitTurn returns when the bell rings or a time comes, which may be zero for never.
+func awaitTurn(ctx context.Context, bell notify.Bell, at time.Time) error {
+	var due <-chan time.Time
+	if !at.IsZero() {
+		due = time.After(time.Until(at))
+	}
+	select {
+	case <-bell:
+	case <-due:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return nil
+}

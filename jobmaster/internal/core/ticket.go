@@ -1,0 +1,141 @@
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/queue"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
+)
+
+// A submitted job follows its ticket: it forms while it is admitted, and otherwise stops its workers and waits.
+
+const maxBlamed = 64
+
+// parked reports whether a submitted job waits for an admission.
+func (c *Core) parked() bool {
+	return c.def.GetSubmission() != nil && (c.state() == job.Queued || c.state() == job.Paused)
+}
+
+// yielding reports whether a submitted job has no admission to go on with.
+func (c *Core) yielding() bool {
+	if c.def.GetSubmission() == nil || state.Winding(c.phase) {
+		return false
+	}
+	return c.parked() || c.phase.GetEvicted() >= c.head.GetAdmission() || !c.ticket.GetAdmitted()
+}
+
+func (c *Core) followTicket() {
+	t := c.ticket
+	switch {
+	case t == nil || state.Winding(c.phase):
+	case t.GetHopeless():
+		c.stop(job.Failed, "no node can start its workers; "+t.GetTrouble())
+	case c.parked() && t.GetAdmitted() && t.GetAdmission() > c.phase.GetEvicted():
+		c.takeAdmission()
+	case c.parked():
+		if t.GetAdmission() > c.phase.GetEvicted() { // it was over before it was seen
+			c.phase.Evicted, c.claimsDirty = t.GetAdmission(), true
+		}
+		c.park()
+	case !t.GetAdmitted():
+		c.yield()
+	}
+}
+
+func (c *Core) takeAdmission() {
+	if c.state() == job.Paused {
+		c.emit(job.JobResumed, &pb.Event{})
+	}
+	c.head.Admission, c.phase.State, c.phase.Message = c.ticket.GetAdmission(), string(job.Forming), ""
+	if c.claimsDirty, c.lastArrival = true, c.batch.now; c.farm != nil {
+		c.phase.State = string(job.Running)
+	}
+	if c.head.GetResize() != nil {
+		c.scaleBy = c.batch.now.Add(c.scaleTimeout())
+	}
+	slots := 0
+	for _, b := range c.ticket.GetBookings() {
+		slots += queue.Held(b)
+	}
+	c.emit(job.JobAdmitted, &pb.Event{Message: fmt.Sprintf("%s on %s", text.Count(slots, "slot"), text.Count(len(c.ticket.GetBookings()), "node"))})
+}
+
+// yield spends no budget: the workers are told to stop, and failures from then on are knock-ons.
+func (c *Core) yield() {
+	if reason := c.ticket.GetReason(); c.phase.GetEvicted() < c.head.GetAdmission() {
+		if c.farm == nil && (c.allEnded() || !c.prepared(reason)) {
+			return
+		}
+		c.emit(job.JobPreempted, &pb.Event{Message: reason})
+		c.phase.Evicted, c.phase.Message, c.head.Preparing = c.head.GetAdmission(), text.Head(reason, job.MaxMessageBytes), 0
+		c.recount()
+		if c.allowStops(c.batch.now); c.farm == nil {
+			c.regroup(true)
+		}
+		for _, number := range c.members {
+			if c.farm != nil {
+				c.farm.Retire(number)
+			}
+		}
+	}
+	if len(c.members) == 0 && (c.farm != nil || !c.allEnded()) {
+		c.closeInquiry()
+		c.park()
+	}
+}
+
+func (c *Core) park() {
+	to, announcement := job.Queued, job.JobQueued
+	if c.ticket.GetPaused() {
+		to, announcement = job.Paused, job.JobPaused
+	} else if c.state() == job.Paused {
+		announcement = job.JobResumed
+	}
+	if c.state() != to {
+		c.phase.State, c.phase.Message, c.phase.Drained, c.head.Draining = string(to), "", nil, nil
+		c.waitingSince, c.stopBy = time.Time{}, time.Time{}
+		c.emit(announcement, &pb.Event{})
+	}
+}
+
+// stateDemand tells the scheduler how many slots the job can use.
+func (c *Core) stateDemand() {
+	switch {
+	case c.def.GetSubmission() == nil:
+	case c.farm != nil:
+		c.head.Demand = state.FarmDemand(c.def, c.head.GetTally())
+	default:
+		most := c.shape().Size() - c.seats[state.Out]
+		if !c.restartsAll { // else their wrappers stay
+			most -= c.seats[state.Done]
+		}
+		least, vacant := most, c.seats[state.Vacant]
+		if state.Elastic(c.spec) {
+			least = min(max(c.shape().Min-(c.shape().Size()-most), 1), most)
+		} else if !c.yielding() {
+			most, vacant = most+c.lacking(), vacant+c.lacking()
+		}
+		if c.state() == job.Running && c.seats[state.Done] > 0 { // it no longer grows
+			vacant = 0
+		}
+		c.head.Demand = &pb.Demand{Least: int64(least), Most: int64(most), Vacant: int64(vacant)}
+	}
+}
+
+// blame counts a root cause against its node, unless that is the node's own end, which the scheduler sees anyway.
+func (c *Core) blame(cause *pb.Event) {
+	kind, host := job.Cause(cause.GetCause()), cause.GetHost()
+	if c.def.GetSubmission() == nil || kind == job.CauseProcessGone || kind == job.CauseSessionExpired || kind == job.CauseMemoryLimit {
+		return
+	}
+	if c.head.Blamed == nil {
+		c.head.Blamed = map[string]int64{}
+	}
+	if len(c.head.GetBlamed()) < maxBlamed || c.head.GetBlamed()[host] > 0 {
+		c.head.Blamed[host]++
+	}
+}

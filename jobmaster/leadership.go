@@ -1,0 +1,101 @@
+package jobmaster
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/muster/muster/internal/activity"
+	"github.com/muster/muster/internal/httpserve"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/probe"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/jobmaster/internal/hub"
+	"github.com/muster/muster/jobmaster/internal/term"
+)
+
+// loadWait is how long a link may wait for a new leader to load the job.
+const loadWait = 5 * time.Second
+
+// leadership is the master of one job, be it a process of its own or hosted by a scheduler.
+type leadership struct {
+	candidate
+	fastDetection bool
+	enlisted      *store.Job
+	// hub is nil unless this master leads.
+	hub notify.Value[*hub.Hub]
+}
+
+// newLeadership opens a probe port, which the caller must close.
+func newLeadership(keeper *zksession.Keeper, j *store.Job, listener *httpserve.Listener, fastDetection bool, log logrus.FieldLogger) (l *leadership, err error) {
+	l = &leadership{fastDetection: fastDetection}
+	l.candidate = candidate{title: "master", keeper: keeper, log: log, seat: j, listener: listener, probing: fastDetection, over: l.ended, lead: l.leadJob}
+	session, secret, token := keeper.Latest(), j.Def.GetSecret(), store.RandomHex(8)
+	guests := probe.Guests{activity.Magic: activity.NewDesk(secret, token).LeaderGuest(l.progress)}
+	l.endpoint, err = probe.Listen(secret, token, session.Timeout(), guests, listener.Host(), session.LocalIP().String())
+	return l, err
+}
+
+func (l *leadership) progress() []*pb.Progress {
+	if workers := l.hub.Get(); workers != nil {
+		return workers.Progress()
+	}
+	return nil
+}
+
+// ended also makes a master known, once in each session. One that is hosted never stands by.
+func (l *leadership) ended(ctx context.Context, j *store.Job) (bool, error) {
+	if l.enlisted != j && l.hostEpoch == 0 {
+		if err := j.Enlist(ctx, l.endpoint.Process.GetToken(), l.listener.Address); err != nil {
+			return false, err
+		}
+		l.enlisted = j
+	}
+	phase, err := j.Phase(ctx)
+	return job.State(phase.GetState()).Final(), err
+}
+
+// leadJob returns nil once the job's end is stored.
+func (l *leadership) leadJob(ctx context.Context, _ *zksession.Session, lease *store.Lease) error {
+	bell := notify.NewBell()
+	var awaitDeath hub.AwaitDeath
+	if l.fastDetection {
+		awaitDeath = l.endpoint.AwaitDeath
+	}
+	workers := hub.New(l.seat.Def, awaitDeath, bell.Ring)
+	defer workers.Close()
+	defer l.hub.Set(nil)
+	t := term.New(lease, workers, time.Now, bell.Ring, l.log)
+	defer t.Close()
+
+	for !t.Finished() {
+		if err := awaitTurn(ctx, bell, t.Due()); err != nil {
+			return err
+		}
+		if err := t.Turn(ctx); err != nil {
+			return err
+		}
+		// Until the hub knows the attempts, it would drop what their links report.
+		if l.hub.Get() == nil && workers.Ready() {
+			l.hub.Set(workers)
+		}
+	}
+	return nil
+}
+
+// ServeHTTP serves a link.
+func (l *leadership) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), loadWait)
+	workers, err := l.hub.Wait(ctx, func(h *hub.Hub) bool { return h != nil })
+	cancel()
+	if err != nil {
+		http.Error(w, "this master does not lead", http.StatusServiceUnavailable)
+		return
+	}
+	workers.ServeHTTP(w, r)
+}

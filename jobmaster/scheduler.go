@@ -1,0 +1,156 @@
+package jobmaster
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/fault"
+	"github.com/muster/muster/internal/httpserve"
+	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/probe"
+	"github.com/muster/muster/internal/proof"
+	"github.com/muster/muster/internal/queue"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
+	"github.com/muster/muster/jobmaster/internal/placer"
+	"github.com/muster/muster/zkstate"
+)
+
+// SchedulerConfig describes a scheduler. The fields that Config has too mean the same.
+type SchedulerConfig struct {
+	ZooKeeper            zkstate.Config
+	Listen, Advertise    string
+	TLS                  *tls.Config
+	Token                string
+	DisableFastDetection bool
+	// MaxJobs is how many jobs are admitted at once: by default 256.
+	MaxJobs int
+	// Preempt lets the first job in line take the slots of jobs of lower priority.
+	Preempt bool
+	// A job that has ended is removed after History, by default a week, or when HistoryJobs have ended since, by
+	// default 5,000.
+	History     time.Duration
+	HistoryJobs int
+}
+
+// Scheduler is a running scheduler.
+type Scheduler struct {
+	cfg      SchedulerConfig
+	store    *store.Client
+	cluster  *store.Cluster
+	server   *server
+	endpoint *probe.Endpoint
+	// masters holds the *leadership of each hosted job, by UID.
+	masters sync.Map
+
+	done chan struct{}
+	err  error
+}
+
+// StartScheduler runs a scheduler until ctx ends. It leads the cluster under its root, or stands by to. The leader
+// places submitted jobs on agents, and hosts their masters.
+func StartScheduler(ctx context.Context, cfg SchedulerConfig) (*Scheduler, error) {
+	if cfg.MaxJobs < 0 || cfg.History < 0 || cfg.HistoryJobs < 0 {
+		return nil, fault.New(job.ErrInvalid, "a limit of the scheduler is negative")
+	}
+	client, err := store.Connect(ctx, store.Config(cfg.ZooKeeper))
+	if err != nil {
+		return nil, err
+	}
+	s := &Scheduler{cfg: cfg, store: client, done: make(chan struct{})}
+	if err := s.open(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	self := candidate{
+		title: "scheduler", keeper: client.Keeper, log: client.Log, seat: s.cluster.Seat(), listener: s.server.Listener,
+		endpoint: s.endpoint, probing: !cfg.DisableFastDetection, lead: s.lead,
+	}
+	go func() {
+		defer close(s.done)
+		defer s.close()
+		s.err = self.run(ctx)
+	}()
+	return s, nil
+}
+
+func (s *Scheduler) open(ctx context.Context) (err error) {
+	session := s.store.Keeper.Latest()
+	listener, err := httpserve.Listen(ctx, s.cfg.Listen, s.cfg.Advertise, s.cfg.TLS, session.LocalIP())
+	if err != nil {
+		return err
+	}
+	s.server = &server{Listener: listener}
+	if s.cluster, err = s.store.ProvideCluster(ctx); err != nil {
+		return err
+	}
+	secret := s.cluster.Def.GetSecret()
+	if s.endpoint, err = probe.Listen(secret, store.RandomHex(8), session.Timeout(), nil, listener.Host(), session.LocalIP().String()); err != nil {
+		return err
+	}
+	s.server.token = cmp.Or(s.cfg.Token, proof.HTTPToken(secret))
+	return s.server.serve(ctx, s.cfg.ZooKeeper, "", http.HandlerFunc(s.serveLink), job.MaxWorkers)
+}
+
+func (s *Scheduler) serveLink(w http.ResponseWriter, r *http.Request) {
+	if master, hosted := s.masters.Load(r.URL.Query().Get(link.JobParameter)); hosted {
+		master.(*leadership).ServeHTTP(w, r)
+	} else {
+		http.Error(w, "this scheduler does not host the job", http.StatusServiceUnavailable)
+	}
+}
+
+// close gives up the session first, so that a standby takes over at once.
+func (s *Scheduler) close() {
+	s.store.Close()
+	if s.server != nil {
+		s.server.close(false)
+	}
+	if s.endpoint != nil {
+		s.endpoint.Close()
+	}
+}
+
+func (s *Scheduler) lead(ctx context.Context, session *zksession.Session, lease *store.Lease) error {
+	s.store.Log.Infof("leading the cluster, in epoch %d", lease.Epoch())
+	cfg, bell := s.cfg, notify.NewBell()
+	rules := &pb.Rules{
+		MaxJobs: int64(cmp.Or(cfg.MaxJobs, queue.DefaultMaxJobs)), Preempt: cfg.Preempt,
+		HistoryNanos: int64(cmp.Or(cfg.History, queue.DefaultHistory)), HistoryJobs: int64(cmp.Or(cfg.HistoryJobs, queue.DefaultHistoryJobs)),
+	}
+	p := placer.New(s.cluster.On(session), lease, rules, time.Now, bell.Ring, s.store.Log)
+	defer p.Close()
+	h := newHost(ctx, s, lease.Epoch(), int(rules.GetMaxJobs()), bell.Ring)
+	defer h.close()
+	for {
+		if err := awaitTurn(ctx, bell, p.Due()); err != nil {
+			return err
+		}
+		stored, err := p.Turn(ctx, h.deadAgents())
+		if err != nil {
+			return err
+		}
+		if stored != nil {
+			h.follow(stored)
+		}
+	}
+}
+
+// URL is the address of the dashboard. Beyond loopback it must be opened with ?token= and Token.
+func (s *Scheduler) URL() string { return s.server.URL() }
+
+// Token guards the dashboard and the API.
+func (s *Scheduler) Token() string { return s.server.token }
+
+// Wait returns why the scheduler has stopped.
+func (s *Scheduler) Wait() error {
+	<-s.done
+	return s.err
+}

@@ -1,0 +1,63 @@
+package zkstate
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/queue"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+// queueInterval is how often Watch looks why a job waits, which depends on every other job.
+const queueInterval = 2 * time.Second
+
+// line tells, by UID, why jobs wait. It reads the whole queue, once.
+type line func() (map[string]queue.Wait, error)
+
+func (c *Client) newLine(ctx context.Context) line {
+	return sync.OnceValues(func() (map[string]queue.Wait, error) {
+		cluster, err := c.store.OpenCluster(ctx)
+		if err != nil {
+			return nil, err
+		}
+		view, scheduler, err := readCluster(ctx, cluster)
+		if err != nil {
+			return nil, err
+		}
+		return waitsOf(view, scheduler), nil
+	})
+}
+
+func waitsOf(view *store.View, scheduler *pb.Leader) map[string]queue.Wait {
+	waits := queue.Waits(&view.State, time.Now())
+	if scheduler == nil {
+		for uid := range view.Jobs {
+			waits[uid] = queue.Wait{Position: waits[uid].Position, Reason: "no scheduler is running; start one with: muster scheduler"}
+		}
+	}
+	return waits
+}
+
+// place adds the placement of a job that was submitted.
+func place(ctx context.Context, j *store.Job, summary *job.Summary, waiting line) error {
+	if j.Def.GetSubmission() == nil {
+		return nil
+	}
+	ticket, err := j.Ticket(ctx)
+	var waits map[string]queue.Wait
+	if err == nil && waitsInLine(summary.State, ticket) {
+		waits, err = waiting()
+	}
+	summary.Placement = queue.Placement(j.Def.GetSubmission(), ticket, waits[summary.UID])
+	return err
+}
+
+func waitsInLine(now job.State, t *pb.Ticket) bool {
+	if now.Final() {
+		return t.GetEndedUnixMicros() == 0 && len(t.GetHooks()) > 0
+	}
+	return !t.GetAdmitted() && now != job.Paused
+}
