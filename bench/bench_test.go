@@ -172,14 +172,18 @@ func BenchmarkKilledLeaderToElection(b *testing.B) {
 	compare(b, s.killLeaders(30, 0), baseline, 20)
 }
 
+func timeEightStarts(b *testing.B, argv ...string) time.Duration {
+	began := time.Now()
+	launcher := rig.Start(b, nil, append(argv, "/bin/echo", "started")...)
+	defer launcher.Expect(0)
+	launcher.Out.Await(b, `(?s)`+strings.Repeat("started.*", 8))
+	return time.Since(began)
+}
+
 func BenchmarkRunStartsEightCommands(b *testing.B) {
 	start := func(n int, argv ...string) (took samples) {
 		for range n + 1 {
-			began := time.Now()
-			launcher := rig.Start(b, nil, append(argv, "/bin/echo", "started")...)
-			launcher.Out.Await(b, `(?s)`+strings.Repeat("started.*", 8))
-			took = append(took, time.Since(began))
-			launcher.Expect(0)
+			took = append(took, timeEightStarts(b, argv...))
 		}
 		return took[1:] // the first warms the page cache
 	}

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -132,7 +133,8 @@ func (a *api) export(w http.ResponseWriter, r *http.Request) {
 func (a *api) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
 	defer cancel()
-	if _, err := a.summaries(ctx); err != nil {
+	// Any ID will do: to learn that there is no such job takes a read too.
+	if _, err := a.source.Summary(ctx, cmp.Or(a.only, "readyz")); err != nil && (a.only != "" || !errors.Is(err, job.ErrNotFound)) {
 		plain(w, http.StatusServiceUnavailable, "cannot read from ZooKeeper")
 		return
 	}

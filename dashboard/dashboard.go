@@ -16,7 +16,8 @@ import (
 //go:embed static
 var static embed.FS
 
-// Source is where the dashboard reads jobs. A *zkstate.Client is one.
+// Source is where the dashboard reads jobs. A *zkstate.Client is one. It never gains a method: the dashboard uses
+// the client's others, such as Cluster, where a source has them.
 type Source interface {
 	Jobs(ctx context.Context) ([]job.Summary, error)
 	Summary(ctx context.Context, id string) (job.Summary, error)
@@ -83,6 +84,9 @@ func (a *api) routes(g guard) map[string]http.Handler {
 		"POST /api/v1/jobs/{id}/scale":                  g.acting(a.action(a.scale)),
 		"POST /api/v1/jobs/{id}/checkpoint":             g.acting(a.action(a.checkpoint)),
 		"POST /api/v1/jobs/{id}/workers/{worker}/drain": g.acting(a.action(a.drain)),
+		"GET /api/v1/cluster":                           g.reading(a.json(a.cluster)),
+		"POST /api/v1/nodes/{node}/cordon":              g.acting(a.onCluster(cordon)),
+		"POST /api/v1/nodes/{node}/uncordon":            g.acting(a.onCluster(uncordon)),
 		"GET /metrics":                                  g.reading(http.HandlerFunc(a.metrics)),
 		"GET /healthz":                                  http.HandlerFunc(g.health),
 		"GET /readyz":                                   http.HandlerFunc(a.ready),

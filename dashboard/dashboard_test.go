@@ -48,6 +48,7 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 		"Event": job.Event{}, "Summary": job.Summary{}, "Snapshot": job.Snapshot{}, "Worker": job.Worker{},
 		"Activity": job.Activity{}, "Report": explain.Report{}, "Group": explain.Group{}, "Frame": frame{},
 		"Role": job.Role{}, "Barrier": job.Barrier{}, "Straggler": job.Straggler{}, "Progress": job.Progress{},
+		"Leader": job.Leader{}, "Placement": job.Placement{}, "Hook": job.Hook{}, "Cluster": job.Cluster{}, "Node": job.Node{}, "Load": job.Load{},
 		"TaskSummary": job.TaskSummary{}, "NamedTasks": job.NamedTasks{}, "WorkerTasks": job.WorkerTasks{}, "TaskResult": job.TaskResult{},
 	} {
 		var fields []string
@@ -65,6 +66,7 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{Summary: job.Summary{Tasks: &job.TaskSummary{}}, Workers: []job.Worker{}}}})
+	registry.MustRegister(clusterCollector{job.Cluster{Nodes: []job.Node{{Load: &job.Load{}}}}})
 	docs, served := string(rig.Must(os.ReadFile("../docs/http.md"))), map[string]bool{}
 	for _, family := range rig.Must(registry.Gather()) {
 		if served[family.GetName()] = true; !strings.Contains(docs, "`"+family.GetName()) {

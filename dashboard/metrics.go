@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -11,22 +12,32 @@ import (
 	"github.com/muster/muster/job"
 )
 
+// historyShown keeps a cluster's long history out of the metrics, and leaves an alert time to fire.
+const historyShown = time.Hour
+
 // metrics reads the stored jobs at each scrape, so the figures are the same at every master and do not
 // start over at a takeover. The label is job_id because Prometheus keeps job for itself.
 func (a *api) metrics(w http.ResponseWriter, r *http.Request) {
 	var snapshots []job.Snapshot
+	registry := prometheus.NewRegistry()
 	err := a.read(r, func(ctx context.Context) error {
 		// The answer must come within a scrape's timeout, or nobody would learn that the store is down.
 		ctx, cancel := context.WithTimeout(ctx, readTimeout/2)
 		defer cancel()
+		if cluster, err := a.readCluster(ctx); err == nil { // most roots have none
+			registry.MustRegister(clusterCollector{cluster})
+		}
 		summaries, err := a.summaries(ctx)
 		if err != nil {
 			return err
 		}
 		for _, summary := range summaries {
+			if summary.Placement != nil && !summary.Placement.Archived.IsZero() && time.Since(summary.Placement.Archived) > historyShown {
+				continue
+			}
 			// One job that cannot be read in time must not take the others' figures with it.
 			snapshot := job.Snapshot{Summary: summary}
-			if !summary.State.Final() {
+			if !summary.State.Final() && summary.State != job.Queued {
 				if whole, err := a.source.Snapshot(ctx, summary.Job); err == nil {
 					snapshot = whole
 				}
@@ -35,7 +46,6 @@ func (a *api) metrics(w http.ResponseWriter, r *http.Request) {
 		}
 		return nil
 	})
-	registry := prometheus.NewRegistry()
 	registry.MustRegister(jobCollector{snapshots: snapshots, up: err == nil})
 	prometheus.WrapRegistererWithPrefix("muster_", registry).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -66,7 +76,7 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 		add("job_max_restarts", "The job's restart budget.", prometheus.GaugeValue, float64(s.MaxRestarts))
 		add("job_restarts_total", "Restarts charged to the budget.", prometheus.CounterValue, float64(s.Restarts))
 		add("job_events_total", "Events published.", prometheus.CounterValue, float64(s.Seq))
-		for _, state := range []job.State{job.Forming, job.Running, job.Paused, job.Stopping, job.Completed, job.Failed, job.Cancelled} {
+		for _, state := range []job.State{job.Queued, job.Forming, job.Running, job.Paused, job.Stopping, job.Completed, job.Failed, job.Cancelled} {
 			add("job_state", "1 for the state that the job is in.", prometheus.GaugeValue, oneIf(s.State == state), string(state))
 		}
 		if t := s.Tasks; t != nil {

@@ -27,3 +27,13 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations: { summary: "{{ $labels.instance }} cannot read from ZooKeeper" }
+      - alert: MusterNoScheduler
+        expr: muster_cluster_has_scheduler == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "No scheduler leads, so no job can start or restart" }
+      - alert: MusterNodeOutOfService
+        expr: muster_node_state{state=~"down|unhealthy|set_aside"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "Node {{ $labels.node }} is {{ $labels.state }}: muster nodes" }

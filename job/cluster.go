@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -83,8 +84,8 @@ type Placement struct {
 	// Nodes holds the slots that it has on each.
 	Nodes map[string]int `json:"nodes,omitempty"`
 	Hooks []Hook         `json:"hooks,omitempty"`
-	// Archived means that its hooks have run, and it is in the history.
-	Archived bool `json:"archived,omitempty"`
+	// Archived is when its hooks had run, and it moved to the history.
+	Archived time.Time `json:"archived,omitzero"`
 }
 
 // Hook is a command that follows a job's end.

@@ -302,7 +302,7 @@ func TestHooksRunAtLeastOnceAndThenTheJobIsHistory(t *testing.T) {
 		equal(s, failing.Out.String(), "[a] undo failed\n[a] held\n[a] undo failed\n[a] clean\n")
 
 		equal(s, s.submit("good", "true", "--on-failure-run", "echo undo", "--cleanup", "echo $MUSTER_JOB_STATE").Expect(0).Out.String(), "[a] completed\n")
-		equal(s, s.summary("demo").Placement.Archived, true)
+		equal(s, s.summary("demo").Placement.Archived.IsZero(), false)
 		s.submit("third", "true").Expect(0)
 		rig.Eventually(s, "the oldest is removed", func() bool { return len(rig.Must(s.client.Jobs(s.ctx))) == 2 })
 		s.muster("status").Expect(5)

@@ -175,3 +175,34 @@ func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 	}
 	equal(c, slices.Sorted(slices.Values(exported)), []int{3, 1507, 1508})
 }
+
+func TestThePageShowsTheQueueAndTheNodes(t *testing.T) {
+	s := onEmbedded(t).site()
+	scheduler := s.scheduler()
+	scheduler.Err.Await(s, "leading")
+	s.env = append(s.env, "MUSTER_JOB=")
+	page := rig.Browser(s).Open(strings.TrimSpace(s.muster("url").Expect(0).Out.String()))
+	page.Shows("#nodes", "No nodes yet")
+	s.agent("a", 2, "--labels", "rack=<b>7</b>")
+	s.tenant("demo", 1)
+	s.tenant("wide", 2)
+	page.Shows("#nodes", "1 of 1 ready · 1 slot booked, 1 free", "1/2", "GiB", "rack=<b>7</b>", "demo (1)")
+	page.Shows("#queue", "1 wide 0 2", "it needs 2 slots, and 1 of 2 are free")
+	page.Shows("#jobs", "demo running")
+	contains(s, get(s, urlOf(s, scheduler)+"/metrics", 200),
+		"muster_cluster_queued_jobs 1", `muster_node_booked_slots{node="a"} 1`, `muster_node_free_memory_bytes{node="a"}`, `muster_job_state{job_id="wide",state="queued"} 1`)
+
+	page.Do(chromedp.Click("#cordon-a"), chromedp.Click("#move"), chromedp.Click("#confirm"))
+	page.Shows("#nodes", "cordoned", "0/2")
+	page.Shows("#queue", "1 demo", "2 wide")
+	page.Do(chromedp.Click("#cordon-a"), chromedp.Click("#confirm"))
+	s.started("demo", 0, 2)
+
+	page.Open(urlOf(s, scheduler) + "/?job=wide")
+	page.Shows("#sentence", "Number 1 in line: it needs 2 slots")
+	equal(s, page.Eval("document.querySelector('[role=alert]') === null"), "true")
+	s.finish("demo", 1, 2)
+	page.Shows("#sentence", "Running with all 2 workers")
+	page.Do(chromedp.Click("#pause"), chromedp.Click("#confirm"))
+	page.Shows("#sentence", "Paused, and holding no slots")
+}

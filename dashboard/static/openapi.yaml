@@ -166,6 +166,31 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Stored" }
         default: { $ref: "#/components/responses/Error" }
+  /api/v1/cluster:
+    get:
+      summary: The nodes, with their slots and load
+      responses:
+        "200": { $ref: "#/components/responses/Cluster" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/nodes/{node}/cordon:
+    parameters:
+      - { $ref: "#/components/parameters/node" }
+      - { name: drain, in: query, description: Also move its jobs elsewhere, schema: { type: boolean } }
+      - { name: reason, in: query, schema: { type: string } }
+    post:
+      summary: Keep new work off a node
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Cluster" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/nodes/{node}/uncordon:
+    parameters: [{ $ref: "#/components/parameters/node" }]
+    post:
+      summary: Let a node take work again
+      security: [{ token: [] }]
+      responses:
+        "200": { $ref: "#/components/responses/Cluster" }
+        default: { $ref: "#/components/responses/Error" }
   /metrics:
     get:
       summary: Prometheus metrics
@@ -186,9 +211,13 @@ components:
   parameters:
     id: { name: id, in: path, required: true, schema: { type: string } }
     worker: { name: worker, in: path, required: true, schema: { type: integer } }
+    node: { name: node, in: path, required: true, schema: { type: string } }
     after: { name: after, in: query, description: "SEQ, JOB_UID:SEQ or now", schema: { type: string } }
     type: { name: type, in: query, description: Event types separated by commas, schema: { type: string } }
   responses:
+    Cluster:
+      description: Nodes are sorted by name.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Cluster" } } }
     Stored:
       description: The request is stored.
       content: { application/json: { schema: { $ref: "#/components/schemas/Summary" } } }
@@ -246,6 +275,7 @@ components:
         barriers: { type: array, items: { $ref: "#/components/schemas/Barrier" } }
         stragglers: { type: array, items: { $ref: "#/components/schemas/Straggler" } }
         tasks: { $ref: "#/components/schemas/TaskSummary" }
+        placement: { $ref: "#/components/schemas/Placement" }
         oldest_seq: { type: integer }
         epoch: { type: integer }
         generation: { type: integer }
@@ -254,7 +284,7 @@ components:
         on_failure: { type: string }
         created: { type: string, format: date-time }
         message: { type: string }
-        leader: { type: [object, "null"], properties: { address: { type: string }, host: { type: string }, pid: { type: integer } } }
+        leader: { $ref: "#/components/schemas/Leader" }
         standbys: { type: array, items: { type: string } }
         broken_by: { $ref: "#/components/schemas/Event" }
         first_failure: { $ref: "#/components/schemas/OptionalEvent" }
@@ -265,6 +295,53 @@ components:
         missing: { type: array, items: { type: integer } }
         workers: { type: array, items: { $ref: "#/components/schemas/Worker" } }
         progress: { $ref: "#/components/schemas/Progress" }
+    Leader:
+      type: [object, "null"]
+      properties: { address: { type: string }, host: { type: string }, pid: { type: integer } }
+    Placement:
+      type: object
+      properties:
+        priority: { type: integer }
+        command: { type: array, items: { type: string } }
+        position: { type: integer }
+        waiting: { type: string }
+        nodes: { type: object, additionalProperties: { type: integer } }
+        hooks: { type: array, items: { $ref: "#/components/schemas/Hook" } }
+        archived: { type: string, format: date-time }
+    Hook:
+      type: object
+      properties: { name: { type: string }, done: { type: boolean }, trouble: { type: string } }
+    Cluster:
+      type: object
+      properties:
+        scheduler: { $ref: "#/components/schemas/Leader" }
+        safe_mode: { type: boolean }
+        queued: { type: integer }
+        first: { type: string }
+        waiting: { type: string }
+        nodes: { type: array, items: { $ref: "#/components/schemas/Node" } }
+    Node:
+      type: object
+      properties:
+        name: { type: string }
+        state: { type: string }
+        reason: { type: string }
+        host: { type: string }
+        pid: { type: integer }
+        slots: { type: integer }
+        booked: { type: integer }
+        jobs: { type: object, additionalProperties: { type: integer } }
+        labels: { type: object, additionalProperties: { type: string } }
+        devices: { type: array, items: { type: string } }
+        load: { $ref: "#/components/schemas/Load" }
+    Load:
+      type: object
+      properties:
+        cores: { type: integer }
+        free_cores: { type: number }
+        memory_bytes: { type: integer }
+        free_memory_bytes: { type: integer }
+        free_disk_bytes: { type: integer }
     TaskSummary:
       type: object
       properties:

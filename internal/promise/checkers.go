@@ -171,7 +171,7 @@ func noFalseAlarm(h *History) error {
 				return fmt.Errorf("event %d (%s) fails an attempt that nothing had harmed", e.Seq, e)
 			}
 			cause = true
-		case job.WorkerLeft, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.DrainRequested, job.JobGrowing:
+		case job.WorkerLeft, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.DrainRequested, job.JobGrowing, job.JobPreempted:
 			cause = true
 		case job.WorkerRestarted:
 			if !cause && h.AllLives && !slices.ContainsFunc(h.Lives, func(l Life) bool { return l.Harmed }) {

@@ -26,6 +26,7 @@ type History struct {
 	// Emitted names the custom events that workers were told are stored.
 	Emitted []string
 	Farm    Farm
+	Cluster Cluster
 }
 
 // Visit is one worker's stay at the nth barrier of a generation. Times are on one clock; Passed is 0 if it never did.
@@ -83,6 +84,7 @@ func Checkers() []Checker {
 		{"NothingIsMissed", nothingIsMissed}, {"OneEnding", oneEnding}, {"NoFalseAlarm", noFalseAlarm},
 		{"TrueAllJoined", trueAllJoined}, {"NoOrphans", noOrphans}, {"NobodyPassesEarly", nobodyPassesEarly}, {"TrueCheckpoint", trueCheckpoint},
 		{"NoTaskIsLost", noTaskIsLost}, {"OneResult", oneResult}, {"DoneStaysDone", doneStaysDone}, {"OneCommitter", oneCommitter},
+		{"NoSlotBookedTwice", noSlotBookedTwice}, {"NoStarvation", noStarvation}, {"NoJobIsLost", noJobIsLost},
 	}
 }
 

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"time"
+
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
@@ -9,13 +11,16 @@ import (
 func Placement(submission *pb.Submission, t *pb.Ticket, wait Wait) *job.Placement {
 	p := &job.Placement{
 		Priority: int(submission.GetPriority()), Command: submission.GetCommand(),
-		Position: wait.Position, Waiting: wait.Reason, Archived: t.GetEndedUnixMicros() != 0,
+		Position: wait.Position, Waiting: wait.Reason,
+	}
+	if ended := t.GetEndedUnixMicros(); ended != 0 {
+		p.Archived = time.UnixMicro(ended).UTC()
 	}
 	for _, b := range t.GetBookings() {
 		p.Nodes = addSlots(p.Nodes, b.GetNode(), Held(b))
 	}
 	for _, hook := range t.GetHooks() {
-		if hook.GetDone() || !p.Archived { // else it was not called for
+		if hook.GetDone() || p.Archived.IsZero() { // else it was not called for
 			p.Hooks = append(p.Hooks, job.Hook{Name: hook.GetName(), Done: hook.GetDone(), Trouble: hook.GetTrouble()})
 		}
 	}

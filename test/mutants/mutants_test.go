@@ -57,6 +57,12 @@ var mutants = []mutant{
 		[]string{"	case run.Void:\n", "	case run.Void, t.Losses == 1 && run.Attempt == 2:\n"}},
 	{"OneCommitter", "a permit leaves the other copy in the race", "internal/tasks/book.go", simulation,
 		[]string{"	b.void(run.Task, run)\n	run.Permitted, b.live[run.Task] = true, []*Run{run}\n", "	run.Permitted = true\n"}},
+	{"NoSlotBookedTwice", "the slots of a job that is stopping count as free", "internal/queue/plan.go", simulation,
+		[]string{"				p.coming[b.GetNode()] += Held(b)\n", "				p.free[b.GetNode()] += Held(b)\n"}},
+	{"NoStarvation", "backfill keeps nothing for the first in line", "internal/queue/admission.go", simulation,
+		[]string{"return passed >= lacking", "return passed < 0"}},
+	{"NoJobIsLost", "a hook counts as done once it is booked", "internal/queue/ending.go", simulation,
+		[]string{"			p.book(e, n, &pb.Booking{Hook: hook.GetName()})\n", "			p.book(e, n, &pb.Booking{Hook: hook.GetName()})\n			for _, h := range e.Ticket.GetHooks() {\n				h.Done = h.GetDone() || h.GetName() == hook.GetName()\n			}\n"}},
 	{"NoOrphans", "the guardian adopts nobody", "internal/proctree/os_linux.go", processes,
 		[]string{"PR_SET_CHILD_SUBREAPER, 1,", "PR_SET_CHILD_SUBREAPER, 0,"}},
 }

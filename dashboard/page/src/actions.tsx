@@ -1,86 +1,6 @@
-import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
-import { type Access, call, jobPath, type Summary } from "./api";
-
-interface Props {
-  id: string;
-  job: string;
-  access: Access;
-  /** The button, the dialog's title, and the button that confirms. */
-  labels: [string, string, string];
-  /** Below the job's own path. */
-  path: string;
-  danger?: boolean;
-  children: ComponentChildren;
-}
-
-function Action(props: Props) {
-  const [open, setOpen] = useState(false);
-  return (
-    <>
-      <button id={props.id} type="button" onClick={() => setOpen(true)}>
-        {props.labels[0]}…
-      </button>
-      {open && <Confirmation {...props} closed={() => setOpen(false)} />}
-    </>
-  );
-}
-
-function Confirmation({ job, access, labels, path, danger, children, closed }: Props & { closed: () => void }) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [token, setToken] = useState(access.token);
-  const [problem, setProblem] = useState("");
-  useEffect(() => dialog.current?.showModal(), []);
-  const confirm = async (event: Event) => {
-    event.preventDefault();
-    try {
-      // People paste the whole address as readily as the token in it.
-      const bare = URL.parse(token.trim())?.searchParams.get("token") ?? token.trim();
-      await call(`${jobPath(job)}/${path}`, { method: "POST", headers: { Authorization: `Bearer ${bare}` } });
-      dialog.current?.close();
-    } catch (error) {
-      setProblem((error as Error).message);
-    }
-  };
-  return (
-    <dialog ref={dialog} aria-label={labels[1]} onClose={closed}>
-      <form onSubmit={confirm}>
-        <h1>{labels[1]}</h1>
-        {children}
-        {!access.token && (
-          <label>
-            This needs the token
-            {access.job ? (
-              <>
-                , which <code>muster url --job {job}</code> prints
-              </>
-            ) : (
-              " of this dashboard"
-            )}
-            .
-            <input
-              id="token"
-              type="password"
-              required
-              autocomplete="off"
-              value={token}
-              onInput={(event) => setToken(event.currentTarget.value)}
-            />
-          </label>
-        )}
-        <p class="failed">{problem}</p>
-        <div class="toolbar">
-          <button type="button" class="last" onClick={() => dialog.current?.close()}>
-            Leave it
-          </button>
-          <button id="confirm" type="submit" class={danger ? "danger" : "primary"}>
-            {labels[2]}
-          </button>
-        </div>
-      </form>
-    </dialog>
-  );
-}
+import { useState } from "preact/hooks";
+import { Action } from "./action";
+import type { Access, Summary } from "./api";
 
 interface JobProps {
   summary: Summary;
@@ -91,11 +11,8 @@ export function JobActions({ summary, access }: JobProps) {
   const { job } = summary;
   return (
     <span class="actions last">
-      {summary.tasks ? (
-        <TaskActions summary={summary} access={access} />
-      ) : (
-        <GroupActions summary={summary} access={access} />
-      )}
+      {summary.tasks ? <Retry summary={summary} access={access} /> : <GroupActions summary={summary} access={access} />}
+      {(summary.tasks || summary.placement) && <Pause summary={summary} access={access} />}
       <Action
         id="cancel"
         job={job}
@@ -110,45 +27,36 @@ export function JobActions({ summary, access }: JobProps) {
   );
 }
 
-function TaskActions({ summary, access }: JobProps) {
-  const { job } = summary;
+function Retry({ summary: { job, tasks }, access }: JobProps) {
+  if (!tasks?.failed) return null;
   return (
-    <>
-      {Boolean(summary.tasks?.failed) && (
-        <Action
-          id="retry"
-          job={job}
-          access={access}
-          path="retry"
-          labels={["Retry", `Retry the failed tasks of job ${job}?`, "Retry"]}
-        >
-          <p>Those that have completed do not run again.</p>
-        </Action>
-      )}
-      {summary.state === "paused" ? (
-        <Action
-          key="resume"
-          id="resume"
-          job={job}
-          access={access}
-          path="resume"
-          labels={["Resume", `Resume job ${job}?`, "Resume"]}
-        >
-          <p>Its tasks start again.</p>
-        </Action>
-      ) : (
-        <Action
-          key="pause"
-          id="pause"
-          job={job}
-          access={access}
-          path="pause"
-          labels={["Pause", `Pause job ${job}?`, "Pause"]}
-        >
-          <p>No more tasks start. Those that run may end.</p>
-        </Action>
-      )}
-    </>
+    <Action
+      id="retry"
+      job={job}
+      access={access}
+      path="retry"
+      labels={["Retry", `Retry the failed tasks of job ${job}?`, "Retry"]}
+    >
+      <p>Those that have completed do not run again.</p>
+    </Action>
+  );
+}
+
+function Pause({ summary: { job, state, placement }, access }: JobProps) {
+  const [path, label, effect] =
+    state === "paused"
+      ? ["resume", "Resume", placement ? "It goes back in line." : "Its tasks start again."]
+      : [
+          "pause",
+          "Pause",
+          placement
+            ? "Its workers are stopped, and its slots are freed."
+            : "No more tasks start. Those that run may end.",
+        ];
+  return (
+    <Action key={path} id={path} job={job} access={access} path={path} labels={[label, `${label} job ${job}?`, label]}>
+      <p>{effect}</p>
+    </Action>
   );
 }
 
@@ -191,7 +99,10 @@ function GroupActions({ summary, access }: JobProps) {
         path={`scale?${new URLSearchParams({ workers: wanted })}`}
         labels={["Scale", `Scale job ${job}?`, "Scale"]}
       >
-        <p>Commands start again with their new ranks. To scale out, start the new workers afterwards.</p>
+        <p>
+          Commands start again with their new ranks.
+          {!summary.placement && " To scale out, start the new workers afterwards."}
+        </p>
         <label>
           Workers{" "}
           <input

@@ -64,6 +64,37 @@ export interface Progress {
   remaining_seconds?: number;
 }
 
+export interface Placement {
+  priority: number;
+  command: string[];
+  position?: number;
+  waiting?: string;
+  nodes?: Record<string, number>;
+}
+
+export interface ClusterNode {
+  name: string;
+  state: string;
+  reason?: string;
+  slots: number;
+  booked: number;
+  jobs?: Record<string, number>;
+  labels?: Record<string, string>;
+  load?: {
+    cores: number;
+    free_cores: number;
+    memory_bytes: number;
+    free_memory_bytes: number;
+    free_disk_bytes: number;
+  };
+}
+
+export interface Cluster {
+  scheduler: { address: string } | null;
+  safe_mode: boolean;
+  nodes: ClusterNode[];
+}
+
 export interface Summary {
   job: string;
   job_uid: string;
@@ -83,6 +114,7 @@ export interface Summary {
   barriers?: { name: string; missing: number[] }[];
   stragglers?: { worker: number }[];
   tasks?: TaskSummary;
+  placement?: Placement;
   created: string;
   message?: string;
   leader: { address: string } | null;
@@ -182,4 +214,9 @@ export function openSocket(path: string): WebSocket {
 
 export function hasEnded(summary: Summary): boolean {
   return ["completed", "failed", "cancelled"].includes(summary.state);
+}
+
+/** A submitted job that holds no slots has no master, and needs none. */
+export function isParked(summary: Summary): boolean {
+  return Boolean(summary.placement) && ["queued", "paused"].includes(summary.state);
 }

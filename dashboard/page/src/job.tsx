@@ -1,6 +1,6 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { JobActions } from "./actions";
-import { type Access, hasEnded } from "./api";
+import { type Access, hasEnded, isParked } from "./api";
 import { Charts } from "./charts";
 import { Events } from "./events";
 import { Failures } from "./failures";
@@ -73,13 +73,18 @@ export function JobPage({ id, access, params, setParams }: Props) {
 }
 
 function Banner({ live: { job, staleSince, trouble } }: { live: Live }) {
-  if (!staleSince && (!job || hasEnded(job.summary) || (!job.away && job.summary.leader))) return null;
+  if (!staleSince && (!job || hasEnded(job.summary) || (!job.away && (job.summary.leader || isParked(job.summary)))))
+    return null;
   return (
     <p class="banner" role="alert">
       {staleSince ? (
         `Not live since ${clock(staleSince)}: ${trouble ?? "the server does not answer"}. Trying again…`
       ) : job?.away ? (
         "ZooKeeper is away, so this may be out of date. Workers keep running."
+      ) : job?.summary.placement ? (
+        <>
+          No scheduler leads, so this job is shown as the last one left it. Start one with <code>muster scheduler</code>
+        </>
       ) : (
         <>
           No master leads this job, so it is shown as the last one left it. Start one with{" "}
@@ -121,6 +126,7 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
           {summary.tasks
             ? ` · ${count(summary.tasks.slots, "slot")}`
             : ` · generation ${summary.generation} · ${summary.restarts} of ${count(summary.max_restarts, "restart")} · ${summary.on_failure}`}
+          {summary.placement && ` · priority ${summary.placement.priority}`}
           {` · epoch ${summary.epoch}`}
           {summary.leader && !hasEnded(summary) && ` · leader ${summary.leader.address}`}
           {summary.standbys && !hasEnded(summary) && ` · ${count(summary.standbys.length, "standby")}`}
@@ -151,7 +157,7 @@ function Heading({ job, access, select }: { job: Job; access: Access; select: (w
             Open worker {culprit}
           </button>
         )}
-        {unmanned && (
+        {unmanned && !summary.placement && (
           <p id="next" class="muted">
             Start a worker with <code>muster worker --job {summary.job} -- CMD</code>
           </p>

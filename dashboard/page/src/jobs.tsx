@@ -1,65 +1,62 @@
-import { useEffect, useState } from "preact/hooks";
-import { call, hasEnded, type Summary } from "./api";
+import { hasEnded, isParked, type Summary } from "./api";
 import { clock, count, describe } from "./format";
+import { Table } from "./table";
 
-const refreshDelay = 2000;
+const position = (job: Summary) => (job.state === "queued" && job.placement?.position) || 0;
 
-export function JobList() {
-  const [jobs, setJobs] = useState<Summary[]>();
-  const [trouble, setTrouble] = useState("");
-  useEffect(() => {
-    let timer = 0;
-    const refresh = async () => {
-      try {
-        setJobs((await call<{ jobs: Summary[] }>("jobs")).jobs);
-        setTrouble("");
-      } catch (error) {
-        setTrouble(error instanceof TypeError ? "the server does not answer" : (error as Error).message);
-      }
-      timer = setTimeout(refresh, refreshDelay);
-    };
-    refresh();
-    return () => clearTimeout(timer);
-  }, []);
-  const sorted = jobs?.toSorted(
-    (a, b) => Number(hasEnded(a)) - Number(hasEnded(b)) || Date.parse(b.created) - Date.parse(a.created),
-  );
+export function JobLink({ id }: { id: string }) {
+  return <a href={`?${new URLSearchParams({ job: id })}`}>{id}</a>;
+}
+
+export function Queue({ jobs }: { jobs: Summary[] }) {
+  const line = jobs.filter(position).sort((a, b) => position(a) - position(b));
+  if (line.length === 0) return null;
   return (
-    <>
-      {trouble && (
-        <p class="banner" role="alert">
-          Not live: {trouble}. Trying again…
+    <section id="queue" class="listing">
+      <h2>
+        Queue <span class="muted">{count(line.length, "job")}</span>
+      </h2>
+      <Table
+        titles={["Place", "Job", "Priority", "Workers", "Submitted", "Why it waits"]}
+        items={line}
+        row={(job) => (
+          <tr key={job.job_uid}>
+            <td>{position(job)}</td>
+            <td>
+              <JobLink id={job.job} />
+            </td>
+            <td>{job.placement?.priority}</td>
+            <td>{job.tasks ? count(job.tasks.waiting, "task") : job.size.toLocaleString("en")}</td>
+            <td>{clock(job.created)}</td>
+            <td>{job.placement?.waiting}</td>
+          </tr>
+        )}
+      />
+    </section>
+  );
+}
+
+export function Jobs({ jobs, inCluster }: { jobs: Summary[]; inCluster: boolean }) {
+  const sorted = jobs
+    .filter((job) => !position(job))
+    .sort((a, b) => Number(hasEnded(a)) - Number(hasEnded(b)) || Date.parse(b.created) - Date.parse(a.created));
+  if (sorted.length === 0 && jobs.length > 0) return null;
+  return (
+    <section id="jobs" class="listing">
+      {inCluster && <h2>Jobs</h2>}
+      {jobs.length === 0 ? (
+        <p class="empty">
+          No jobs yet. Start one with{" "}
+          <code>{inCluster ? "muster submit -n 2 -- hostname" : "muster master --job demo --workers 3"}</code>
         </p>
+      ) : (
+        <Table
+          titles={["Job", "State", "Workers", "So far", "Leader", "Created", "Latest trouble"]}
+          items={sorted}
+          row={(job) => <JobRow key={job.job_uid} job={job} />}
+        />
       )}
-      <main>
-        <div class="toolbar">
-          <span class="brand">Muster</span>
-          <h1>Jobs</h1>
-        </div>
-        <section id="jobs">
-          {sorted?.length === 0 ? (
-            <p class="empty">
-              No jobs yet. Start one with <code>muster master --job demo --workers 3</code>
-            </p>
-          ) : (
-            <table>
-              <thead>
-                <tr>
-                  {["Job", "State", "Workers", "So far", "Leader", "Created", "Latest trouble"].map((title) => (
-                    <th key={title}>{title}</th>
-                  ))}
-                </tr>
-              </thead>
-              <tbody>
-                {sorted?.map((job) => (
-                  <JobRow key={job.job_uid} job={job} />
-                ))}
-              </tbody>
-            </table>
-          )}
-        </section>
-      </main>
-    </>
+    </section>
   );
 }
 
@@ -68,7 +65,7 @@ function JobRow({ job }: { job: Summary }) {
   return (
     <tr>
       <td>
-        <a href={`?${new URLSearchParams({ job: job.job })}`}>{job.job}</a>
+        <JobLink id={job.job} />
       </td>
       <td>
         <span class={`badge ${job.state}`}>{job.state}</span>
@@ -79,7 +76,7 @@ function JobRow({ job }: { job: Summary }) {
           ? `${job.tasks.completed} of ${count(job.tasks.total, "task")}`
           : `${job.restarts} of ${count(job.max_restarts, "restart")}`}
       </td>
-      <td>{job.leader?.address ?? (!hasEnded(job) && <span class="failed">none</span>)}</td>
+      <td>{job.leader?.address ?? (!hasEnded(job) && !isParked(job) && <span class="failed">none</span>)}</td>
       <td>{clock(job.created)}</td>
       <td>{job.message ?? (cause && describe(cause))}</td>
     </tr>

@@ -2,14 +2,14 @@ import { render } from "preact";
 import { type Access, call, Refusal } from "./api";
 import { useParams } from "./hooks";
 import { JobPage } from "./job";
-import { JobList } from "./jobs";
+import { Overview } from "./overview";
 import { Plain } from "./plain";
 import "./style.css";
 
 function App({ access }: { access: Access }) {
   const [params, setParams] = useParams();
   const id = params.get("job") || access.job;
-  return id ? <JobPage id={id} access={access} params={params} setParams={setParams} /> : <JobList />;
+  return id ? <JobPage id={id} access={access} params={params} setParams={setParams} /> : <Overview access={access} />;
 }
 
 const root = document.body.appendChild(document.createElement("div"));

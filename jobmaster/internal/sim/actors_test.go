@@ -79,6 +79,13 @@ func (m *master) connect() {
 
 func (m *master) step() {
 	var err error
+	if m.site != nil && !m.site.hosts(m.def.GetUid()) && !m.ended() {
+		if m.term != nil {
+			m.term.Close()
+			m.exit()
+		}
+		return
+	}
 	if m.term == nil {
 		err = m.campaign()
 	} else if m.conn.deliver(!m.stormy); m.woken || m.conn.ended != nil || !m.term.Due().IsZero() && !m.now.Before(m.term.Due()) {
@@ -197,7 +204,7 @@ func (w *world) addProcess(pinned int) *process {
 }
 
 func (p *process) nextRegistration() store.Registration {
-	claim := &pb.Claim{Process: p.claim.GetProcess(), Number: p.claim.Number, Pinned: p.claim.GetPinned(), Wrapped: p.claim.GetWrapped(), NoWait: p.claim.GetNoWait(), Metadata: p.claim.GetMetadata(), Slots: p.claim.GetSlots(), Predecessor: p.registration.Token}
+	claim := &pb.Claim{Process: p.claim.GetProcess(), Number: p.claim.Number, Pinned: p.claim.GetPinned(), Wrapped: p.claim.GetWrapped(), NoWait: p.claim.GetNoWait(), Metadata: p.claim.GetMetadata(), Slots: p.claim.GetSlots(), Admission: p.claim.GetAdmission(), Predecessor: p.registration.Token}
 	if p.grant != nil {
 		claim.Number = new(p.grant.GetWorker())
 	}
@@ -236,6 +243,8 @@ func (p *process) step() {
 	superseded := state.Superseded(phase, p.claim, p.grant)
 	switch started := p.grant != nil && (state.StartsEarly(p.def.GetSpec(), p.claim, p.grant) || phase.GetFormed().GetGeneration() >= p.grant.GetGeneration()); {
 	case p.gone:
+	case state.Evicted(phase, p.claim) && (p.completed || !alive):
+		p.exit()
 	case p.completed && err == nil && !state.Winding(phase) && !superseded:
 	case err != nil || !alive:
 		if (p.restarts() || p.completed) && !state.Winding(phase) && !state.ScaledAway(phase, p.grant) {
@@ -243,7 +252,7 @@ func (p *process) step() {
 		} else {
 			p.exit()
 		}
-	case p.grant.GetRefusal() != "", state.Winding(phase), cancel != nil:
+	case p.grant.GetRefusal() != "", state.Winding(phase), cancel != nil, state.Evicted(phase, p.claim):
 		p.end(job.StateStopped, false)
 	case state.Drained(phase, p.claim, p.grant):
 		p.end(job.StateLeft, false)

@@ -35,6 +35,9 @@ func (w *world) public(e *pb.Event) job.Event { return state.Event(w.def.GetId()
 
 // record reads the history off the transactions that ZooKeeper accepts, and trusts no actor's own account.
 func (w *world) record(ops []zksession.Op, writerEpoch int64) {
+	if w.site != nil {
+		ops = w.site.record(ops)
+	}
 	deleted := map[string]bool{}
 	for _, op := range ops {
 		deleted[op.Path] = op.Kind == zksession.Delete

@@ -23,9 +23,11 @@ var (
 )
 
 func simulate(seed uint64, trace func(string, ...any)) (w *world, err error) {
-	if w = newWorld(seed, anySpec); seed%4 == 0 {
-		w = newWorld(seed, anyFarm)
+	spec := anySpec
+	if seed%4 == 0 {
+		spec = anyFarm
 	}
+	w = newWorld(seed, spec, seed%5 == 0)
 	if trace != nil {
 		w.trace = trace
 	}
@@ -45,6 +47,7 @@ func TestSeeds(t *testing.T) {
 		rig.OK(t, err)
 		return
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // a world is small and short-lived
 	const maxFailures = 10
 	var next, failures atomic.Uint64
 	var mu sync.Mutex
@@ -73,6 +76,7 @@ func TestSeeds(t *testing.T) {
 		"lost replies", "lost requests", "late commits", "lost watches", "duplicate claims", "refused claims", "trimmed readers",
 		"jobs completed", "jobs failed", "jobs cancelled", "barriers passed", "barriers given up", "shrunk generations",
 		"job_scaled", "scale_rolled_back", "job_growing", "drain_requested", "checkpoint_saved", "checkpoint_failed", "custom",
+		"job_admitted", "job_preempted", "agent crashes", "fenced agents", "scheduler crashes", "deposed schedulers", "hooks run", "backfills", "nodes set aside",
 		"permits", "revoked runs", "reduce steps", "tasks dealt ahead", "tasks_retried", "job_paused", "tasks failed killed", "tasks failed worker_lost", "tasks failed reported",
 	} {
 		if counts[what] == 0 && !t.Failed() {
@@ -82,7 +86,7 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestADeposedMasterWhoseLogIsTrimmedStandsBy(t *testing.T) {
-	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: 100, EventRetention: 8} })
+	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: 100, EventRetention: 8} }, false)
 	w.addMaster()
 	w.rest()
 	old := w.masters[0]
@@ -118,7 +122,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 }
 
 func crowd(size int, metadata string) *world {
-	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: size} })
+	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: size} }, false)
 	for range size {
 		p := w.addProcess(-1)
 		p.claim.Metadata, p.claim.NoWait, p.claim.Wrapped, p.linked, p.probed = map[string]string{"a": metadata}, false, true, true, true

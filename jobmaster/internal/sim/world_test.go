@@ -51,7 +51,9 @@ type world struct {
 	cancelled bool
 	// In a world that is inStep, every worker has a link and must pass barriers to complete.
 	inStep bool
-	tick   int64
+	// site is set if the job is submitted to a cluster.
+	site *site
+	tick int64
 
 	// The truth, as recorded.
 	head        *pb.Head
@@ -65,7 +67,7 @@ type world struct {
 	violations  []error
 }
 
-func newWorld(seed uint64, spec func(*rand.Rand) job.Spec) *world {
+func newWorld(seed uint64, spec func(*rand.Rand) job.Spec, submitted bool) *world {
 	w := &world{
 		rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), tree: ztree.New(), trace: func(string, ...any) {},
 		counts: map[string]int{}, attempts: map[string]*attempt{}, owners: map[string]*process{},
@@ -80,6 +82,9 @@ func newWorld(seed uint64, spec func(*rand.Rand) job.Spec) *world {
 	root := store.NewRoot(w.newSession(), "/m")
 	if err := root.Prepare(ctx); err != nil {
 		panic(err)
+	}
+	if submitted {
+		w.openSite(root)
 	}
 	if drawn.Tasks != (job.TaskPolicy{}) {
 		w.job = w.createFarm(root, drawn)
@@ -168,6 +173,10 @@ func (w *world) run(a *actor) {
 // happen is a step of the world itself.
 func (w *world) happen() {
 	w.now = w.now.Add(time.Duration(w.rand.Int64N(int64([]time.Duration{50 * time.Millisecond, time.Second, 8 * time.Second}[w.rand.IntN(3)]))))
+	if w.site != nil && (len(w.processes) == 0 || w.chance(0.4)) {
+		w.site.happen()
+		return
+	}
 	victim := w.processes[len(w.processes)-1-w.rand.IntN(min(len(w.processes), 2*w.history.Size))]
 	switch {
 	case len(w.late) > 0 && w.chance(0.5):
@@ -188,10 +197,10 @@ func (w *world) happen() {
 	case w.faultChance(0.05):
 		w.count("expiries of live masters")
 		w.masters[w.rand.IntN(len(w.masters))].conn.expire()
-	case w.faultChance(0.03):
+	case w.site == nil && w.faultChance(0.03):
 		w.count("duplicate claims")
 		w.addProcess(w.rand.IntN(w.history.Size+2) - 1)
-	case w.isFarm() && w.faultChance(0.15):
+	case w.isFarm() && w.site == nil && w.faultChance(0.15):
 		w.operateFarm()
 	case w.faultChance(0.025):
 		w.count("restarts by hand")
@@ -231,6 +240,10 @@ func (w *world) replenish(masters int) {
 	if masters > 0 {
 		w.addMaster()
 	}
+	if w.site != nil {
+		w.site.replenish()
+		return
+	}
 	shape := state.ShapeOf(w.def.GetSpec(), w.head.GetPhase())
 	needed := shape.Size()
 	if w.isFarm() {
@@ -264,10 +277,15 @@ func (w *world) storm() {
 	w.inStep = w.chance(0.5) || w.isFarm()
 	w.addMaster()
 	w.addReader()
-	for number := range w.history.Size {
+	steps := stormSteps
+	if w.site != nil { // it has more actors to share them
+		steps *= 3
+		w.site.replenish()
+	}
+	for number := 0; number < w.history.Size && w.site == nil; number++ {
 		w.addProcess([]int{-1, number}[w.rand.IntN(2)])
 	}
-	for step := 0; step < stormSteps && !w.ended(); step++ {
+	for step := 0; step < steps && !w.ended(); step++ {
 		w.steps(1)
 	}
 	w.stormy = false
@@ -275,10 +293,11 @@ func (w *world) storm() {
 
 func (w *world) calm() {
 	w.trace("calm")
-	if w.isFarm() {
+	if w.isFarm() && w.site == nil {
 		_ = w.job.Request(ctx, "", &pb.Request{Kind: &pb.Request_Pause{}})
 	}
-	for round := 0; round < calmRounds && !w.ended(); round++ {
+	for round := 0; round < calmRounds && !(w.ended() && w.site.rests(round)); round++ {
+		w.site.soothe(round)
 		for _, land := range w.late {
 			land()
 		}
@@ -309,6 +328,7 @@ func (w *world) verdict() error {
 		}
 	}
 	spec, phase := w.def.GetSpec(), w.head.GetPhase()
+	w.site.conclude()
 	if w.isFarm() {
 		w.recordFarm()
 	}

@@ -158,7 +158,7 @@ func (s *session) apply(ops []zksession.Op, epoch int64) error {
 	kinds := map[zksession.OpKind]ztree.OpKind{zksession.Create: ztree.Create, zksession.CreateEphemeral: ztree.Create, zksession.Set: ztree.SetData, zksession.Delete: ztree.Delete, zksession.Check: ztree.Check}
 	converted, size := make([]ztree.Op, len(ops)), 0
 	for i, op := range ops {
-		converted[i] = ztree.Op{Kind: kinds[op.Kind], Path: op.Path, Data: op.Data, Version: op.Version, ACL: ztree.OpenACL()}
+		converted[i] = ztree.Op{Kind: kinds[op.Kind], Path: op.Path, Data: slices.Clip(slices.Clone(op.Data)), Version: op.Version, ACL: ztree.OpenACL()}
 		if op.Kind == zksession.CreateEphemeral {
 			converted[i].Flags = ztree.Ephemeral
 		}

@@ -1,0 +1,92 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/internal/rig"
+	"github.com/muster/muster/internal/store"
+	"github.com/muster/muster/job"
+)
+
+// newCluster has a scheduler and two agents of four slots.
+func newCluster(b *testing.B) *stage {
+	s := newStage(b)
+	s.muster("", "scheduler", "--log-level=warn").Err.Await(b, "dashboard")
+	for _, name := range []string{"a", "b"} {
+		s.muster("", "agent", "--insecure", "--slots=4", "--name", name, "--data-dir", b.TempDir(), "--cgroups=false").Err.Await(b, "is up")
+	}
+	return s
+}
+
+func (s *stage) submit(workers int, command ...string) string {
+	id := "bench-" + store.RandomHex(6)
+	rig.Must(s.client.Submit(s.Context(), job.Submission{Job: id, Spec: job.Spec{Workers: workers}, Command: command}))
+	return id
+}
+
+func BenchmarkSubmitStartsEightCommands(b *testing.B) {
+	s := newCluster(b)
+	var submit, run samples
+	for round := range 60 {
+		submitted := timeEightStarts(b, rig.Build(b, "cmd/muster"), "submit", "--zk", s.zk.Servers, "-n", "8", "--")
+		ran := timeEightStarts(b, rig.Build(b, "cmd/muster"), "run", "-n", "8", "--")
+		if round >= 30 { // the first warm the server up
+			submit, run = append(submit, submitted), append(run, ran)
+		}
+	}
+	atMost(b, submit, run, 2)
+}
+
+// A scheduler that polled would take far longer to refill a slot than to fill an idle one.
+func BenchmarkRefillOfAFreedSlot(b *testing.B) {
+	s := newCluster(b)
+	stamp := func(id string) (at time.Time) {
+		for output, err := range s.client.Output(b.Context(), id, true) {
+			var nanos int64
+			rig.Must(fmt.Sscan(string(rig.Must(output.Data, err)), &nanos))
+			at = time.Unix(0, nanos)
+		}
+		return at
+	}
+	var refill, idle samples
+	for range 30 {
+		first, second := s.submit(8, "sh", "-c", `sleep 0.3; [ $RANK != 0 ] || { sleep 0.2; date +%s%N; }`), s.submit(8, "sh", "-c", `[ $RANK != 0 ] || date +%s%N`)
+		freed := stamp(first)
+		refill = append(refill, stamp(second).Sub(freed))
+		began := time.Now()
+		idle = append(idle, stamp(s.submit(8, "sh", "-c", `[ $RANK != 0 ] || date +%s%N`)).Sub(began))
+	}
+	atMost(b, refill, idle, 2)
+}
+
+func BenchmarkDrainOfAQueue(b *testing.B) {
+	s := newCluster(b)
+	drain := func(n int) time.Duration {
+		rig.OK(b, s.client.SetSafeMode(b.Context(), true))
+		ids := make([]string, n)
+		var submitting errgroup.Group
+		submitting.SetLimit(16)
+		for i := range ids {
+			submitting.Go(func() error { ids[i] = s.submit(1, "true"); return nil })
+		}
+		rig.OK(b, submitting.Wait())
+		began := time.Now()
+		rig.OK(b, s.client.SetSafeMode(b.Context(), false))
+		for _, id := range ids {
+			if summary := rig.Must(s.client.Wait(b.Context(), id)); summary.State != job.Completed {
+				b.Fatal(summary.Message)
+			}
+		}
+		return time.Since(began)
+	}
+	drain(500) // it warms the server up
+	var few, many samples
+	for range 3 {
+		few, many = append(few, drain(100)), append(many, drain(1000))
+	}
+	atMost(b, many, few, 12)
+}
