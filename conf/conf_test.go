@@ -75,7 +75,7 @@ func TestAFlagBeatsTheEnvironmentBeatsTheFile(t *testing.T) {
 		origins[origin.Name] = origin.Value + " from " + origin.Source
 	}
 	for name, want := range map[string]string{
-		"grace": "3s from flag --grace", "max-restarts": "2 from environment MUSTER_MAX_RESTARTS", "job": "007 from file " + file,
+		"grace": "3s from flag --grace", "max-restarts": "2 from environment MUSTER_MAX_RESTARTS", "job": "007 from file " + file + ", line 1",
 		"join-timeout": "10m0s from default", "token": "(hidden) from environment MUSTER_TOKEN",
 	} {
 		if origins[name] != want {

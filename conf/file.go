@@ -76,7 +76,7 @@ func parseFile(name string, raw []byte, known []setting) (*file, error) {
 		err = f.flatten(tree, "")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w%s", err, pasteHint(content))
+		return nil, fmt.Errorf("%w%s", err, pasteHint(content, strings.Contains(err.Error(), "yaml: ")))
 	}
 	return f, nil
 }
@@ -98,14 +98,14 @@ func (f *file) source(setting string) string {
 }
 
 // pasteHint names what pasting tends to bring along, and parsers describe badly.
-func pasteHint(content string) string {
+func pasteHint(content string, yaml bool) string {
 	for i, line := range strings.Split(content, "\n") {
 		switch {
 		case strings.HasPrefix(line, "```"):
 			return fmt.Sprintf(" (line %d is a Markdown fence; remove it)", i+1)
 		case strings.Contains(line, "\u00a0"):
 			return fmt.Sprintf(" (line %d has a non-breaking space; use a plain one)", i+1)
-		case strings.HasPrefix(line, "\t") && !strings.ContainsAny(content, "{="):
+		case strings.HasPrefix(line, "\t") && yaml:
 			return fmt.Sprintf(" (line %d is indented with a tab; YAML needs spaces)", i+1)
 		}
 	}

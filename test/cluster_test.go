@@ -55,9 +55,9 @@ func (s *site) submit(id, script string, args ...string) *rig.Process {
 	return s.submits[id]
 }
 
-func (s *site) tenant(id string, workers int, args ...string) *rig.Process {
+func (s *site) tenant(id string, workers int, args ...string) {
 	s.Helper()
-	return s.submit(id, tenant, append(args, "-n", strconv.Itoa(workers))...)
+	s.submit(id, tenant, append(args, "-n", strconv.Itoa(workers))...)
 }
 
 // started waits for a tenant to start.

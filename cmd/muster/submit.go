@@ -90,7 +90,7 @@ func (a *app) submission(command []string) (submission job.Submission, err error
 		if strings.Contains(argv[2], "{}") {
 			return submission, fault.New(job.ErrInvalid, `a shell would run the inputs that replace {}; write "$1" instead, or give the command as a list`)
 		}
-		submission.Command = append(argv, "sh")
+		submission.Command = append(submission.Command, "sh")
 	}
 	return submission, nil
 }

@@ -41,8 +41,10 @@ type sharedLog struct {
 func openFolder(dataDir, name string) (*folder, error) {
 	dir, err := filepath.Abs(filepath.Join(dataDir, name))
 	f := &folder{dir: dir, inUse: map[string]*sharedLog{}}
-	// The user that commands run as must get through to its scratch folders.
-	if err = cmp.Or(err, os.MkdirAll(filepath.Join(dir, jobsName), 0o711)); err == nil {
+	if err == nil {
+		err = makePassable(filepath.Dir(dir), dir, filepath.Join(dir, jobsName))
+	}
+	if err == nil {
 		f.lock, err = os.Open(dir)
 	}
 	if err != nil {
@@ -53,6 +55,20 @@ func openFolder(dataDir, name string) (*folder, error) {
 		return nil, fault.New(job.ErrInvalid, "an agent of this name is already running here, in %s; give this one another with --name", dir)
 	}
 	return f, nil
+}
+
+// makePassable creates folders that the user who runs commands can get through, whatever the umask.
+func makePassable(dirs ...string) error {
+	const passable = 0o711
+	for _, dir := range dirs {
+		if _, err := os.Stat(dir); err == nil {
+			continue
+		}
+		if err := cmp.Or(os.MkdirAll(dir, passable), os.Chmod(dir, passable)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *folder) close() { _ = f.lock.Close() }
@@ -78,16 +94,16 @@ func (f *folder) use(uid string) (log *joblog.Log, release func()) {
 	}
 }
 
-// touch starts the retention of a job's folder anew, if it has one.
+// touch starts the retention of a job's folder anew.
 func (f *folder) touch(uid string) { _ = os.Chtimes(f.jobDir(uid), time.Time{}, time.Now()) }
 
 func (f *folder) scratch(uid string, owner *account) (string, error) {
 	dir := filepath.Join(f.jobDir(uid), scratchName)
-	err := os.MkdirAll(dir, 0o711)
+	err := os.MkdirAll(dir, 0o700)
 	if err == nil && owner != nil {
 		err = os.Lchown(dir, int(owner.ids.Uid), int(owner.ids.Gid))
 	}
-	return dir, cmp.Or(err, os.Chmod(dir, 0o700))
+	return dir, err
 }
 
 // discard removes a job's folder, or one below it, unless the job is using it.

@@ -79,6 +79,9 @@ func (l *launch) run() error {
 		return errors.New("the job has no command")
 	}
 	l.grace.Store(j.Def.GetSpec().GetGraceNanos())
+	if err := makePassable(a.folder.jobDir(j.Def.GetUid())); err != nil {
+		return err
+	}
 	output, release := a.folder.use(j.Def.GetUid())
 	defer release()
 	defer a.folder.touch(j.Def.GetUid())

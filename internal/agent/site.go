@@ -46,7 +46,7 @@ func (a *agent) newSite(def *pb.Job, slots []int, output *joblog.Log) (s *site, 
 		}
 		if submission.GetDir() != "" {
 			note := &joblog.Stream{Log: output, Worker: hookWorker, Stderr: true}
-			fmt.Fprintf(note, "muster: there is no folder %s here, so commands start in %s\n", submission.GetDir(), s.dir)
+			_, _ = fmt.Fprintf(note, "muster: there is no folder %s here, so commands start in %s\n", submission.GetDir(), s.dir)
 		}
 	}
 	var own []string

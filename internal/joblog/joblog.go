@@ -40,7 +40,7 @@ type Log struct {
 	file *os.File
 }
 
-// Open keeps about the last limit bytes. The folder is made at the first write.
+// Open keeps about the last limit bytes.
 func Open(dir string, limit int64) *Log {
 	l := &Log{dir: dir, segmentBytes: limit / segments}
 	entries, _ := os.ReadDir(dir) // then the log is empty
@@ -101,9 +101,6 @@ func (l *Log) Append(output *pb.Output) error {
 
 func (l *Log) beginSegment(start int64) (err error) {
 	l.closeSegment()
-	if err := os.MkdirAll(l.dir, 0o711); err != nil {
-		return err
-	}
 	if l.file, err = os.OpenFile(l.path(start), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ const (
 	mountPoint = "/sys/fs/cgroup"
 	// ownLeaf is where this process moves under version 2, in which a cgroup with limited children holds no process.
 	ownLeaf = "muster-agent"
+	// readable lets a command find out its limit.
+	readable = 0o755
 )
 
 // Cgroups makes them below this process's own, so that its limits hold for them too.
@@ -78,7 +80,7 @@ func (c *Cgroups) takeOver() error {
 		return fmt.Errorf("%s is not the agent's own; under systemd, set Delegate=yes", c.parent)
 	}
 	leaf := filepath.Join(c.parent, ownLeaf)
-	if err := os.MkdirAll(leaf, 0o755); err != nil {
+	if err := os.MkdirAll(leaf, readable); err != nil {
 		return err
 	}
 	if err := write(leaf, "cgroup.procs", "0"); err != nil {
@@ -89,7 +91,7 @@ func (c *Cgroups) takeOver() error {
 
 func (c *Cgroups) create(limit int64) (*cgroup, error) {
 	dir, bytes := filepath.Join(c.parent, fmt.Sprint(c.prefix, c.count.Add(1))), strconv.FormatInt(limit, 10)
-	if err := os.Mkdir(dir, 0o755); err != nil {
+	if err := os.Mkdir(dir, readable); err != nil {
 		return nil, err
 	}
 	events, memory, swap, swapBytes := "memory.oom_control", "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", bytes

@@ -26,8 +26,6 @@ const (
 	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving" or "TOKEN.ROLLCALL".
 	markerSeparator = "."
 	leavingMarker   = "leaving"
-
-	tokenBytes = 8
 )
 
 func (j *Job) epochPath() string  { return j.dir + "/epoch" }
@@ -70,13 +68,13 @@ func (j *Job) markerPath(token, marker string) string {
 }
 
 // NewToken names a new attempt. A token starts with its bucket.
-func NewToken(bucket int) string { return fmt.Sprintf("%d-%s", bucket, RandomHex(tokenBytes)) }
+func NewToken(bucket int) string { return fmt.Sprintf("%d-%s", bucket, RandomHex(randomBytes)) }
 
 // bucketOf returns -1 if name is no token.
 func bucketOf(name string) int {
 	prefix, random, _ := strings.Cut(name, "-")
 	bucket, err := strconv.Atoi(prefix)
-	if err != nil || strconv.Itoa(bucket) != prefix || !isHex(random, tokenBytes) {
+	if err != nil || strconv.Itoa(bucket) != prefix || !isRandomName(random) {
 		return -1
 	}
 	return bucket

@@ -40,7 +40,7 @@ func (r Root) removeAbandoned(ctx context.Context) error {
 	}
 	var dirs []string
 	for _, uid := range uids {
-		if isHex(uid, uidBytes) {
+		if isRandomName(uid) {
 			dirs = append(dirs, r.dataDir()+"/"+uid)
 		}
 	}

@@ -24,7 +24,7 @@ func (j *Job) Request(ctx context.Context, token string, request *pb.Request) er
 	if queue[0].NumChildren >= maxRequests {
 		return fmt.Errorf("job %s has reached the limit of %d requests and events that wait for a master; see: muster why --job %[1]s", j.Def.GetId(), maxRequests)
 	}
-	ops := []zksession.Op{require(j.headPath()), create(j.requestPath(RandomHex(tokenBytes)), request)}
+	ops := []zksession.Op{require(j.headPath()), create(j.requestPath(RandomHex(randomBytes)), request)}
 	if token != "" {
 		ops = append(ops, require(j.alivePath(token)))
 	}

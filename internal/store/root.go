@@ -22,7 +22,8 @@ const (
 	workersPerBucket = 128
 	// maxBuckets lets one transaction create a job of any size.
 	maxBuckets = 512
-	uidBytes   = 8
+	// randomBytes is the size of a UID, and of the random part of a token.
+	randomBytes = 8
 )
 
 // Root is the znode under which all jobs live.
@@ -96,7 +97,7 @@ func (r Root) OpenExactly(ctx context.Context, id, uid string) (*Job, error) {
 
 func wellFormed(id string, def *pb.Job) bool {
 	size := def.GetSpec().GetWorkers()
-	return def.GetFormat() > 0 && def.GetId() == id && isHex(def.GetUid(), uidBytes) &&
+	return def.GetFormat() > 0 && def.GetId() == id && isRandomName(def.GetUid()) &&
 		(size >= 1 || size == 0 && state.IsFarm(def.GetSpec())) && size <= job.MaxWorkers && def.GetBuckets() >= 1 && def.GetBuckets() <= maxBuckets
 }
 
@@ -107,7 +108,7 @@ func (r Root) job(def *pb.Job) *Job {
 // Define makes the definition of a new job.
 func Define(id string, spec job.Spec, now time.Time) *pb.Job {
 	return &pb.Job{
-		Format: state.Format, Id: id, Uid: RandomHex(uidBytes), Spec: state.NewSpec(spec), CreatedUnixMicros: now.UnixMicro(),
+		Format: state.Format, Id: id, Uid: RandomHex(randomBytes), Spec: state.NewSpec(spec), CreatedUnixMicros: now.UnixMicro(),
 		Buckets: int64(min((spec.Size()+workersPerBucket-1)/workersPerBucket, maxBuckets)), Secret: []byte(rand.Text()),
 	}
 }
@@ -161,6 +162,6 @@ func RandomHex(n int) string {
 	return hex.EncodeToString(raw)
 }
 
-func isHex(s string, bytes int) bool {
-	return len(s) == 2*bytes && strings.Trim(s, "0123456789abcdef") == ""
+func isRandomName(s string) bool {
+	return len(s) == 2*randomBytes && strings.Trim(s, "0123456789abcdef") == ""
 }

@@ -111,7 +111,7 @@ func (r Root) CreateFarm(ctx context.Context, def *pb.Job, entries []*pb.Journal
 func (r Root) Reopen(ctx context.Context, old *Job, head *pb.Head, changes job.TaskPolicy, now time.Time) (*Job, error) {
 	def := proto.CloneOf(old.Def)
 	state.ChangePolicy(def.GetSpec(), changes)
-	def.Format, def.Uid, def.CreatedUnixMicros = state.Format, RandomHex(uidBytes), now.UnixMicro()
+	def.Format, def.Uid, def.CreatedUnixMicros = state.Format, RandomHex(randomBytes), now.UnixMicro()
 	u, err := r.beginUpload(ctx, def)
 	if err != nil {
 		return nil, err

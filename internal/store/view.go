@@ -136,7 +136,7 @@ func (v *View) list(ctx context.Context, dir string) ([]string, error) {
 }
 
 func (v *View) addJob(uid string, ticket *pb.Ticket, fresh bool) {
-	if !isHex(uid, uidBytes) || job.ValidateID(ticket.GetJob()) != nil {
+	if !isRandomName(uid) || job.ValidateID(ticket.GetJob()) != nil {
 		v.Problems = append(v.Problems, damaged(uid, errors.New("it is not a ticket")))
 		return
 	}

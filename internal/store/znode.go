@@ -96,7 +96,7 @@ func persist(ctx context.Context, conn zksession.Conn, ops ...zksession.Op) erro
 // once is persist for a transaction that must not happen twice and may leave no trace. A receipt that is
 // created with it tells a repeat from a first try.
 func (j *Job) once(ctx context.Context, ops ...zksession.Op) error {
-	receipt := j.dir + controlDir + "/receipt-" + RandomHex(tokenBytes)
+	receipt := j.dir + controlDir + "/receipt-" + RandomHex(randomBytes)
 	err := persist(ctx, j.conn, append([]zksession.Op{createEphemeral(receipt, nil)}, ops...)...)
 	if refusedAt(err, receipt) && errors.Is(err, zksession.ErrNoNode) {
 		return j.removed()

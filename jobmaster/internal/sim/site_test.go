@@ -86,7 +86,7 @@ func (s *site) happen() {
 		leader.conn.expire()
 	case s.faultChance(0.04):
 		_ = s.cluster.Cordon(ctx, a.name, []*pb.Cordon{nil, nil, {}, {Drain: true}}[s.rand.IntN(4)])
-	case s.faultChance(0.02):
+	case s.faultChance(0.015):
 		_ = s.cluster.SetSafeMode(ctx, s.chance(0.3))
 	case s.faultChance(0.05):
 		_ = target.SetPaused(ctx, s.chance(0.4))
@@ -267,7 +267,7 @@ func (c *scheduler) step() {
 func (c *scheduler) campaign() error {
 	var dead int64
 	for _, other := range c.schedulers {
-		if other.leads == c.site.epoch && (other.gone && c.chance(0.5) || c.faultChance(0.03)) {
+		if other.leads == c.epoch && (other.gone && c.chance(0.5) || c.faultChance(0.03)) {
 			dead = other.leads
 		}
 	}
@@ -287,7 +287,7 @@ func (c *scheduler) turn() error {
 		dead[a.token] = a.gone && a.probed || c.faultChance(0.005)
 	}
 	stored, err := c.placer.Turn(ctx, dead)
-	if stored != nil && c.leads == c.site.epoch {
+	if stored != nil && c.leads == c.epoch {
 		c.hosted = map[string]bool{}
 		for uid, j := range stored.Jobs {
 			c.hosted[uid] = j.NeedsMaster()

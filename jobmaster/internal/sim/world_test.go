@@ -296,7 +296,7 @@ func (w *world) calm() {
 	if w.isFarm() && w.site == nil {
 		_ = w.job.Request(ctx, "", &pb.Request{Kind: &pb.Request_Pause{}})
 	}
-	for round := 0; round < calmRounds && !(w.ended() && w.site.rests(round)); round++ {
+	for round := 0; round < calmRounds && (!w.ended() || !w.site.rests(round)); round++ {
 		w.site.soothe(round)
 		for _, land := range w.late {
 			land()
