@@ -3,7 +3,9 @@ package bench
 
 import (
 	"context"
+	"flag"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -17,7 +19,14 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+var rounds = flag.Int("rounds", 3, "how often to repeat each measurement at 10,000 workers")
+
+func TestMain(m *testing.M) {
+	if description := os.Getenv(loadVariable); description != "" {
+		runLoad(description)
+	}
+	rig.Main(m)
+}
 
 // stage is real ZooKeeper with its default tick and a synced log.
 type stage struct {
@@ -142,7 +151,9 @@ func (s *stage) killWrappers(n int, span time.Duration, cause job.Cause, masterA
 func BenchmarkKilledWrapperToEvent(b *testing.B) {
 	s := newStage(b)
 	baseline := s.killWrappers(5, 3*time.Second, job.CauseSessionExpired, "--fast-detection=false")
-	compare(b, s.killWrappers(100, 0, job.CauseProcessGone), baseline, 200)
+	muster := s.killWrappers(100, 0, job.CauseProcessGone)
+	b.Run("median", func(b *testing.B) { compare(b, muster, baseline, 500) })
+	b.Run("p99", func(b *testing.B) { compare(b, samples{muster.at(0.99)}, baseline, 100) })
 }
 
 func (s *stage) killLeaders(n int, span time.Duration, args ...string) (took samples) {
@@ -169,7 +180,7 @@ func (s *stage) killLeaders(n int, span time.Duration, args ...string) (took sam
 func BenchmarkKilledLeaderToElection(b *testing.B) {
 	s := newStage(b)
 	baseline := s.killLeaders(5, 3*time.Second, "--fast-detection=false")
-	compare(b, s.killLeaders(30, 0), baseline, 20)
+	compare(b, s.killLeaders(30, 0), baseline, 50)
 }
 
 func timeEightStarts(b *testing.B, argv ...string) time.Duration {

@@ -28,8 +28,6 @@ import (
 
 var screenshots = flag.String("screenshots", "", "the folder into which BenchmarkScreenshots writes")
 
-const large = 10_000
-
 // crowded starts a job with eight workers on each host, and returns the address of its dashboard.
 func (s *stage) crowded(id string, size int, masterArgs ...string) (string, *crowd.Crowd) {
 	master := s.muster(id, append([]string{"master", "-n", strconv.Itoa(size), "--log-level=warn"}, masterArgs...)...)

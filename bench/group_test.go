@@ -42,12 +42,17 @@ func restart(b *testing.B, i, of int, launchers []*rig.Process) time.Duration {
 	return took
 }
 
+// writeSleeper makes a file of it, because torchrun rewrites $$ in arguments.
+func writeSleeper(b *testing.B) string {
+	sleeper := b.TempDir() + "/sleeper.sh"
+	rig.OK(b, os.WriteFile(sleeper, []byte(`echo "up $$"; exec sleep 600`), 0o600))
+	return sleeper
+}
+
 // Each kill has a job of its own, as only a first restart has no delay.
 func BenchmarkRestartAllOfFour(b *testing.B) {
 	s := newStage(b)
-	// A file, because torchrun rewrites $$ in arguments.
-	sleeper := b.TempDir() + "/sleeper.sh"
-	rig.OK(b, os.WriteFile(sleeper, []byte(`echo "up $$"; exec sleep 600`), 0o600))
+	sleeper := writeSleeper(b)
 	var muster, baseline samples
 	for i := range 30 {
 		id, _ := s.newJob()

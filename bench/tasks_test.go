@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -75,15 +74,6 @@ func (s *stage) emptyTasks(n int) (took time.Duration, mebibytes int64) {
 		s.Fatalf("%d of %d completed", completed, n)
 	}
 	return took, mebibytes
-}
-
-// memoryOf reads a figure in KiB, or gives 0.
-func memoryOf(pid int, field string) int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(status), field+":")
-	figure, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-	kibibytes, _ := strconv.ParseInt(figure, 10, 64)
-	return kibibytes
 }
 
 func BenchmarkEmptyTasks(b *testing.B) {

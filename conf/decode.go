@@ -88,7 +88,6 @@ type asWritten struct{ value any }
 
 func (a *asWritten) UnmarshalYAML(node *yaml.Node) error {
 	var tree map[string]asWritten
-	var items []asWritten
 	switch node.Kind {
 	case yaml.MappingNode:
 		if slices.ContainsFunc(node.Content, isNestedAlias) {
@@ -101,13 +100,12 @@ func (a *asWritten) UnmarshalYAML(node *yaml.Node) error {
 		if slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
 			return fmt.Errorf("line %d: a list may hold only plain values; put {} and the like in quotes", node.Line)
 		}
-		err := node.Decode(&items)
-		values := make([]any, len(items))
-		for i, item := range items {
-			values[i] = item.value
+		values := make([]any, len(node.Content))
+		for i, item := range node.Content {
+			values[i] = item.Value
 		}
 		a.value = values
-		return err
+		return nil
 	}
 	a.value = node.Value
 	return nil

@@ -131,6 +131,9 @@ func (f *file) flatten(tree map[string]any, prefix string) error {
 }
 
 func (f *file) take(at int, prefix, key string, value any) error {
+	if at < 0 && slices.ContainsFunc(settings(), func(s setting) bool { return s.name == canonical(prefix+key) }) {
+		return fmt.Errorf("a submitted job has no setting %s; muster submit --help lists those it has, such as workers", prefix+key)
+	}
 	if at < 0 {
 		var names []string
 		for _, s := range f.known {

@@ -63,11 +63,11 @@ func (l *leadership) ended(ctx context.Context, j *store.Job) (bool, error) {
 // leadJob returns nil once the job's end is stored.
 func (l *leadership) leadJob(ctx context.Context, _ *zksession.Session, lease *store.Lease) error {
 	bell := notify.NewBell()
-	var awaitDeath hub.AwaitDeath
+	var prober hub.Prober
 	if l.fastDetection {
-		awaitDeath = l.endpoint.AwaitDeath
+		prober = l.endpoint
 	}
-	workers := hub.New(l.seat.Def, awaitDeath, bell.Ring)
+	workers := hub.New(l.seat.Def, prober, bell.Ring)
 	defer workers.Close()
 	defer l.hub.Set(nil)
 	t := term.New(lease, workers, time.Now, bell.Ring, l.log)

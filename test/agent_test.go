@@ -47,7 +47,7 @@ func TestAnAgentTakesNoWorkWhileItsDiskIsFullOrFailing(t *testing.T) {
 	rig.Eventually(s, "its test file is blocked", func() bool { return os.Mkdir(obstacle, 0o700) == nil })
 	contains(s, s.node("flaky", job.NodeUnhealthy).Reason, "its disk is failing")
 	submit := s.submit("demo", "echo $MUSTER_NODE")
-	s.waits("demo", "2 more on nodes that are down, cordoned or unfit")
+	s.waits("demo", "only 0 of 2 are on nodes that are ready")
 	rig.OK(s, os.Remove(obstacle))
 	equal(s, submit.Expect(0).Out.String(), "[0] flaky\n")
 }
@@ -122,7 +122,7 @@ func TestAJobFile(t *testing.T) {
 	s := onEmbedded(t).site()
 	for _, bad := range [][3]string{
 		{"job.yaml", "command: [true]\n\nworkres: 2\n", `line 3: unknown setting "workres"; did you mean workers?`},
-		{"job.yaml", "command: [true]\nslots: 2\n", `line 2: unknown setting "slots"`},
+		{"job.yaml", "command: [true]\nslots: 2\n", "line 2: a submitted job has no setting slots"},
 		{"job.yaml", "env:\n  priority: 1\ncommand: [true]\npriority: high\n", `job.yaml, line 4): "high" is not a whole number`},
 		{"job.yaml", "command: [true]\r\nworkers: [1, 2]\r\n", "line 2: workers takes one value"},
 		{"job.yaml", "workers: 2\ncommand:\n  run: it\n", "line 2: command takes a value"},
@@ -140,8 +140,8 @@ func TestAJobFile(t *testing.T) {
 
 	s.scheduler()
 	s.agent("a", 2)
-	file := writeFile(s, "job.yaml", "\ufeffJob: filed\r\nWorkers: 2\r\npriority: 3\r\nenv: {Mixed_Case: 007}\r\ncommand: [sh, -c, 'echo \"$Mixed_Case<$0>\"', ' x ']\r\n")
+	file := writeFile(s, "job.yaml", "\ufeffJob: filed\r\nWorkers: 2\r\npriority: 3\r\nenv: {Mixed_Case: 007}\r\ncommand: [sh, -c, 'echo \"$Mixed_Case<$0$1$2>\"', ' x ', ~, null]\r\n")
 	equal(s, s.muster("submit", file, "-n", "1", "--detach").Expect(0).Out.String(), "filed\n")
-	equal(s, s.muster("logs", "--job", "filed", "--follow").Expect(0).Out.String(), "[0] 007< x >\n")
+	equal(s, s.muster("logs", "--job", "filed", "--follow").Expect(0).Out.String(), "[0] 007< x ~null>\n")
 	equal(s, s.summary("filed").Placement.Priority, 3)
 }

@@ -1,8 +1,10 @@
 package test
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -325,7 +327,7 @@ func TestCordonDrainSafeModeAndAnAgentThatStops(t *testing.T) {
 
 	b.Signal(syscall.SIGTERM)
 	b.Expect(0)
-	s.waits("demo", "with 2 more on nodes that are down, cordoned or unfit")
+	s.waits("demo", "only 0 of 2 are on nodes that are ready")
 	contains(s, s.muster("nodes").Expect(0).Out.String(), "new fans", "down")
 	s.muster("safe-mode", "on").Expect(0)
 	s.muster("uncordon", "a").Expect(0)
@@ -342,8 +344,9 @@ func TestABadNodeIsAvoidedAndThenSetAside(t *testing.T) {
 	s.agent("good", 2)
 	const picky = `echo $MUSTER_NODE; test $MUSTER_NODE = good`
 	contains(s, s.submit("demo", picky, "--max-restarts=9").Expect(0, "it keeps failing on node bad").Out.String(), "[0] bad\n[0] bad\n", "[0] good\n")
-	s.submit("second", picky, "--on-failure=fail").Expect(1)
-	s.submit("third", picky, "--on-failure=fail").Expect(1)
+	s.submit("debugged", picky+" #2", "--on-failure=fail").Expect(1)
+	s.submit("second", picky+" #2", "--on-failure=fail").Expect(1)
+	s.submit("third", picky+" #3", "--on-failure=fail").Expect(1)
 	equal(s, s.node("bad", job.NodeSetAside).Reason, "jobs demo, second, third have failed there in a row")
 	s.submit("fourth", picky, "--on-failure=fail").Expect(0)
 	s.muster("uncordon", "bad").Expect(0)
@@ -355,8 +358,8 @@ func TestLabelsAndTheLimitOnJobs(t *testing.T) {
 	s.scheduler("--max-jobs=1")
 	s.agent("a", 1)
 	s.agent("b", 2, "--labels", "gpu=a100,rack=7")
-	s.tenant("rare", 1, "--require", "gpu=h100")
-	s.waits("rare", "the nodes with gpu=h100 have 0")
+	s.tenant("rare", 1, "--require", "gpu=h100", "--cleanup", "echo swept")
+	s.waits("rare", "no node has gpu=h100")
 	s.tenant("demo", 1, "--require", "gpu=a100")
 	_, node := s.started("demo", 0, 1)
 	equal(s, node, "b")
@@ -364,6 +367,47 @@ func TestLabelsAndTheLimitOnJobs(t *testing.T) {
 	s.waits("next", "limit of 1 job")
 	s.finish("demo", 1, 1)
 	s.finish("next", 1, 1)
+	s.muster("cancel", "--job", "rare").Expect(0)
+	contains(s, s.submits["rare"].Expect(1).Out.String(), "swept")
+}
+
+func TestACommandThatSavesAndExitsOnItsPreemptionHasNotCompleted(t *testing.T) {
+	s := onEmbedded(t).site()
+	s.scheduler("--preempt", "--max-jobs=1")
+	s.agent("a", 3)
+	s.submit("demo", "trap 'exit $RANK' HUP; "+tenant, "-n", "2", "--checkpoint-signal=HUP", "--on-failure=fail", "--grace=10m")
+	s.started("demo", 0, 1)
+	s.started("demo", 1, 1)
+	rig.Eventually(s, "the master knows that both can save", func() bool {
+		w := s.status().Workers
+		return w[0].PID != w[0].WrapperPID && w[1].PID != w[1].WrapperPID
+	})
+	s.submit("urgent", "true", "--priority=1").Expect(0)
+	s.finish("demo", 2, 2)
+}
+
+func TestATaskJobGivesBackSlotsThatItHasNoUseFor(t *testing.T) {
+	s := onEmbedded(t).site()
+	s.scheduler()
+	s.agent("a", 3)
+	s.muster("submit", "-d", "--tasks", writeFile(s, "list", "600\n0\n0\n"), "--", "sleep").Expect(0)
+	s.await("job_admitted")
+	s.submit("next", "true", "-n", "2").Expect(0)
+	equal(s, s.status().Tasks.Running, 1)
+}
+
+func TestWhatAnAgentCannotStartGoesElsewhere(t *testing.T) {
+	s := onEmbedded(t).site()
+	s.scheduler()
+	s.agent("a", 1)
+	s.agent("b", 2)
+	jobs := rig.Must(filepath.Glob(s.dataDir + "/a-*/jobs"))[0]
+	rig.OK(s, errors.Join(os.Remove(jobs), os.WriteFile(jobs, nil, 0o600)))
+	equal(s, s.submit("demo", "echo $MUSTER_NODE").Expect(0).Out.String(), "[0] b\n")
+	s.submit("wide", "true", "-n", "3").Expect(1, "no node can start its workers; on a: ")
+	s.tenant("unstarted", 9, "--cleanup", "echo swept")
+	s.muster("cancel", "--job", "unstarted").Expect(0)
+	equal(s, s.submits["unstarted"].Expect(1).Out.String(), "[b] swept\n")
 }
 
 func TestAnElasticJobTakesWhatIsFreeAndGrows(t *testing.T) {

@@ -25,6 +25,7 @@ are asked for a checkpoint, stopped and placed again, which spends no restart bu
 			if a.log.Infof("node %s takes no new work", args[0]); !s.Wait {
 				return nil
 			}
+			a.checkScheduler(ctx, client)
 			err := client.WaitIdle(ctx, args[0])
 			if err == nil {
 				a.log.Infof("node %s is idle", args[0])

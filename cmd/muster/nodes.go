@@ -30,9 +30,7 @@ func (a *app) nodesVerb() *cobra.Command {
 			if cluster.SafeMode {
 				a.log.Warn("the cluster is in safe mode; end that with: muster safe-mode off")
 			}
-			if cluster.Scheduler == nil {
-				a.log.Warn("no scheduler is running; start one with: muster scheduler")
-			}
+			a.warnOfNoScheduler(cluster)
 			if a.settings.JSON {
 				return printJSONLines(cluster.Nodes)
 			}
@@ -45,8 +43,21 @@ func (a *app) nodesVerb() *cobra.Command {
 	})
 }
 
+func (a *app) warnOfNoScheduler(cluster job.Cluster) {
+	if cluster.Scheduler == nil {
+		a.log.Warn("no scheduler is running; start one with: muster scheduler")
+	}
+}
+
+// checkScheduler is for a verb that is about to wait for one.
+func (a *app) checkScheduler(ctx context.Context, client *zkstate.Client) {
+	if cluster, err := client.Cluster(ctx); err == nil { // else the wait fails too
+		a.warnOfNoScheduler(cluster)
+	}
+}
+
 func nodeRows(nodes []job.Node) [][]any {
-	rows := [][]any{{"NODE", "STATE", "SLOTS", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"}}
+	rows := [][]any{{"NODE", "STATE", "BOOKED", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"}}
 	for _, n := range nodes {
 		load := []any{"-", "-", "-"}
 		if l := n.Load; l != nil {

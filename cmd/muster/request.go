@@ -30,6 +30,9 @@ func (a *app) request(doing string, store func(context.Context, *zkstate.Client)
 		if a.log.Info(doing); !a.settings.Wait {
 			return nil
 		}
+		if before.Placement != nil && before.Leader == nil {
+			a.checkScheduler(storing, client)
+		}
 		for event, err := range client.Events(ctx, before.Job, job.Query{After: &before.Seq, UID: before.UID, Follow: true}) {
 			if err != nil {
 				return err

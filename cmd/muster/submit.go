@@ -57,7 +57,7 @@ func (a *app) takeJobFile(command *cobra.Command, args []string) error {
 	info, err := os.Stat(args[0])
 	named := slices.Contains([]string{".yaml", ".yml", ".toml", ".json"}, strings.ToLower(filepath.Ext(args[0])))
 	if len(args) > 1 || !named && (err != nil || info.Mode()&0o111 != 0) {
-		return fmt.Errorf("that is no job file; put a command after --, as in: muster submit -n 4 -- %s", strings.Join(args, " "))
+		return fmt.Errorf("that is no job file; put a command after --, as in: muster submit -- %s", strings.Join(args, " "))
 	}
 	a.jobFile = args[0]
 	return nil

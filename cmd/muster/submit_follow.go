@@ -47,7 +47,10 @@ func (a *app) attach(ctx context.Context, client *zkstate.Client, submission job
 	if err != nil {
 		return err
 	}
-	if a.settings.LogFormat != "json" {
+	if summary.Tasks != nil && summary.Tasks.Failed > 0 {
+		a.log.Infof("to see which tasks have failed: muster why --job %s; to run them again: muster retry --job %[1]s", summary.Job)
+	}
+	if a.settings.LogFormat != "json" && summary.State != job.Cancelled {
 		fmt.Fprint(terminal, failureReport(summary))
 	}
 	for _, hook := range summary.Placement.Hooks {

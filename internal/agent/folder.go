@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/joblog"
+	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/job"
 )
 
@@ -42,7 +44,7 @@ func openFolder(dataDir, name string) (*folder, error) {
 	dir, err := filepath.Abs(filepath.Join(dataDir, name))
 	f := &folder{dir: dir, inUse: map[string]*sharedLog{}}
 	if err == nil {
-		err = makePassable(filepath.Dir(dir), dir, filepath.Join(dir, jobsName))
+		err = makePassable(filepath.Dir(dir), dir, filepath.Join(dir, jobsName), filepath.Join(dir, trashName))
 	}
 	if err == nil {
 		f.lock, err = os.Open(dir)
@@ -106,25 +108,44 @@ func (f *folder) scratch(uid string, owner *account) (string, error) {
 	return dir, err
 }
 
-// discard removes a job's folder, or one below it, unless the job is using it.
-func (f *folder) discard(uid, below string) (err error) {
-	trash := filepath.Join(f.dir, trashName)
-	if err := os.RemoveAll(trash); err != nil {
+// discard moves a job's folder, or one below it, to the trash, unless the job is using it.
+func (f *folder) discard(uid, below string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.inUse[uid] != nil {
+		return nil
+	}
+	return os.Rename(filepath.Join(f.jobDir(uid), below), filepath.Join(f.dir, trashName, store.RandomHex(8)))
+}
+
+// emptyTrash also removes folders that a job has made read-only, as Go does with its modules.
+func (f *folder) emptyTrash() error {
+	trash, err := os.OpenRoot(filepath.Join(f.dir, trashName))
+	if err != nil {
 		return err
 	}
-	f.mu.Lock()
-	if f.inUse[uid] == nil {
-		err = os.Rename(filepath.Join(f.jobDir(uid), below), trash)
+	defer trash.Close()
+	entries, err := fs.ReadDir(trash.FS(), ".")
+	for _, entry := range entries {
+		if trash.RemoveAll(entry.Name()) == nil {
+			continue
+		}
+		_ = fs.WalkDir(trash.FS(), entry.Name(), func(path string, d fs.DirEntry, err error) error {
+			if err == nil && d.IsDir() {
+				_ = trash.Chmod(path, 0o700) // a failure shows below
+			}
+			return nil
+		})
+		err = errors.Join(err, trash.RemoveAll(entry.Name()))
 	}
-	f.mu.Unlock()
-	return cmp.Or(err, os.RemoveAll(trash))
+	return err
 }
 
 func (a *agent) purge(ctx context.Context) {
 	clock := time.NewTicker(min(purgeInterval, max(a.LogRetention, time.Second)))
 	defer clock.Stop()
 	for {
-		if err := a.purgeOnce(ctx); err != nil && ctx.Err() == nil {
+		if err := errors.Join(a.purgeOnce(ctx), a.folder.emptyTrash()); err != nil && ctx.Err() == nil {
 			a.log.Warnf("cannot purge old jobs: %v", err)
 		}
 		select {

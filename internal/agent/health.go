@@ -64,7 +64,7 @@ func tryWriting(path string) error {
 }
 
 func (a *agent) watchHealth(ctx context.Context) {
-	clock := time.NewTicker(healthInterval)
+	clock := time.NewTicker(time.Second) // the first check had no earlier one to measure the cores against
 	defer clock.Stop()
 	for said := ""; ; {
 		if trouble := a.health.Get().trouble; trouble != said {
@@ -79,6 +79,7 @@ func (a *agent) watchHealth(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		clock.Reset(healthInterval)
 		stuck := time.AfterFunc(diskPatience, func() {
 			a.health.Update(func(h *health) { h.trouble = fmt.Sprintf("the disk of %s does not answer", a.folder.dir) })
 		})

@@ -35,6 +35,7 @@ func (l *launch) runHook(j *store.Job, site *site, output *joblog.Log) error {
 	program.Env = wrapper.Environment(program.Env, []string{"MUSTER_JOB=" + j.Def.GetId(), "MUSTER_JOB_STATE=" + phase.GetState()})
 	ctx, cancel := context.WithTimeoutCause(l.interrupted, job.MaxHookTime, fmt.Errorf("it was killed at the limit of %s", job.MaxHookTime))
 	defer cancel()
+	l.started.Store(true)
 	for {
 		// One that went with its guardian has not had its turn.
 		err := wrapper.RunOnce(ctx, site, program, &joblog.Stream{Log: output, Worker: hookWorker}, &joblog.Stream{Log: output, Worker: hookWorker, Stderr: true})

@@ -43,6 +43,9 @@ type launch struct {
 	ended   int64
 	trouble string
 	over    bool
+
+	// started is set once a hook has had its turn.
+	started atomic.Bool
 }
 
 func (t *tenure) start(order *pb.Assignment, slots []int) *launch {

@@ -109,7 +109,7 @@ func (t *tenure) record() *pb.Node {
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(t.launches), func(a, b bookingKey) int { return cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.number, b.number)) }) {
 		if l := t.launches[key]; l.ended > 0 {
-			record.Launches = append(record.Launches, &pb.Launch{JobUid: key.uid, Booking: key.number, Ended: l.ended, Trouble: l.trouble})
+			record.Launches = append(record.Launches, &pb.Launch{JobUid: key.uid, Booking: key.number, Ended: l.ended, Trouble: l.trouble, Unstarted: l.trouble != "" && !l.started.Load()})
 		}
 	}
 	return record

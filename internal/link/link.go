@@ -26,6 +26,10 @@ const (
 	// MaxUnheardBytes bounds the notes of one attempt that a leader holds.
 	MaxUnheardBytes = 1 << 20
 
+	// RelinkTime, for each worker, is how long the workers of a job take to link to a new leader. They spread out over
+	// it, since thousands at once would keep the leader from its first work.
+	RelinkTime = 200 * time.Microsecond
+
 	maxHandshakeBytes = 1 << 10
 	maxReportBytes    = 1 << 20
 	maxUpdateBytes    = 4 << 20
@@ -58,6 +62,11 @@ func (c *Conn) Send(m proto.Message) error {
 	if err != nil {
 		return err
 	}
+	return c.SendFrame(frame)
+}
+
+// SendFrame is Send for a message that is already encoded.
+func (c *Conn) SendFrame(frame []byte) error {
 	if err := c.ws.SetWriteDeadline(time.Now().Add(c.patience)); err != nil {
 		return err
 	}

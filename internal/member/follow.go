@@ -1,10 +1,15 @@
 package member
 
 import (
+	"bytes"
 	"errors"
+	"math/rand/v2"
 	"time"
 
+	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/notify"
+	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/store"
 )
 
@@ -13,7 +18,7 @@ func (p *Process) followLeader() error {
 	bell := notify.NewBell()
 	defer p.job.WatchLeader(bell.Ring)()
 	defer p.job.WatchCancel(bell.Ring)()
-	var epoch int64
+	var followed *pb.Leader
 	unlink := func() {}
 	defer func() { unlink() }()
 	for {
@@ -21,12 +26,13 @@ func (p *Process) followLeader() error {
 		if err != nil && !errors.Is(err, store.ErrDamaged) {
 			return err
 		}
-		if leader.GetEpoch() != epoch {
-			unlink()
-			if epoch = leader.GetEpoch(); leader != nil {
+		// The link may have found a successor at the same address.
+		if leader.GetEpoch() != followed.GetEpoch() && (!p.Outlook().linked || !sameDoor(leader, followed)) {
+			if unlink(); leader != nil {
 				unlink = p.link(leader)
 			}
 		}
+		followed = leader
 		cancel, err := p.job.Cancelled(p.life)
 		if err != nil {
 			return err
@@ -37,7 +43,19 @@ func (p *Process) followLeader() error {
 		if err := bell.Wait(p.life); err != nil {
 			return err
 		}
+		if err := notify.Pause(p.life, rand.N(p.relinkSpan())); err != nil {
+			return err
+		}
 	}
+}
+
+func sameDoor(a, b *pb.Leader) bool {
+	return a.GetAddress() == b.GetAddress() && bytes.Equal(a.GetCertificateHash(), b.GetCertificateHash())
+}
+
+// relinkSpan is the time over which the job's workers spread what they would all do at once.
+func (p *Process) relinkSpan() time.Duration {
+	return time.Duration(1+state.ShapeOf(p.Def().GetSpec(), p.Outlook().Phase).Numbers) * link.RelinkTime
 }
 
 // followPhase reads the phase from ZooKeeper, but only while there is no link: a watch fired at

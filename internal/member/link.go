@@ -26,7 +26,7 @@ func (p *Process) link(leader *pb.Leader) (unlink func()) {
 }
 
 func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
-	delays := notify.Backoff(20*time.Millisecond, 5*time.Second)
+	delays := notify.Backoff(max(20*time.Millisecond, p.relinkSpan()), max(5*time.Second, p.relinkSpan()))
 	// A leader that has died stays on record until its session expires, which is no cause for alarm.
 	patience := state.SessionWait(leader.GetProcess())
 	warnAt, warned := time.Now().Add(patience), false

@@ -258,7 +258,9 @@ type Launch struct {
 	// How many of its workers have ended for good, or 1 for a hook.
 	Ended int64 `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
 	// Why its workers could not be started, or how its hook failed.
-	Trouble       string `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	Trouble string `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// The trouble is not the hook's own, which has not run.
+	Unstarted     bool `protobuf:"varint,5,opt,name=unstarted,proto3" json:"unstarted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,12 +323,19 @@ func (x *Launch) GetTrouble() string {
 	return ""
 }
 
+func (x *Launch) GetUnstarted() bool {
+	if x != nil {
+		return x.Unstarted
+	}
+	return false
+}
+
 // Orders is the scheduler's znode for a node. Its bookings are copies of those in the tickets.
 type Orders struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Assignments []*Assignment          `protobuf:"bytes,1,rep,name=assignments,proto3" json:"assignments,omitempty"`
-	// The jobs that have failed there, and nowhere else, since one last completed.
-	Strikes       []string `protobuf:"bytes,2,rep,name=strikes,proto3" json:"strikes,omitempty"`
+	// The jobs that have failed there, and nowhere else, since one last completed: one for each command.
+	Strikes       []*Strike `protobuf:"bytes,2,rep,name=strikes,proto3" json:"strikes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -368,11 +377,63 @@ func (x *Orders) GetAssignments() []*Assignment {
 	return nil
 }
 
-func (x *Orders) GetStrikes() []string {
+func (x *Orders) GetStrikes() []*Strike {
 	if x != nil {
 		return x.Strikes
 	}
 	return nil
+}
+
+type Strike struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	CommandHash   uint64                 `protobuf:"fixed64,2,opt,name=command_hash,json=commandHash,proto3" json:"command_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Strike) Reset() {
+	*x = Strike{}
+	mi := &file_muster_v1_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Strike) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Strike) ProtoMessage() {}
+
+func (x *Strike) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Strike.ProtoReflect.Descriptor instead.
+func (*Strike) Descriptor() ([]byte, []int) {
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Strike) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Strike) GetCommandHash() uint64 {
+	if x != nil {
+		return x.CommandHash
+	}
+	return 0
 }
 
 type Assignment struct {
@@ -387,7 +448,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[5]
+	mi := &file_muster_v1_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -399,7 +460,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[5]
+	mi := &file_muster_v1_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -412,7 +473,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Assignment) GetJob() string {
@@ -461,7 +522,7 @@ type Booking struct {
 
 func (x *Booking) Reset() {
 	*x = Booking{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[6]
+	mi := &file_muster_v1_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -473,7 +534,7 @@ func (x *Booking) String() string {
 func (*Booking) ProtoMessage() {}
 
 func (x *Booking) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[6]
+	mi := &file_muster_v1_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -486,7 +547,7 @@ func (x *Booking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Booking.ProtoReflect.Descriptor instead.
 func (*Booking) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Booking) GetNumber() int64 {
@@ -559,23 +620,25 @@ type Ticket struct {
 	Paused        bool       `protobuf:"varint,11,opt,name=paused,proto3" json:"paused,omitempty"`
 	Bookings      []*Booking `protobuf:"bytes,12,rep,name=bookings,proto3" json:"bookings,omitempty"`
 	LastBooking   int64      `protobuf:"varint,13,opt,name=last_booking,json=lastBooking,proto3" json:"last_booking,omitempty"`
-	// The nodes that it has had bookings on, other than those it has now; and those that could not start it.
-	PastNodes   []string `protobuf:"bytes,14,rep,name=past_nodes,json=pastNodes,proto3" json:"past_nodes,omitempty"`
-	BarredNodes []string `protobuf:"bytes,15,rep,name=barred_nodes,json=barredNodes,proto3" json:"barred_nodes,omitempty"`
-	Trouble     string   `protobuf:"bytes,16,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// The nodes that it has had bookings on, other than those it has now; and the tokens of the agents that
+	// could not start it.
+	PastNodes    []string `protobuf:"bytes,14,rep,name=past_nodes,json=pastNodes,proto3" json:"past_nodes,omitempty"`
+	BarredAgents []string `protobuf:"bytes,15,rep,name=barred_agents,json=barredAgents,proto3" json:"barred_agents,omitempty"`
+	Trouble      string   `protobuf:"bytes,16,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	// No node can start it, so it must fail.
 	Hopeless bool `protobuf:"varint,17,opt,name=hopeless,proto3" json:"hopeless,omitempty"`
 	// Its end has been counted for or against its nodes.
 	Judged bool `protobuf:"varint,18,opt,name=judged,proto3" json:"judged,omitempty"`
 	// Set when it moves to the history.
-	EndedUnixMicros int64 `protobuf:"varint,19,opt,name=ended_unix_micros,json=endedUnixMicros,proto3" json:"ended_unix_micros,omitempty"`
+	EndedUnixMicros int64  `protobuf:"varint,19,opt,name=ended_unix_micros,json=endedUnixMicros,proto3" json:"ended_unix_micros,omitempty"`
+	CommandHash     uint64 `protobuf:"fixed64,20,opt,name=command_hash,json=commandHash,proto3" json:"command_hash,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Ticket) Reset() {
 	*x = Ticket{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[7]
+	mi := &file_muster_v1_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +650,7 @@ func (x *Ticket) String() string {
 func (*Ticket) ProtoMessage() {}
 
 func (x *Ticket) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[7]
+	mi := &file_muster_v1_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +663,7 @@ func (x *Ticket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
 func (*Ticket) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Ticket) GetJob() string {
@@ -701,9 +764,9 @@ func (x *Ticket) GetPastNodes() []string {
 	return nil
 }
 
-func (x *Ticket) GetBarredNodes() []string {
+func (x *Ticket) GetBarredAgents() []string {
 	if x != nil {
-		return x.BarredNodes
+		return x.BarredAgents
 	}
 	return nil
 }
@@ -736,6 +799,13 @@ func (x *Ticket) GetEndedUnixMicros() int64 {
 	return 0
 }
 
+func (x *Ticket) GetCommandHash() uint64 {
+	if x != nil {
+		return x.CommandHash
+	}
+	return 0
+}
+
 type Hook struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// on-failure-run or cleanup.
@@ -748,7 +818,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[8]
+	mi := &file_muster_v1_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +830,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[8]
+	mi := &file_muster_v1_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +843,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Hook) GetName() string {
@@ -810,7 +880,7 @@ type Cordon struct {
 
 func (x *Cordon) Reset() {
 	*x = Cordon{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[9]
+	mi := &file_muster_v1_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +892,7 @@ func (x *Cordon) String() string {
 func (*Cordon) ProtoMessage() {}
 
 func (x *Cordon) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[9]
+	mi := &file_muster_v1_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +905,7 @@ func (x *Cordon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cordon.ProtoReflect.Descriptor instead.
 func (*Cordon) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Cordon) GetReason() string {
@@ -883,15 +953,19 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\blaunches\x18\b \x03(\v2\x11.muster.v1.LaunchR\blaunches\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x01\n" +
 	"\x06Launch\x12\x17\n" +
 	"\ajob_uid\x18\x01 \x01(\tR\x06jobUid\x12\x18\n" +
 	"\abooking\x18\x02 \x01(\x03R\abooking\x12\x14\n" +
 	"\x05ended\x18\x03 \x01(\x03R\x05ended\x12\x18\n" +
-	"\atrouble\x18\x04 \x01(\tR\atrouble\"[\n" +
+	"\atrouble\x18\x04 \x01(\tR\atrouble\x12\x1c\n" +
+	"\tunstarted\x18\x05 \x01(\bR\tunstarted\"n\n" +
 	"\x06Orders\x127\n" +
-	"\vassignments\x18\x01 \x03(\v2\x15.muster.v1.AssignmentR\vassignments\x12\x18\n" +
-	"\astrikes\x18\x02 \x03(\tR\astrikes\"\x83\x01\n" +
+	"\vassignments\x18\x01 \x03(\v2\x15.muster.v1.AssignmentR\vassignments\x12+\n" +
+	"\astrikes\x18\x02 \x03(\v2\x11.muster.v1.StrikeR\astrikes\"=\n" +
+	"\x06Strike\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12!\n" +
+	"\fcommand_hash\x18\x02 \x01(\x06R\vcommandHash\"\x83\x01\n" +
 	"\n" +
 	"Assignment\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x17\n" +
@@ -905,7 +979,7 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\aworkers\x18\x04 \x01(\x03R\aworkers\x12\x14\n" +
 	"\x05ended\x18\x05 \x01(\x03R\x05ended\x12\x12\n" +
 	"\x04hook\x18\x06 \x01(\tR\x04hook\x12\x12\n" +
-	"\x04stop\x18\a \x01(\bR\x04stop\"\xa1\x05\n" +
+	"\x04stop\x18\a \x01(\bR\x04stop\"\xc6\x05\n" +
 	"\x06Ticket\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x03R\bpriority\x128\n" +
@@ -922,12 +996,13 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\bbookings\x18\f \x03(\v2\x12.muster.v1.BookingR\bbookings\x12!\n" +
 	"\flast_booking\x18\r \x01(\x03R\vlastBooking\x12\x1d\n" +
 	"\n" +
-	"past_nodes\x18\x0e \x03(\tR\tpastNodes\x12!\n" +
-	"\fbarred_nodes\x18\x0f \x03(\tR\vbarredNodes\x12\x18\n" +
+	"past_nodes\x18\x0e \x03(\tR\tpastNodes\x12#\n" +
+	"\rbarred_agents\x18\x0f \x03(\tR\fbarredAgents\x12\x18\n" +
 	"\atrouble\x18\x10 \x01(\tR\atrouble\x12\x1a\n" +
 	"\bhopeless\x18\x11 \x01(\bR\bhopeless\x12\x16\n" +
 	"\x06judged\x18\x12 \x01(\bR\x06judged\x12*\n" +
-	"\x11ended_unix_micros\x18\x13 \x01(\x03R\x0fendedUnixMicros\x1a:\n" +
+	"\x11ended_unix_micros\x18\x13 \x01(\x03R\x0fendedUnixMicros\x12!\n" +
+	"\fcommand_hash\x18\x14 \x01(\x06R\vcommandHash\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"H\n" +
@@ -952,36 +1027,38 @@ func file_muster_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_muster_v1_cluster_proto_rawDescData
 }
 
-var file_muster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_muster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_muster_v1_cluster_proto_goTypes = []any{
 	(*Cluster)(nil),    // 0: muster.v1.Cluster
 	(*Rules)(nil),      // 1: muster.v1.Rules
 	(*Node)(nil),       // 2: muster.v1.Node
 	(*Launch)(nil),     // 3: muster.v1.Launch
 	(*Orders)(nil),     // 4: muster.v1.Orders
-	(*Assignment)(nil), // 5: muster.v1.Assignment
-	(*Booking)(nil),    // 6: muster.v1.Booking
-	(*Ticket)(nil),     // 7: muster.v1.Ticket
-	(*Hook)(nil),       // 8: muster.v1.Hook
-	(*Cordon)(nil),     // 9: muster.v1.Cordon
-	nil,                // 10: muster.v1.Node.LabelsEntry
-	nil,                // 11: muster.v1.Ticket.RequireEntry
-	(*Process)(nil),    // 12: muster.v1.Process
+	(*Strike)(nil),     // 5: muster.v1.Strike
+	(*Assignment)(nil), // 6: muster.v1.Assignment
+	(*Booking)(nil),    // 7: muster.v1.Booking
+	(*Ticket)(nil),     // 8: muster.v1.Ticket
+	(*Hook)(nil),       // 9: muster.v1.Hook
+	(*Cordon)(nil),     // 10: muster.v1.Cordon
+	nil,                // 11: muster.v1.Node.LabelsEntry
+	nil,                // 12: muster.v1.Ticket.RequireEntry
+	(*Process)(nil),    // 13: muster.v1.Process
 }
 var file_muster_v1_cluster_proto_depIdxs = []int32{
-	12, // 0: muster.v1.Node.process:type_name -> muster.v1.Process
-	10, // 1: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
+	13, // 0: muster.v1.Node.process:type_name -> muster.v1.Process
+	11, // 1: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
 	3,  // 2: muster.v1.Node.launches:type_name -> muster.v1.Launch
-	5,  // 3: muster.v1.Orders.assignments:type_name -> muster.v1.Assignment
-	6,  // 4: muster.v1.Assignment.booking:type_name -> muster.v1.Booking
-	11, // 5: muster.v1.Ticket.require:type_name -> muster.v1.Ticket.RequireEntry
-	8,  // 6: muster.v1.Ticket.hooks:type_name -> muster.v1.Hook
-	6,  // 7: muster.v1.Ticket.bookings:type_name -> muster.v1.Booking
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	6,  // 3: muster.v1.Orders.assignments:type_name -> muster.v1.Assignment
+	5,  // 4: muster.v1.Orders.strikes:type_name -> muster.v1.Strike
+	7,  // 5: muster.v1.Assignment.booking:type_name -> muster.v1.Booking
+	12, // 6: muster.v1.Ticket.require:type_name -> muster.v1.Ticket.RequireEntry
+	9,  // 7: muster.v1.Ticket.hooks:type_name -> muster.v1.Hook
+	7,  // 8: muster.v1.Ticket.bookings:type_name -> muster.v1.Booking
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_cluster_proto_init() }
@@ -996,7 +1073,7 @@ func file_muster_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_cluster_proto_rawDesc), len(file_muster_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -764,7 +764,9 @@ type Saving struct {
 	Failed  int64  `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
 	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The generation whose checkpoints these are. In a call, 0 means the latest that has formed.
-	Generation    int64 `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation int64 `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Its command has exited, and saves no more.
+	Quit          bool `protobuf:"varint,6,opt,name=quit,proto3" json:"quit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -834,6 +836,13 @@ func (x *Saving) GetGeneration() int64 {
 	return 0
 }
 
+func (x *Saving) GetQuit() bool {
+	if x != nil {
+		return x.Quit
+	}
+	return false
+}
+
 var File_muster_v1_link_proto protoreflect.FileDescriptor
 
 const file_muster_v1_link_proto_rawDesc = "" +
@@ -896,7 +905,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\barrivals\x18\x03 \x03(\v2\x12.muster.v1.ArrivalR\barrivals\"O\n" +
 	"\aArrival\x12,\n" +
 	"\abarrier\x18\x01 \x01(\v2\x12.muster.v1.BarrierR\abarrier\x12\x16\n" +
-	"\x06asking\x18\x02 \x01(\bR\x06asking\"\x84\x01\n" +
+	"\x06asking\x18\x02 \x01(\bR\x06asking\"\x98\x01\n" +
 	"\x06Saving\x12\x12\n" +
 	"\x04able\x18\x01 \x01(\bR\x04able\x12\x14\n" +
 	"\x05saved\x18\x02 \x03(\x03R\x05saved\x12\x16\n" +
@@ -904,7 +913,8 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x05 \x01(\x03R\n" +
-	"generationB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"generation\x12\x12\n" +
+	"\x04quit\x18\x06 \x01(\bR\x04quitB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_link_proto_rawDescOnce sync.Once

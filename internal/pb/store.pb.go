@@ -1640,7 +1640,9 @@ type Phase struct {
 	Checkpoint       int64 `protobuf:"varint,13,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	CheckpointWanted int64 `protobuf:"varint,14,opt,name=checkpoint_wanted,json=checkpointWanted,proto3" json:"checkpoint_wanted,omitempty"`
 	// The attempts of this admission, and of earlier ones, must stop for good.
-	Evicted       int64 `protobuf:"varint,15,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	Evicted int64 `protobuf:"varint,15,opt,name=evicted,proto3" json:"evicted,omitempty"`
+	// The job is about to give up its slots, so a command that exits on being asked to save has not completed.
+	Parting       bool `protobuf:"varint,16,opt,name=parting,proto3" json:"parting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1778,6 +1780,13 @@ func (x *Phase) GetEvicted() int64 {
 		return x.Evicted
 	}
 	return 0
+}
+
+func (x *Phase) GetParting() bool {
+	if x != nil {
+		return x.Parting
+	}
+	return false
 }
 
 // Shape says which worker numbers the job wants filled: those below numbers that are not closed.
@@ -3787,7 +3796,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x03R\x03seq\x12\x16\n" +
 	"\x06fenced\x18\a \x01(\bR\x06fenced\x12\x14\n" +
 	"\x05shape\x18\b \x01(\x03R\x05shape\x12\x1c\n" +
-	"\tdismissed\x18\t \x01(\bR\tdismissed\"\xf0\x03\n" +
+	"\tdismissed\x18\t \x01(\bR\tdismissed\"\x8a\x04\n" +
 	"\x05Phase\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -3809,7 +3818,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"checkpoint\x18\r \x01(\x03R\n" +
 	"checkpoint\x12+\n" +
 	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\x12\x18\n" +
-	"\aevicted\x18\x0f \x01(\x03R\aevicted\"\xb1\x01\n" +
+	"\aevicted\x18\x0f \x01(\x03R\aevicted\x12\x18\n" +
+	"\aparting\x18\x10 \x01(\bR\aparting\"\xb1\x01\n" +
 	"\x05Shape\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
 	"\anumbers\x18\x02 \x01(\x03R\anumbers\x12\x16\n" +

@@ -29,16 +29,15 @@ const (
 // An absence counts only where a presence would have shown: the port was reached before, or it is on
 // this very machine. Otherwise a refusal may be a firewall's, or another host's behind the same address.
 func (e *Endpoint) AwaitDeath(ctx context.Context, target *pb.Process, reachedBefore bool) bool {
-	trusted := reachedBefore || target.GetMachine() != "" && target.GetMachine() == e.Process.GetMachine()
-	address, err := netip.ParseAddrPort(target.GetProbeAddress())
-	if err != nil || address.Addr().IsLoopback() && !trusted {
+	trusted := reachedBefore || e.isNeighbour(target)
+	if !worthDialling(target, trusted) {
 		<-ctx.Done()
 		return false
 	}
 	// A dial just after the connection closes may still reach the dying listener, so the first retries are quick.
 	delays := notify.Backoff(time.Millisecond, 5*time.Second)
 	for {
-		switch e.visit(ctx, target) {
+		switch e.visit(ctx, target, awaitClose) {
 		case present:
 			trusted = true
 			delays.Reset()
@@ -53,8 +52,31 @@ func (e *Endpoint) AwaitDeath(ctx context.Context, target *pb.Process, reachedBe
 	}
 }
 
-// visit challenges the target and, if it is present, stays until the connection closes.
-func (e *Endpoint) visit(ctx context.Context, target *pb.Process) finding {
+func (e *Endpoint) isNeighbour(target *pb.Process) bool {
+	return target.GetMachine() != "" && target.GetMachine() == e.Process.GetMachine()
+}
+
+func worthDialling(target *pb.Process, trusted bool) bool {
+	address, err := netip.ParseAddrPort(target.GetProbeAddress())
+	return err == nil && (trusted || !address.Addr().IsLoopback())
+}
+
+// Reach reports true once a later absence of target would count, or false if that cannot be or ctx ends. It is for
+// a watcher that learns in another way when to look.
+func (e *Endpoint) Reach(ctx context.Context, target *pb.Process) bool {
+	if e.isNeighbour(target) || !worthDialling(target, false) {
+		return e.isNeighbour(target)
+	}
+	for delays := notify.Backoff(100*time.Millisecond, time.Minute); e.visit(ctx, target, func(net.Conn) {}) != present; {
+		if notify.Pause(ctx, delays.NextBackOff()) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// visit challenges the target and, if it is present, calls stay.
+func (e *Endpoint) visit(ctx context.Context, target *pb.Process, stay func(net.Conn)) finding {
 	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target.GetProbeAddress())
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return absent
@@ -76,7 +98,7 @@ func (e *Endpoint) visit(ctx context.Context, target *pb.Process) finding {
 	if !proof.Valid(answer, e.secret, processProof, nonce, []byte(target.GetToken())) {
 		return absent
 	}
-	awaitClose(conn)
+	stay(conn)
 	return present
 }
 

@@ -3,85 +3,86 @@ package queue
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
-	"time"
 
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/text"
-	"github.com/muster/muster/job"
 )
 
-// Wait is why a job does not run.
-type Wait struct {
-	// Position is 0 for a job that is not in line.
-	Position int
-	Reason   string
-}
-
-// Waits explains, by UID, the jobs that wait.
-func Waits(s *State, now time.Time) map[string]Wait {
-	p := newPlanner(s, now)
-	p.waits = map[string]Wait{}
-	p.decide()
-	return p.waits
-}
-
-func (p *planner) explain(e *entry, position int, reason func() string) {
-	if p.waits != nil {
-		p.waits[e.uid] = Wait{position, reason()}
-	}
-}
-
+// inLine leaves out a job whose head cannot be read, which has no state.
 func (e *entry) inLine() bool {
 	t := e.Ticket
-	return t != nil && !t.GetAdmitted() && !t.GetHopeless() && !e.Cancelled && !e.Paused && e.Head != nil && !e.state().Final() && e.state() != job.Stopping
+	return t != nil && !t.GetAdmitted() && !t.GetHopeless() && !e.Cancelled && !e.Paused && e.state() != "" && !state.Winding(e.Head.GetPhase())
 }
 
-// admit goes down the line, and returns the nodes that jobs which still wait could use.
+// leaving reports whether a job is still giving up its slots. It keeps its place meanwhile.
+func (e *entry) leaving() bool { return !e.parked() || len(e.Ticket.GetBookings()) > 0 }
+
+// admit goes down the line. It returns, for each node that a job which still waits could use, the first such job.
 //
-// The first job that must wait is passed only while jobs from before its time are in its way. Once those that
-// have passed it are all that is, its nodes take no others. So it starts when the longest of them has ended.
-func (p *planner) admit() (wanted map[string]bool) {
-	var first *entry
-	var reserved map[string]bool
-	position, wanted := 0, map[string]bool{}
+// A job is first in line if none that waits ahead of it could use its nodes. It is passed only while jobs from before
+// its time are in its way. Once later ones are all that is, the slots that it needs are kept for it. So it starts
+// when the longest of those has ended.
+func (p *planner) admit() (wanted map[string]*entry) {
+	position, room := 0, int(cmp.Or(p.Rules.GetMaxJobs(), DefaultMaxJobs))
+	// TooMany holds the least size that has found no room, for each kind of job.
+	wanted, tooMany := map[string]*entry{}, map[string]int{}
 	for _, e := range p.line {
-		if p.full() || first != nil && p.allFree <= 0 && p.waits == nil {
+		if p.full() {
 			break
 		}
 		if !e.inLine() {
 			continue
 		}
 		position++
+		ordinary := len(e.Head.GetBlamed())+len(e.Ticket.GetBarredAgents()) == 0 && p.waits == nil
+		if size, known := tooMany[kindOf(e.Ticket)]; known && ordinary && e.least() >= size {
+			continue
+		}
 		nodes := p.eligible(e)
-		if capacity(nodes) < e.least() {
+		ahead, fits := firstFor(nodes, wanted), capacity(nodes) >= e.least()
+		closed := p.Safe || fits && p.admitted >= room && (ahead != nil || !p.vacate(e, nodes))
+		switch {
+		case !fits:
 			p.explain(e, position, func() string { return p.tooLarge(e, nodes) })
-			continue
-		}
-		if p.Safe || p.admitted >= int(cmp.Or(p.Rules.GetMaxJobs(), DefaultMaxJobs)) {
-			if p.explain(e, position, p.closed); p.waits == nil {
-				break
-			}
-			continue
-		}
-		// One that is still giving up its slots keeps its place.
-		leaving := !e.parked() || len(e.Ticket.GetBookings()) > 0
-		if !leaving && p.start(e, without(slices.Clone(nodes), reserved), without(slices.Clone(nodes), wanted)) {
+		case closed:
+			p.explain(e, position, p.closed)
+		case !e.leaving() && p.start(e, nodes, without(nodes, wanted)):
 			p.explain(e, position, func() string { return "its slots are free" })
 			continue
-		}
-		for _, n := range nodes {
-			wanted[n.Name] = true
-		}
-		if first == nil {
-			if first = e; p.clearWay(e, nodes, leaving) {
-				reserved = maps.Clone(wanted)
+		case ahead != nil:
+			p.explain(e, position, func() string { return p.blocked(e, ahead, nodes) })
+		default:
+			if p.clearWay(e, nodes) {
+				p.keep(nodes, e.least()-sum(nodes, p.coming))
+				room--
 			}
+			p.explain(e, position, func() string { return p.blocked(e, e, nodes) })
 		}
-		p.explain(e, position, func() string { return p.blocked(e, first, nodes, leaving) })
+		for i := 0; i < len(nodes) && fits; i++ {
+			wanted[nodes[i].Name] = cmp.Or(wanted[nodes[i].Name], e)
+		}
+		if ordinary && !e.leaving() {
+			tooMany[kindOf(e.Ticket)] = e.least()
+		}
 	}
 	return wanted
+}
+
+func firstFor(nodes []*Node, wanted map[string]*entry) *entry {
+	for _, n := range nodes {
+		if e := wanted[n.Name]; e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+func (p *planner) keep(nodes []*Node, slots int) {
+	for _, n := range nodes {
+		kept := max(min(p.free[n.Name], slots), 0)
+		p.kept[n.Name], p.free[n.Name], p.allFree, slots = p.kept[n.Name]+kept, p.free[n.Name]-kept, p.allFree-kept, slots-kept
+	}
 }
 
 // start gives a job what it needs of nodes, and what more it can use of spare.
@@ -98,75 +99,61 @@ func (p *planner) start(e *entry, nodes, spare []*Node) bool {
 	return true
 }
 
-// clearWay pre-empts for the first in line if that lets it start, and reports whether its nodes must be kept for it.
-func (p *planner) clearWay(first *entry, nodes []*Node, leaving bool) (reserve bool) {
-	lacking := first.least() - sum(nodes, p.free) - sum(nodes, p.coming)
-	var victims []*entry
-	weaker, passed := 0, 0
+// weaker lists the running jobs that one may pre-empt, the weakest first.
+func (p *planner) weaker(than *entry) (victims []*entry) {
 	for _, e := range slices.Backward(p.line) {
-		if e.Ticket == nil || !e.running() {
-			continue
+		if !p.Rules.GetPreempt() || than.leaving() || e == than {
+			break
 		}
-		held := heldOn(e, nodes)
-		if e.Ticket.GetAdmittedAfter() >= first.Ticket.GetArrival() {
-			passed += held
-		}
-		if held > 0 && weaker < lacking && e.Ticket.GetPriority() < first.Ticket.GetPriority() {
-			victims, weaker = append(victims, e), weaker+held
+		if e.Ticket != nil && e.running() && e.Ticket.GetPriority() < than.Ticket.GetPriority() {
+			victims = append(victims, e)
 		}
 	}
-	if !p.Rules.GetPreempt() || leaving || weaker < lacking {
+	return victims
+}
+
+func (p *planner) preempt(victim, first *entry) {
+	p.evict(victim, fmt.Sprintf("it makes room for job %s, of priority %d", first.Ticket.GetJob(), first.Ticket.GetPriority()))
+}
+
+// vacate pre-empts one job to get below the limit on jobs, if the first in line can then have its slots.
+func (p *planner) vacate(first *entry, nodes []*Node) bool {
+	victims, slots := p.weaker(first), sum(nodes, p.free)+sum(nodes, p.coming)
+	for _, e := range victims {
+		slots += heldOn(e, nodes)
+	}
+	if len(victims) == 0 || slots < first.least() {
+		return false
+	}
+	p.preempt(victims[0], first)
+	return true
+}
+
+// clearWay pre-empts for the first in line if that lets it start, and reports whether its slots must be kept for it.
+func (p *planner) clearWay(first *entry, nodes []*Node) (keep bool) {
+	lacking := first.least() - sum(nodes, p.free) - sum(nodes, p.coming)
+	var victims []*entry
+	freed, passed := 0, 0
+	for _, e := range p.weaker(first) {
+		if held := heldOn(e, nodes); held > 0 && freed < lacking {
+			victims, freed = append(victims, e), freed+held
+		}
+	}
+	if freed < lacking {
+		for _, e := range p.line {
+			if e.Ticket != nil && e.running() && e.Ticket.GetAdmittedAfter() >= first.Ticket.GetArrival() {
+				passed += heldOn(e, nodes)
+			}
+		}
 		return passed >= lacking
 	}
 	// A large victim may make the smaller ones before it needless.
 	for _, e := range slices.Backward(victims) {
-		if held := heldOn(e, nodes); weaker-held >= lacking {
-			weaker -= held
+		if held := heldOn(e, nodes); freed-held >= lacking {
+			freed -= held
 		} else if !p.full() {
-			p.evict(e, fmt.Sprintf("job %s, of priority %d, needs them", first.Ticket.GetJob(), first.Ticket.GetPriority()))
+			p.preempt(e, first)
 		}
 	}
 	return true
-}
-
-func (p *planner) closed() string {
-	if p.Safe {
-		return "the cluster is in safe mode; end that with: muster safe-mode off"
-	}
-	return fmt.Sprintf("the scheduler is at its limit of %s (--max-jobs)", text.Count(p.Rules.GetMaxJobs(), "job"))
-}
-
-func (p *planner) tooLarge(e *entry, nodes []*Node) string {
-	if !slices.ContainsFunc(p.nodes, (*Node).up) {
-		return "no agent is running; start one on each host with: muster agent"
-	}
-	where := "the whole cluster has"
-	if require := e.Ticket.GetRequire(); len(require) > 0 {
-		var labels []string
-		for _, name := range slices.Sorted(maps.Keys(require)) {
-			labels = append(labels, name+"="+require[name])
-		}
-		where = "the nodes with " + strings.Join(labels, ", ") + " have"
-	}
-	reason := fmt.Sprintf("it is larger than the cluster: it needs %s, and %s %d", text.Count(e.least(), "slot"), where, capacity(nodes))
-	suited := slices.DeleteFunc(slices.Clone(p.nodes), func(n *Node) bool { return !n.suits(e.Ticket) })
-	if out := capacity(suited) - capacity(nodes); out > 0 {
-		reason += fmt.Sprintf(", with %d more on nodes that are down, cordoned or unfit; see muster nodes", out)
-	}
-	return reason
-}
-
-func (p *planner) blocked(e, first *entry, nodes []*Node, leaving bool) string {
-	need, free := text.Count(e.least(), "slot"), sum(nodes, p.free)
-	switch {
-	case leaving:
-		return "it is giving up its slots: " + e.Ticket.GetReason()
-	case free >= e.least() && e != first:
-		return fmt.Sprintf("the free slots are kept for job %s, which is ahead of it", first.Ticket.GetJob())
-	case free >= e.least():
-		return fmt.Sprintf("it would be spread over more than the limit of %d nodes", job.MaxJobNodes)
-	case e == first && free+sum(nodes, p.coming) >= e.least():
-		return fmt.Sprintf("it needs %s, which other jobs are giving up", need)
-	}
-	return fmt.Sprintf("it needs %s, and %d of %d are free", need, free, capacity(nodes))
 }

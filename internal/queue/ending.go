@@ -31,27 +31,48 @@ func (p *planner) wrapUp(e *entry) {
 		return
 	}
 	if !e.Ticket.GetJudged() {
-		p.edit(e).Judged = true
+		t := p.edit(e)
+		t.Judged, t.BarredAgents = true, nil // what could not start its workers may start its hooks
 		p.judge(e)
 	}
-	for _, hook := range e.Ticket.GetHooks() {
+	for i, hook := range e.Ticket.GetHooks() {
 		if hook.GetDone() || hook.GetName() == OnFailureRun && e.state() != job.Failed {
 			continue
 		}
-		if n := p.nodeForHook(e); n != nil {
+		nodes := p.nodesForHooks(e)
+		if len(nodes) == 0 && len(e.Ticket.GetBarredAgents()) > 0 {
+			given := p.edit(e).GetHooks()[i]
+			given.Done, given.Trouble = true, "no node can start it; "+e.Ticket.GetTrouble()
+			continue
+		}
+		if n := p.nodeForHook(e, nodes); n != nil {
 			p.book(e, n, &pb.Booking{Hook: hook.GetName()})
 		}
-		p.explain(e, 0, func() string { return fmt.Sprintf("its %s command waits for a node", hook.GetName()) })
+		p.explain(e, 0, func() string {
+			if p.Safe {
+				return fmt.Sprintf("its %s command waits, as %s", hook.GetName(), p.closed())
+			}
+			return fmt.Sprintf("its %s command waits for a node", hook.GetName())
+		})
 		return
 	}
 	p.edit(e).EndedUnixMicros = p.now.UnixMicro()
 }
 
+// nodesForHooks disregards labels that no node has, or a job with a typo in them would never be over.
+func (p *planner) nodesForHooks(e *entry) []*Node {
+	nodes := only(p.nodes, func(n *Node) bool { return n.suits(e.Ticket) })
+	if len(nodes) == 0 {
+		nodes = p.nodes
+	}
+	return only(nodes, func(n *Node) bool { return !n.barred(e.Ticket) })
+}
+
 // nodeForHook prefers the node that the job has used last.
-func (p *planner) nodeForHook(e *entry) (chosen *Node) {
+func (p *planner) nodeForHook(e *entry, nodes []*Node) (chosen *Node) {
 	best := -2
-	for _, n := range p.nodes {
-		if rank := slices.Index(e.Ticket.GetPastNodes(), n.Name); !p.Safe && rank > best && n.ready() && n.suits(e.Ticket) && p.hooks[n.Name] < maxHooksOnNode {
+	for _, n := range nodes {
+		if rank := slices.Index(e.Ticket.GetPastNodes(), n.Name); !p.Safe && rank > best && n.ready() && p.hooks[n.Name] < maxHooksOnNode {
 			chosen, best = n, rank
 		}
 	}
@@ -61,7 +82,7 @@ func (p *planner) nodeForHook(e *entry) (chosen *Node) {
 	return chosen
 }
 
-func (p *planner) strikesOf(name string) []string {
+func (p *planner) strikesOf(name string) []*pb.Strike {
 	if strikes, changed := p.strikes[name]; changed {
 		return strikes
 	}
@@ -76,19 +97,21 @@ func (p *planner) judge(e *entry) {
 		switch {
 		case n == nil || n.Cordon != nil:
 		case e.state() == job.Failed && len(blamed) == 1 && blamed[name] > 0, e.state() == job.Completed && e.avoids(n) && len(e.Ticket.GetPastNodes()) > 1:
-			p.strike(n, e.Ticket.GetJob())
+			p.strike(n, e.Ticket)
 		case e.state() == job.Completed && len(p.strikesOf(name)) > 0:
 			p.strikes[name] = nil
 		}
 	}
 }
 
-// strike sets a node aside only while at least half of the nodes stay in service.
-func (p *planner) strike(n *Node, id string) {
-	strikes := append(slices.DeleteFunc(slices.Clone(p.strikesOf(n.Name)), func(other string) bool { return other == id }), id)
+// strike counts a command once, however often somebody who is debugging it submits it. It sets a node aside only
+// while at least half of those that the job could use stay in service.
+func (p *planner) strike(n *Node, t *pb.Ticket) {
+	strikes := slices.DeleteFunc(slices.Clone(p.strikesOf(n.Name)), func(s *pb.Strike) bool { return s.GetCommandHash() == t.GetCommandHash() })
+	strikes = append(strikes, &pb.Strike{Job: t.GetJob(), CommandHash: t.GetCommandHash()})
 	p.strikes[n.Name] = strikes[max(len(strikes)-strikesToSetAside, 0):]
 	up, ready := 0, -len(p.plan.SetAside)
-	for _, other := range p.nodes {
+	for _, other := range only(p.nodes, func(other *Node) bool { return other.suits(t) }) {
 		if other.up() {
 			up++
 		}
@@ -99,7 +122,11 @@ func (p *planner) strike(n *Node, id string) {
 	if len(strikes) < strikesToSetAside || 2*(ready-1) < up || p.plan.SetAside[n.Name] != nil {
 		return
 	}
-	reason := fmt.Sprintf("jobs %s have failed there in a row", strings.Join(p.strikes[n.Name], ", "))
+	var ids []string
+	for _, s := range p.strikes[n.Name] {
+		ids = append(ids, s.GetJob())
+	}
+	reason := fmt.Sprintf("jobs %s have failed there in a row", strings.Join(ids, ", "))
 	p.plan.SetAside[n.Name], p.strikes[n.Name], p.bytes = &pb.Cordon{Reason: reason, Automatic: true}, nil, p.bytes+2*opBytes
 	p.allFree, p.free[n.Name] = p.allFree-p.free[n.Name], 0
 	p.say("node %s is set aside: %s; undo that with: muster uncordon %[1]s", n.Name, reason)

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/text"
+	"github.com/muster/muster/job"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 	planBytes = 128 << 10
 	opBytes   = 400
 	// maxNodesListed bounds the lists of names in a ticket.
-	maxNodesListed  = 512
+	maxNodesListed  = job.MaxJobNodes
 	maxTroubleBytes = 512
 )
 
@@ -84,14 +85,18 @@ type planner struct {
 	allFree      int
 	admitted     int
 	newest       int64
-	strikes      map[string][]string
+	strikes      map[string][]*pb.Strike
+	// kept counts the slots that have been taken from free for jobs that wait.
+	kept map[string]int
+	// suited holds the ready nodes for each set of labels.
+	suited map[string][]*Node
 	// waits is nil unless the reasons are wanted.
 	waits map[string]Wait
 }
 
 func newPlanner(s *State, now time.Time) *planner {
 	p := &planner{
-		State: s, now: now, nodes: s.SortedNodes(), strikes: map[string][]string{},
+		State: s, now: now, nodes: s.SortedNodes(), strikes: map[string][]*pb.Strike{}, kept: map[string]int{}, suited: map[string][]*Node{},
 		plan: Plan{Tickets: map[string]*pb.Ticket{}, Orders: map[string]*pb.Orders{}, SetAside: map[string]*pb.Cordon{}},
 	}
 	entries := make([]entry, 0, len(s.Jobs))
@@ -143,8 +148,8 @@ func (p *planner) decide() {
 	p.countSlots()
 	p.each(p.tend)
 	p.each(p.wrapUp)
-	reserved := p.admit()
-	p.each(func(e *entry) { p.grow(e, reserved) })
+	wanted := p.admit()
+	p.each(func(e *entry) { p.grow(e, wanted) })
 }
 
 func (p *planner) each(visit func(*entry)) {
@@ -217,17 +222,15 @@ func (p *planner) settle(e *entry, index int) (over bool) {
 	}
 	t, launch := p.edit(e), n.Record.GetLaunches()[at]
 	trouble := text.Head(launch.GetTrouble(), maxTroubleBytes)
-	for _, hook := range t.GetHooks() {
-		if hook.GetName() == b.GetHook() {
-			hook.Done, hook.Trouble = true, trouble
-			return true
-		}
+	hook := slices.IndexFunc(t.GetHooks(), func(h *pb.Hook) bool { return h.GetName() == b.GetHook() })
+	if hook >= 0 && !launch.GetUnstarted() {
+		t.Hooks[hook].Done, t.Hooks[hook].Trouble = true, trouble
+		return true
 	}
 	if t.GetBookings()[index].Ended = launch.GetEnded(); trouble != "" {
-		t.BarredNodes, t.Trouble = appendName(t.GetBarredNodes(), n.Name), fmt.Sprintf("on %s: %s", n.Name, trouble)
-		t.Hopeless = !slices.ContainsFunc(p.nodes, func(other *Node) bool {
-			return other.up() && other.suits(t) && !slices.Contains(t.GetBarredNodes(), other.Name)
-		})
+		t.BarredAgents, t.Trouble = appendName(t.GetBarredAgents(), b.GetToken()), fmt.Sprintf("on %s: %s", n.Name, trouble)
+		// Nodes that are out of service may come back.
+		t.Hopeless = capacity(only(p.nodes, func(other *Node) bool { return other.suits(t) && !other.barred(t) })) < max(e.least(), 1)
 	}
 	return launch.GetEnded() >= b.GetWorkers()
 }

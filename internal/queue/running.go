@@ -31,11 +31,16 @@ func (e *entry) lacks(wanted int64) int {
 	return min(int(wanted)-e.booked(), int(e.Head.GetDemand().GetVacant()))
 }
 
-// eligible lists the nodes that a job may go to. It avoids nodes only if it can do without them.
+// eligible lists the nodes that a job may go to. It avoids nodes only if it can do without them. The list is shared.
 func (p *planner) eligible(e *entry) []*Node {
-	nodes := slices.DeleteFunc(slices.Clone(p.nodes), func(n *Node) bool {
-		return !n.ready() || !n.suits(e.Ticket) || slices.Contains(e.Ticket.GetBarredNodes(), n.Name)
-	})
+	nodes, known := p.suited[kindOf(e.Ticket)]
+	if !known {
+		nodes = only(p.nodes, func(n *Node) bool { return n.ready() && n.suits(e.Ticket) })
+		p.suited[kindOf(e.Ticket)] = nodes
+	}
+	if len(e.Ticket.GetBarredAgents()) > 0 {
+		nodes = only(nodes, func(n *Node) bool { return !n.barred(e.Ticket) })
+	}
 	if len(e.Head.GetBlamed()) > 0 {
 		if better := slices.DeleteFunc(slices.Clone(nodes), e.avoids); capacity(better) >= e.least() {
 			return better
@@ -69,7 +74,7 @@ func heldOn(e *entry, nodes []*Node) (slots int) {
 
 // place books from least to most slots, or none. It takes few nodes, and for the rest the one that fits best.
 func (p *planner) place(e *entry, nodes []*Node, least, most int) (placed int) {
-	open := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return p.free[n.Name] <= 0 })
+	open := only(nodes, func(n *Node) bool { return p.free[n.Name] > 0 })
 	slices.SortStableFunc(open, func(a, b *Node) int { return p.free[b.Name] - p.free[a.Name] })
 	open = open[:min(len(open), max(job.MaxJobNodes-len(e.Ticket.GetBookings()), 0))]
 	if most = min(most, sum(open, p.free)); most < max(least, 1) {
@@ -147,7 +152,7 @@ func (p *planner) reasonToMove(e *entry, n *Node) string {
 	if !e.avoids(n) || p.Safe {
 		return ""
 	}
-	others := slices.DeleteFunc(p.eligible(e), e.avoids)
+	others := slices.DeleteFunc(slices.Clone(p.eligible(e)), e.avoids)
 	if sum(others, p.free)+heldOn(e, others) < e.least() {
 		return ""
 	}
@@ -155,17 +160,29 @@ func (p *planner) reasonToMove(e *entry, n *Node) string {
 }
 
 // grow gives free slots to a job that can use more, unless one that waits needs them.
-func (p *planner) grow(e *entry, reserved map[string]bool) {
+func (p *planner) grow(e *entry, wanted map[string]*entry) {
 	if p.allFree <= 0 || p.Safe || !e.running() || e.Ticket.GetHopeless() {
 		return
 	}
 	if more := e.lacks(e.Head.GetDemand().GetMost()); more > 0 {
-		if placed := p.place(e, without(p.eligible(e), reserved), 1, more); placed > 0 {
+		if placed := p.place(e, without(p.eligible(e), wanted), 1, more); placed > 0 {
 			p.say("job %s grows by %d", e.Ticket.GetJob(), placed)
 		}
 	}
 }
 
-func without(nodes []*Node, names map[string]bool) []*Node {
-	return slices.DeleteFunc(nodes, func(n *Node) bool { return names[n.Name] })
+func without(nodes []*Node, wanted map[string]*entry) []*Node {
+	return only(nodes, func(n *Node) bool { return wanted[n.Name] == nil })
+}
+
+func only(nodes []*Node, keep func(*Node) bool) []*Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return !keep(n) })
+}
+
+// kindOf is the same for jobs that require the same labels.
+func kindOf(t *pb.Ticket) string {
+	if len(t.GetRequire()) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%q", t.GetRequire())
 }

@@ -4,8 +4,11 @@ package queue
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/pb"
@@ -99,6 +102,11 @@ func (n *Node) suits(t *pb.Ticket) bool {
 	return true
 }
 
+// barred reports whether the node's present agent has failed to start a job.
+func (n *Node) barred(t *pb.Ticket) bool {
+	return slices.Contains(t.GetBarredAgents(), n.Record.GetProcess().GetToken())
+}
+
 // SortedNodes lists the nodes by name.
 func (s *State) SortedNodes() []*Node {
 	return slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
@@ -134,6 +142,8 @@ func NodesOf(t *pb.Ticket) []string {
 func NewTicket(def *pb.Job) *pb.Ticket {
 	s := def.GetSubmission()
 	t := &pb.Ticket{Job: def.GetId(), Priority: s.GetPriority(), Require: s.GetRequire(), Farm: state.IsFarm(def.GetSpec())}
+	hash := sha256.Sum256([]byte(strings.Join(s.GetCommand(), "\x00")))
+	t.CommandHash = binary.BigEndian.Uint64(hash[:])
 	if len(s.GetOnFailureRun()) > 0 {
 		t.Hooks = append(t.Hooks, &pb.Hook{Name: OnFailureRun})
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -149,4 +151,17 @@ func Session(t testing.TB, cfg zksession.Config) *zksession.Session {
 	OK(t, err)
 	t.Cleanup(session.Close)
 	return session
+}
+
+// Ask returns a server's answer to a four-letter word, or nothing.
+func Ask(address, word string) string {
+	conn, err := net.DialTimeout("tcp", address, time.Second)
+	if err != nil {
+		return ""
+	}
+	defer conn.Close()
+	conn.SetDeadline(time.Now().Add(2 * time.Second))
+	io.WriteString(conn, word)
+	answer, _ := io.ReadAll(conn)
+	return string(answer)
 }

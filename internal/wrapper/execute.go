@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/proctree"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
 
@@ -39,6 +40,8 @@ type execution struct {
 	errorFile string
 	// askedFor is the latest checkpoint that the command has been signalled for.
 	askedFor int64
+	// parting means that it was, as the job is giving up its slots.
+	parting bool
 }
 
 // execute runs the command until the attempt's end is known. What is left of the command's tree is gone
@@ -145,6 +148,8 @@ func (x *execution) await(reports <-chan string) ending {
 			x.announceLeave(x.attempt)
 			x.terminate(cause.signal)
 			return x.left()
+		case hasExited && x.quitOnRequest(standing.Phase):
+			return x.awaitEviction()
 		case hasExited && (x.command.Status == 0 || !x.excuses(standing.Stop)):
 			return x.command.ending()
 		case errors.Is(standing.Stop, member.ErrHung):
@@ -155,7 +160,7 @@ func (x *execution) await(reports <-chan string) ending {
 			x.terminate(syscall.SIGTERM)
 			return stoppedBy(standing.Stop, ending{})
 		}
-		x.askForCheckpoint(standing.Phase.GetCheckpointWanted())
+		x.askForCheckpoint(standing.Phase)
 		select {
 		case message := <-reports:
 			return failed(job.CauseReported, message)
@@ -166,6 +171,20 @@ func (x *execution) await(reports <-chan string) ending {
 	}
 }
 
+// quitOnRequest recognises a command that saves and exits when it is warned of its pre-emption, as many do.
+func (x *execution) quitOnRequest(phase *pb.Phase) bool {
+	return x.parting && !x.command.Status.Signaled() && (phase.GetParting() || state.Evicted(phase, x.attempt.Claim()))
+}
+
+func (x *execution) awaitEviction() ending {
+	_ = x.attempt.Saving(&pb.Saving{Quit: true}) // an end shows below
+	standing, _ := member.Await(x.leaving, x.attempt.Standing, func(member.Standing) bool { return false })
+	if standing.Stop == nil {
+		return x.left()
+	}
+	return stoppedBy(standing.Stop, ending{})
+}
+
 // excuses reports whether a command that fails as it is told to stop counts as stopped. Under a policy that
 // restarts, a failure costs nothing then, and may be the root cause.
 func (x *execution) excuses(stop error) bool {
@@ -173,12 +192,13 @@ func (x *execution) excuses(stop error) bool {
 }
 
 // askForCheckpoint sends no signal that would kill the command, as one does before its handler is set up.
-func (x *execution) askForCheckpoint(wanted int64) {
-	sig := x.cfg.CheckpointSignal
+func (x *execution) askForCheckpoint(phase *pb.Phase) {
+	sig, wanted := x.cfg.CheckpointSignal, phase.GetCheckpointWanted()
 	if sig == 0 || wanted <= x.askedFor {
 		return
 	}
 	if x.askedFor = wanted; proctree.Handles(x.command.PID, sig) {
+		x.parting = phase.GetParting()
 		x.command.Signal(sig)
 	} else {
 		_ = x.attempt.Saving(&pb.Saving{Failed: wanted, Failure: "its command has no handler for " + signalName(sig)}) // an end shows in the standing

@@ -64,7 +64,8 @@ type Config struct {
 	// second cuts their grace short.
 	Signals <-chan os.Signal
 
-	// An agent sets the rest. Its Launcher replaces Env, and Done is told of each worker that has ended for good.
+	// An agent sets the rest. Its Launcher replaces Env, and Done is told of each worker that has ended for good,
+	// unless with an error that Run is about to return.
 	Launcher  Launcher
 	Admission int64
 	Done      func(index int)
@@ -154,7 +155,7 @@ func (w *wrapper) runSlots() error {
 	var running sync.WaitGroup
 	for index, s := range slots {
 		running.Go(func() {
-			if errs[index] = w.unlessLeaving(s.run(attempts[index])); w.cfg.Done != nil {
+			if errs[index] = w.unlessLeaving(s.run(attempts[index])); w.cfg.Done != nil && PartOfTheJob(errs[index]) {
 				w.cfg.Done(index)
 			}
 		})

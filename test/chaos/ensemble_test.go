@@ -3,13 +3,10 @@ package chaos
 
 import (
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
@@ -53,21 +50,9 @@ func (e *ensemble) addresses() (addresses []string) {
 	return addresses
 }
 
-func ask(address, word string) string {
-	conn, err := net.DialTimeout("tcp", address, time.Second)
-	if err != nil {
-		return ""
-	}
-	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(2 * time.Second))
-	io.WriteString(conn, word)
-	answer, _ := io.ReadAll(conn)
-	return string(answer)
-}
-
 func (e *ensemble) awaitWhole() {
 	for _, server := range e.servers {
-		rig.Eventually(e.t, server.Addr+" serves", func() bool { return strings.Contains(ask(server.Addr, "srvr"), "Mode: ") })
+		rig.Eventually(e.t, server.Addr+" serves", func() bool { return strings.Contains(rig.Ask(server.Addr, "srvr"), "Mode: ") })
 	}
 }
 

@@ -185,7 +185,7 @@ func (c *Core) prepared(reason string) bool {
 		return true
 	}
 	for number, w := range c.workers {
-		if canSave(w) && c.phase.GetCheckpointWanted() == c.head.GetPreparing() && !c.hasSaved(number, c.head.GetPreparing()) {
+		if canSave(w) && !c.ledger.running[w.GetToken()].GetQuit() && c.phase.GetCheckpointWanted() == c.head.GetPreparing() && !c.hasSaved(number, c.head.GetPreparing()) {
 			return false
 		}
 	}

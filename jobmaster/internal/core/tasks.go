@@ -25,6 +25,7 @@ type farming struct {
 	notes     map[string][]*pb.Note
 	uncounted map[int]bool
 	countsDue time.Time
+	shedAt    time.Time
 }
 
 // Farm makes the core that of a task job. It must follow New, with the book of the same moment.
@@ -75,6 +76,7 @@ func (c *Core) stepFarm() {
 		c.admitClaims()
 	}
 	if !c.batch.full() {
+		c.shedIdle()
 		c.drainAtOnce()
 		c.farm.AddReduce()
 		if outcome, message := c.farm.Verdict(); outcome != "" {
@@ -213,5 +215,5 @@ func (c *Core) farmDue() time.Time {
 	case c.state() != job.Running:
 		return c.farm.countsDue
 	}
-	return earliest(c.farm.countsDue, c.farm.Due())
+	return earliest(c.farm.countsDue, earliest(c.farm.shedAt, c.farm.Due()))
 }

@@ -13,7 +13,12 @@ import (
 
 // A submitted job follows its ticket: it forms while it is admitted, and otherwise stops its workers and waits.
 
-const maxBlamed = 64
+const (
+	maxBlamed = 64
+	shedAfter = time.Second
+	// shedAtOnce keeps the phase small.
+	shedAtOnce = 1024
+)
 
 // parked reports whether a submitted job waits for an admission.
 func (c *Core) parked() bool {
@@ -67,7 +72,10 @@ func (c *Core) takeAdmission() {
 // yield spends no budget: the workers are told to stop, and failures from then on are knock-ons.
 func (c *Core) yield() {
 	if reason := c.ticket.GetReason(); c.phase.GetEvicted() < c.head.GetAdmission() {
-		if c.farm == nil && (c.allEnded() || !c.prepared(reason)) {
+		if c.farm == nil && c.allEnded() {
+			return
+		}
+		if c.phase.Parting = c.farm == nil && !c.prepared(reason); c.phase.GetParting() {
 			return
 		}
 		c.emit(job.JobPreempted, &pb.Event{Message: reason})
@@ -99,6 +107,32 @@ func (c *Core) park() {
 		c.phase.State, c.phase.Message, c.phase.Drained, c.head.Draining = string(to), "", nil, nil
 		c.waitingSince, c.stopBy = time.Time{}, time.Time{}
 		c.emit(announcement, &pb.Event{})
+	}
+}
+
+// shedIdle gives back the slots that a task job has had no use for, for a moment.
+func (c *Core) shedIdle() {
+	f := c.farm
+	if c.def.GetSubmission() == nil || c.state() != job.Running || c.yielding() {
+		f.shedAt = time.Time{}
+		return
+	}
+	wanted := int(state.FarmDemand(c.def, f.Tally()).GetMost())
+	if c.spec.GetTasks().GetSpeculate() {
+		wanted *= 2
+	}
+	switch surplus := len(c.members) - len(c.phase.GetDrained()) - wanted; {
+	case surplus <= 0:
+		f.shedAt = time.Time{}
+	case f.shedAt.IsZero():
+		f.shedAt = c.batch.now.Add(shedAfter)
+	case c.due(f.shedAt):
+		for number, w := range c.workers {
+			if len(c.head.GetDraining()) < min(surplus, shedAtOnce) && f.Idle(number) {
+				c.head.Draining = append(c.head.Draining, &pb.Drain{Worker: int64(number), Process: w.GetClaim().GetProcess().GetToken()})
+			}
+		}
+		f.shedAt = c.batch.now.Add(shedAfter)
 	}
 }
 

@@ -115,6 +115,12 @@ func (f *Farm) Link(number int, linked bool) {
 	}
 }
 
+// Idle reports whether a worker is there for tasks, and has none.
+func (f *Farm) Idle(number int) bool {
+	h := f.hands[number]
+	return h != nil && !h.retired && len(h.Runs) == 0
+}
+
 // Retire deals no more to a worker that is on its way out.
 func (f *Farm) Retire(number int) {
 	if h := f.hands[number]; h != nil {

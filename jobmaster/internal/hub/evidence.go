@@ -3,8 +3,10 @@ package hub
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/text"
 	"github.com/muster/muster/jobmaster/internal/core"
@@ -42,22 +44,34 @@ func (h *Hub) Progress() (all []*pb.Progress) {
 	return all
 }
 
-// watch starts to probe a process, be it a member's or one whose claim waits.
-func (h *Hub) watch(p *process, target *pb.Process) {
-	if h.awaitDeath == nil || p.stopProbe != nil {
+// probe starts anew on a process, be it a member's or one whose claim waits. One that has a link shows its death by
+// the end of that, so its port is only tried, and not held. HeadStart is the time that a link gets to come.
+func (h *Hub) probe(p *process, headStart time.Duration) {
+	if p.endProbe(); h.prober == nil || len(p.attempts) == 0 || h.life.Err() != nil {
 		return
 	}
 	var ctx context.Context
 	ctx, p.stopProbe = context.WithCancel(h.life)
-	reached := p.reached
+	target, linked, reached := p.target, p.link != nil, p.reached
+	if linked && reached {
+		return
+	}
 	h.probes.Go(func() {
-		if h.awaitDeath(ctx, target, reached) {
+		if linked && h.prober.Reach(ctx, target) || !linked && notify.Pause(ctx, headStart) == nil && h.prober.AwaitDeath(ctx, target, reached) {
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			p.dead, p.reached = true, true
+			p.reached, p.dead = true, p.dead || !linked && ctx.Err() == nil
 			h.judge(p)
 		}
 	})
+}
+
+// endProbe also drops its finding.
+func (p *process) endProbe() {
+	if p.stopProbe != nil {
+		p.stopProbe()
+	}
+	p.dead, p.stopProbe = false, nil
 }
 
 // judge needs both signs: a process whose link is open is alive, whatever its probe port does. The
@@ -95,12 +109,4 @@ func merged(before, status *pb.Status) *pb.Status {
 	status.Arrivals, status.Saving = cmp.Or(status.GetArrivals(), before.GetArrivals()), cmp.Or(status.GetSaving(), before.GetSaving())
 	status.Progress = cmp.Or(status.GetProgress(), before.GetProgress())
 	return status
-}
-
-// revive drops a probe's finding when the process shows life. Its next member starts a new probe.
-func (p *process) revive() {
-	if p.dead {
-		p.stopProbe()
-		p.dead, p.stopProbe = false, nil
-	}
 }

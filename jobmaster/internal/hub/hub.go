@@ -6,25 +6,30 @@ import (
 	"context"
 	"maps"
 	"sync"
+	"time"
 
+	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/jobmaster/internal/core"
 	"github.com/muster/muster/jobmaster/internal/term"
 )
 
-// AwaitDeath reports true once a process is proven dead, or false when ctx ends.
-type AwaitDeath func(ctx context.Context, process *pb.Process, reachedBefore bool) bool
+// Prober is a *probe.Endpoint.
+type Prober interface {
+	Reach(ctx context.Context, process *pb.Process) bool
+	AwaitDeath(ctx context.Context, process *pb.Process, reachedBefore bool) bool
+}
 
 // Hub serves one term. It holds the latest state and each link's position in it, never a queue, so a
 // slow reader costs no memory and delays nobody.
 type Hub struct {
-	def        *pb.Job
-	awaitDeath AwaitDeath
-	wake       func()
-	life       context.Context
-	end        context.CancelFunc
-	probes     sync.WaitGroup
+	def    *pb.Job
+	prober Prober
+	wake   func()
+	life   context.Context
+	end    context.CancelFunc
+	probes sync.WaitGroup
 
 	mu        sync.Mutex
 	phase     *pb.Phase
@@ -34,6 +39,8 @@ type Hub struct {
 	attempts  map[string]*attempt
 	// news holds the attempts whose reports have changed.
 	news map[string]*attempt
+	// broadcast is the latest update that was the same for any link in its position.
+	broadcast broadcast
 }
 
 // process exists while it has a link or an attempt.
@@ -41,6 +48,7 @@ type process struct {
 	token     string
 	attempts  map[string]*attempt
 	link      *peer
+	target    *pb.Process
 	stopProbe context.CancelFunc
 	// reached outlasts dead, so that a new probe of a dead process on another host can conclude too.
 	dead, reached bool
@@ -55,10 +63,10 @@ type attempt struct {
 	noteBytes int
 }
 
-// New returns a hub that calls wake when it has new reports. A nil awaitDeath turns probes off.
-func New(def *pb.Job, awaitDeath AwaitDeath, wake func()) *Hub {
+// New returns a hub that calls wake when it has new reports. A nil prober turns probes off.
+func New(def *pb.Job, prober Prober, wake func()) *Hub {
 	h := &Hub{
-		def: def, awaitDeath: awaitDeath, wake: wake,
+		def: def, prober: prober, wake: wake,
 		processes: map[string]*process{}, attempts: map[string]*attempt{}, news: map[string]*attempt{},
 	}
 	h.life, h.end = context.WithCancel(context.Background())
@@ -67,7 +75,9 @@ func New(def *pb.Job, awaitDeath AwaitDeath, wake func()) *Hub {
 
 // Close ends all links and probes.
 func (h *Hub) Close() {
-	h.end()
+	h.mu.Lock()
+	h.end() // nothing starts after this
+	h.mu.Unlock()
 	h.probes.Wait()
 }
 
@@ -76,11 +86,12 @@ func (h *Hub) Tell(news term.News) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var stale map[string]*attempt
+	var headStart time.Duration
 	if news.Reset {
-		stale = maps.Clone(h.attempts)
+		stale, headStart = maps.Clone(h.attempts), time.Duration(len(news.Orders))*2*link.RelinkTime
 	}
 	for _, order := range news.Orders {
-		h.order(order)
+		h.order(order, headStart)
 		delete(stale, order.GetToken())
 	}
 	for token := range stale {
@@ -92,6 +103,7 @@ func (h *Hub) Tell(news term.News) {
 	for _, answer := range news.Answers {
 		if a := h.attempts[answer.GetToken()]; a != nil && a.process.link != nil {
 			a.process.link.answer(answer)
+			h.flush(a.process.link)
 		}
 	}
 	for _, token := range news.Over {
@@ -104,26 +116,29 @@ func (h *Hub) Tell(news term.News) {
 		h.phase, h.barriers = news.Phase, news.Barriers
 		for _, p := range h.processes {
 			if p.link != nil {
-				p.link.bell.Ring()
+				h.flush(p.link)
 			}
 		}
 	}
 }
 
-func (h *Hub) order(order core.Order) {
+func (h *Hub) order(order core.Order, headStart time.Duration) {
 	token := order.GetToken()
 	a := h.attempts[token]
 	if a == nil {
 		a = &attempt{process: h.process(order.Process.GetToken()), report: core.Report{Token: token}}
 		h.attempts[token], a.process.attempts[token] = a, a
-		a.process.revive()
+		if a.process.dead { // it shows life
+			a.process.endProbe()
+		}
 	}
-	a.order = order.Order
-	h.watch(a.process, order.Process)
+	if a.order, a.process.target = order.Order, order.Process; a.process.stopProbe == nil {
+		h.probe(a.process, headStart)
+	}
 	if link := a.process.link; link != nil {
 		link.unsent[token] = a
 		h.relinked(a)
-		link.bell.Ring()
+		h.flush(link)
 	}
 }
 
@@ -154,9 +169,7 @@ func (h *Hub) release(p *process) {
 	if len(p.attempts) > 0 || p.link != nil {
 		return
 	}
-	if p.stopProbe != nil {
-		p.stopProbe()
-	}
+	p.endProbe()
 	delete(h.processes, p.token)
 }
 

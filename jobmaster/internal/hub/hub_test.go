@@ -15,9 +15,9 @@ import (
 	"github.com/muster/muster/jobmaster/internal/term"
 )
 
-func serve(t *testing.T, awaitDeath AwaitDeath) (*Hub, notify.Bell, func(process string, after int64) *link.Conn) {
+func serve(t *testing.T, prober Prober) (*Hub, notify.Bell, func(process string, after int64) *link.Conn) {
 	def, bell := &pb.Job{Secret: []byte("s")}, notify.NewBell()
-	h := New(def, awaitDeath, bell.Ring)
+	h := New(def, prober, bell.Ring)
 	server := httptest.NewServer(h)
 	t.Cleanup(func() { h.Close(); server.Close() })
 	return h, bell, func(process string, after int64) *link.Conn {
@@ -63,9 +63,20 @@ func TestAStalledLinkDelaysNobodyAndLinksResume(t *testing.T) {
 	}
 }
 
+// refusing finds every process dead that has been reached.
+type refusing struct{}
+
+func (refusing) Reach(context.Context, *pb.Process) bool { return true }
+
+func (refusing) AwaitDeath(ctx context.Context, _ *pb.Process, reached bool) bool {
+	if !reached {
+		<-ctx.Done()
+	}
+	return reached
+}
+
 func TestADeathNeedsBothSignsAndAProcessSpeaksOnlyForItself(t *testing.T) {
-	refused := make(chan bool)
-	h, bell, dial := serve(t, func(_ context.Context, _ *pb.Process, _ bool) bool { return <-refused })
+	h, bell, dial := serve(t, refusing{})
 	h.Tell(term.News{
 		Phase: &pb.Phase{Revision: 1}, Orders: []core.Order{{Process: &pb.Process{Token: "p"}, Order: &pb.Order{Token: "a"}}},
 	})
@@ -73,7 +84,6 @@ func TestADeathNeedsBothSignsAndAProcessSpeaksOnlyForItself(t *testing.T) {
 	if len(receive(t, conn).GetOrders()) != 1 || len(receive(t, stranger).GetOrders()) != 0 {
 		t.Fatal("an order went astray")
 	}
-	refused <- true
 	h.probes.Wait()
 	rig.OK(t, stranger.Send(&pb.Report{Statuses: []*pb.Status{{Token: "a", RollCall: 1}}}))
 	rig.OK(t, bell.Wait(rig.Context(t)))

@@ -4,17 +4,18 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"sync"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/link"
-	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 )
 
 // peer is one link and how far it has been told. The hub's mutex guards its positions.
 type peer struct {
-	bell  notify.Bell
-	close context.CancelFunc
+	conn *link.Conn
+	// writing means that a goroutine is sending what it has not been told.
+	writing bool
 
 	revision, noticeSeq int64
 	barriers            *pb.Barriers
@@ -30,38 +31,70 @@ func (p *peer) answer(answer *pb.Answer) {
 	const maxAnswers = 1024
 	if len(p.answers) < maxAnswers {
 		p.answers = append(p.answers, answer)
-		p.bell.Ring()
 	}
 }
 
-// ServeHTTP accepts a link and serves it until it or the hub closes.
+// ServeHTTP accepts a link, which is then served until it or the hub closes.
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn, hello, err := link.Accept(w, r, h.def)
 	if err != nil {
 		return // the worker reports it
 	}
-	ctx, cancel := context.WithCancel(h.life)
-	context.AfterFunc(ctx, conn.Close)
-	self := &peer{bell: notify.NewBell(), close: cancel, noticeSeq: hello.GetAfterSeq()}
-	p := h.attach(hello.GetProcess(), self)
+	self := &peer{conn: conn, noticeSeq: hello.GetAfterSeq()}
+	// Returning frees the buffers and the deep stack of the request, which are most of what an idle link would cost.
+	go h.listen(h.attach(hello.GetProcess(), self), self)
+}
 
-	var writer sync.WaitGroup
-	writer.Go(func() {
-		defer cancel()
-		for self.bell.Wait(ctx) == nil {
-			if update := h.nextUpdate(self); update != nil && conn.Send(update) != nil {
+func (h *Hub) listen(p *process, self *peer) {
+	defer h.detach(p, self)
+	defer self.conn.Close()
+	defer context.AfterFunc(h.life, self.conn.Close)()
+	for report := (&pb.Report{}); self.conn.Receive(report) == nil && h.hear(p, self, report); {
+		report = &pb.Report{}
+	}
+}
+
+// flush gives a link a writer for as long as it has something to be told.
+func (h *Hub) flush(self *peer) {
+	if self.writing {
+		return
+	}
+	self.writing = true
+	go func() {
+		for frame := h.nextFrame(self); frame != nil; frame = h.nextFrame(self) {
+			if self.conn.SendFrame(frame) != nil {
+				self.conn.Close()
 				return
 			}
 		}
-	})
-	for report := (&pb.Report{}); conn.Receive(report) == nil; report = new(pb.Report) {
-		if !h.hear(p, self, report) {
-			break
-		}
+	}()
+}
+
+type broadcast struct {
+	phase     *pb.Phase
+	barriers  *pb.Barriers
+	noticeSeq int64
+	frame     []byte
+}
+
+// nextFrame encodes once what all links are told alike. With nil, the link's writer must end.
+func (h *Hub) nextFrame(self *peer) []byte {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	from := self.noticeSeq
+	update := h.nextUpdate(self)
+	if self.writing = update != nil; update == nil {
+		return nil
 	}
-	cancel()
-	h.detach(p, self)
-	writer.Wait()
+	common, last := len(update.GetOrders())+len(update.GetAnswers())+len(update.GetDockets()) == 0, h.broadcast
+	if common && last.phase == update.GetPhase() && last.barriers == update.GetBarriers() && last.noticeSeq == from {
+		return last.frame
+	}
+	frame, _ := proto.Marshal(update) // all of it has been stored, or decoded
+	if common {
+		h.broadcast = broadcast{update.GetPhase(), update.GetBarriers(), from, frame}
+	}
+	return frame
 }
 
 func (h *Hub) attach(token string, self *peer) *process {
@@ -69,11 +102,11 @@ func (h *Hub) attach(token string, self *peer) *process {
 	defer h.mu.Unlock()
 	p := h.process(token)
 	if p.link != nil {
-		p.link.close()
+		go p.link.conn.Close() // under TLS that may block
 	}
-	p.revive()
 	p.link, self.unsent, self.undealt, self.lastRun = self, maps.Clone(p.attempts), maps.Clone(p.attempts), map[string]int64{}
-	self.bell.Ring()
+	h.flush(self)
+	h.probe(p, 0)
 	for _, a := range p.attempts {
 		h.relinked(a)
 	}
@@ -88,15 +121,13 @@ func (h *Hub) detach(p *process, self *peer) {
 		for _, a := range p.attempts {
 			h.relinked(a)
 		}
-		h.judge(p)
+		h.probe(p, 0)
 		h.release(p)
 	}
 }
 
 // nextUpdate returns all that a link has not been told, or nil.
 func (h *Hub) nextUpdate(self *peer) *pb.Update {
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	update := &pb.Update{Answers: self.answers, Dockets: self.dockets()}
 	if self.barriers != h.barriers {
 		update.Barriers = h.barriers

@@ -61,7 +61,7 @@ func (h *Hub) post(docket *pb.Docket) {
 	}
 	if link := a.process.link; link != nil {
 		link.undealt[docket.GetToken()] = a
-		link.bell.Ring()
+		h.flush(link)
 	}
 }
 
@@ -80,7 +80,6 @@ func (p *peer) dockets() (dockets []*pb.Docket) {
 			dockets = append(dockets, &pb.Docket{Token: token, Heard: docket.GetHeard(), Runs: runs[:taken], Revoked: docket.GetRevoked(), Permitted: docket.GetPermitted()})
 		}
 		if taken < len(runs) {
-			p.bell.Ring()
 			break
 		}
 		delete(p.undealt, token)

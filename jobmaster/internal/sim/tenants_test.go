@@ -169,6 +169,7 @@ type rival struct {
 
 func (s *site) submit(size int, submission *pb.Submission) (uid string) {
 	def := store.Define(fmt.Sprint("rival", len(s.rivals), "-", s.rand.Uint32()), job.Spec{Workers: size}, s.now)
+	submission.Command = []string{def.GetId()}
 	def.Uid, def.Submission = fmt.Sprintf("%016x", s.rand.Uint64()), submission
 	// Nobody may see the job before its model is there.
 	stormy := s.stormy
