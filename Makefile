@@ -43,7 +43,7 @@ bench:
 	go test ./bench -run '^$$' -bench '$(BENCH)' -skip Screenshots -benchtime 1x -timeout 1h
 
 sim:
-	go test ./jobmaster/internal/sim -run TestSeeds -v -timeout 4h -seeds $(SEEDS)
+	go test ./jobmaster/internal/sim -run 'TestSeeds|TestTheLargestJob' -v -timeout 4h -seeds $(SEEDS) -largest 100000
 
 mutants:
 	go test ./test/mutants -v -count 1 -timeout 30m -mutants

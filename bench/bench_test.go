@@ -76,14 +76,14 @@ func (s *stage) newJob() (string, *subscriber) {
 func (sub *subscriber) nth(n int, kind job.EventType) (found arrival) {
 	ctx, cancel := context.WithTimeout(sub.b.Context(), 5*rig.Patience)
 	defer cancel()
+	looked, seen := 0, 0
 	_, err := sub.arrivals.Wait(ctx, func(all []arrival) bool {
-		seen := 0
-		return slices.ContainsFunc(all, func(a arrival) bool {
-			if a.Type == kind {
-				seen, found = seen+1, a
+		for ; looked < len(all) && seen < n; looked++ {
+			if all[looked].Type == kind {
+				seen, found = seen+1, all[looked]
 			}
-			return seen == n
-		})
+		}
+		return seen == n
 	})
 	rig.OK(sub.b, err)
 	return found

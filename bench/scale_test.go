@@ -235,6 +235,7 @@ func BenchmarkRunningJob(b *testing.B) {
 		document := rig.Must(io.ReadAll(response.Body))
 		starting = append(starting, time.Since(began))
 		response.Body.Close()
+		http.DefaultClient.CloseIdleConnections()
 		var status job.Snapshot
 		rig.OK(b, json.Unmarshal(document, &status))
 		if status.State != job.Running || status.Epoch != int64(round+2) || slices.ContainsFunc(status.Workers, func(w job.Worker) bool { return w.State != job.StateRunning }) {

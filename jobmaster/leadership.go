@@ -84,6 +84,9 @@ func (l *leadership) leadJob(ctx context.Context, _ *zksession.Session, lease *s
 		if l.hub.Get() == nil && workers.Ready() {
 			l.hub.Set(workers)
 		}
+		if t.Rest() > 0 {
+			_ = notify.Pause(ctx, t.Rest()) // an early end shows in the next turn
+		}
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/sockets"
 	"github.com/muster/muster/job"
 )
 
@@ -57,10 +58,9 @@ func Listen(ctx context.Context, address, advertise string, secure *tls.Config, 
 	if err != nil {
 		return nil, err
 	}
-	var sockets net.ListenConfig
-	listener, err := sockets.Listen(ctx, "tcp", net.JoinHostPort(host, cmp.Or(port, defaultPort)))
+	listener, err := sockets.Listen(ctx, net.JoinHostPort(host, cmp.Or(port, defaultPort)))
 	if err != nil && port == "" {
-		listener, err = sockets.Listen(ctx, "tcp", net.JoinHostPort(host, "0"))
+		listener, err = sockets.Any(host)
 	}
 	if err != nil {
 		return nil, fault.New(job.ErrInvalid, "%v; choose another address with --listen", err)

@@ -28,7 +28,7 @@ const (
 
 	// RelinkTime, for each worker, is how long the workers of a job take to link to a new leader. They spread out over
 	// it, since thousands at once would keep the leader from its first work.
-	RelinkTime = 200 * time.Microsecond
+	RelinkTime = 400 * time.Microsecond
 
 	maxHandshakeBytes = 1 << 10
 	maxReportBytes    = 1 << 20

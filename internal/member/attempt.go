@@ -192,9 +192,10 @@ func (a *Attempt) standInForLink() error {
 	defer p.job.WatchGrant(a.Token(), bell.Ring)()
 	var answered int64
 	for grantStale := true; ; {
+		unlinked, relinked := p.unlinked.Load()
 		outlook, changed := p.outlook.Load()
 		granted := a.standing.Get().Grant != nil
-		if !outlook.linked && !granted && grantStale {
+		if unlinked && !granted && grantStale {
 			grant, err := p.job.Grant(a.life, a.Token())
 			if err != nil {
 				return err
@@ -210,15 +211,19 @@ func (a *Attempt) standInForLink() error {
 			}
 			answered = 0
 		}
-		if !outlook.linked && granted && rollCall != answered && !a.pace.hung(time.Now(), outlook.Phase) {
+		if unlinked && granted && rollCall != answered && !a.pace.hung(time.Now(), outlook.Phase) {
 			if err := p.job.AnswerRollCall(a.life, a.Token(), rollCall); err != nil {
 				return err
 			}
 			answered = rollCall
 		}
+		if !unlinked && answered == 0 {
+			changed = nil
+		}
 		select {
 		case <-bell:
 			grantStale = true
+		case <-relinked:
 		case <-changed:
 		case <-a.life.Done():
 			return nil

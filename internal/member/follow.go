@@ -2,6 +2,8 @@ package member
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"time"
@@ -13,11 +15,10 @@ import (
 	"github.com/muster/muster/internal/store"
 )
 
-// followLeader keeps a link to whoever leads, and watches for a cancel, which needs no leader.
+// followLeader keeps a link to whoever leads.
 func (p *Process) followLeader() error {
 	bell := notify.NewBell()
 	defer p.job.WatchLeader(bell.Ring)()
-	defer p.job.WatchCancel(bell.Ring)()
 	var followed *pb.Leader
 	unlink := func() {}
 	defer func() { unlink() }()
@@ -26,52 +27,67 @@ func (p *Process) followLeader() error {
 		if err != nil && !errors.Is(err, store.ErrDamaged) {
 			return err
 		}
+		switch {
+		case leader == nil:
+			unlink()
+			p.unlinked.Set(true)
 		// The link may have found a successor at the same address.
-		if leader.GetEpoch() != followed.GetEpoch() && (!p.Outlook().linked || !sameDoor(leader, followed)) {
-			if unlink(); leader != nil {
-				unlink = p.link(leader)
-			}
+		case leader.GetEpoch() != followed.GetEpoch() && (p.unlinked.Get() || !sameDoor(leader, followed)):
+			unlink()
+			unlink = p.link(leader)
 		}
 		followed = leader
-		cancel, err := p.job.Cancelled(p.life)
-		if err != nil {
-			return err
-		}
-		if cancel != nil {
-			p.learn(func(o *Outlook) { o.Cancel = cancel })
-		}
-		if err := bell.Wait(p.life); err != nil {
-			return err
-		}
-		if err := notify.Pause(p.life, rand.N(p.relinkSpan())); err != nil {
+		if err := cmp.Or(bell.Wait(p.life), p.stagger()); err != nil {
 			return err
 		}
 	}
+}
+
+// stagger leaves the start of the span to a new leader, which is loading the job.
+func (p *Process) stagger() error {
+	span := p.relinkSpan()
+	return notify.Pause(p.life, span/3+rand.N(span*2/3))
 }
 
 func sameDoor(a, b *pb.Leader) bool {
 	return a.GetAddress() == b.GetAddress() && bytes.Equal(a.GetCertificateHash(), b.GetCertificateHash())
 }
 
-// relinkSpan is the time over which the job's workers spread what they would all do at once.
-func (p *Process) relinkSpan() time.Duration {
-	return time.Duration(1+state.ShapeOf(p.Def().GetSpec(), p.Outlook().Phase).Numbers) * link.RelinkTime
+// scaled is a time for each of the job's workers.
+func (p *Process) scaled(each time.Duration) time.Duration {
+	return time.Duration(1+state.ShapeOf(p.Def().GetSpec(), p.Outlook().Phase).Numbers) * each
 }
 
-// followPhase reads the phase from ZooKeeper, but only while there is no link: a watch fired at
-// thousands of workers costs far more than a push.
+// relinkSpan is the time over which the job's workers spread what they would all do at once.
+func (p *Process) relinkSpan() time.Duration { return p.scaled(link.RelinkTime) }
+
+func (p *Process) awaitNoLink(ctx context.Context) error {
+	_, err := p.unlinked.Wait(ctx, func(unlinked bool) bool { return unlinked })
+	return err
+}
+
+// followPhase reads the phase, and a cancel, which needs no leader. It does so only while there is no link: a watch
+// fired at thousands of workers costs far more than a push.
 func (p *Process) followPhase() error {
 	bell := notify.NewBell()
 	defer p.job.WatchPhase(bell.Ring)()
+	defer p.job.WatchCancel(bell.Ring)()
 	for {
-		if _, err := p.outlook.Wait(p.life, func(o Outlook) bool { return !o.linked }); err != nil {
+		if err := cmp.Or(p.awaitNoLink(p.life), p.stagger()); err != nil {
 			return err
+		}
+		if !p.unlinked.Get() {
+			continue
 		}
 		phase, err := p.job.Phase(p.life)
 		if err != nil {
 			return err
 		}
-		p.learn(func(o *Outlook) { o.advance(phase) })
+		cancel, err := p.job.Cancelled(p.life)
+		if err != nil {
+			return err
+		}
+		p.learn(func(o *Outlook) { o.advance(phase); o.Cancel = cmp.Or(cancel, o.Cancel) })
 		if err := bell.Wait(p.life); err != nil {
 			return err
 		}

@@ -4,14 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
+	"syscall"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
+)
+
+const (
+	// firstTry is how long a worker waits for its link before it turns to ZooKeeper.
+	firstTry        = 200 * time.Millisecond
+	patienceForEach = 3 * time.Millisecond
 )
 
 // link keeps a link to one leader until unlink is called.
@@ -26,22 +32,27 @@ func (p *Process) link(leader *pb.Leader) (unlink func()) {
 }
 
 func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
-	delays := notify.Backoff(max(20*time.Millisecond, p.relinkSpan()), max(5*time.Second, p.relinkSpan()))
+	delays := notify.Backoff(max(20*time.Millisecond, p.relinkSpan()/2), max(5*time.Second, p.relinkSpan()))
 	// A leader that has died stays on record until its session expires, which is no cause for alarm.
 	patience := state.SessionWait(leader.GetProcess())
 	warnAt, warned := time.Now().Add(patience), false
+	// A large job pings more rarely, or its leader would do little else.
+	self := &pb.Process{Token: p.Self().GetToken(), SessionTimeoutNanos: max(p.Self().GetSessionTimeoutNanos(), int64(p.scaled(patienceForEach)))}
 	for {
+		slow := time.AfterFunc(max(firstTry, p.relinkSpan()), func() { p.unlinked.Set(true) })
 		outlook := p.outlook.Get()
 		_, heard, _ := outlook.notices.Since(0)
-		conn, err := link.Dial(ctx, p.job.Def, leader, p.Self(), cmp.Or(heard, outlook.Phase.GetNoticeSeq()), p.cfg.Certificates)
+		conn, err := link.Dial(ctx, p.job.Def, leader, self, cmp.Or(heard, outlook.Phase.GetNoticeSeq()), p.cfg.Certificates)
 		if err == nil {
 			opened := time.Now()
-			err = p.converse(ctx, conn)
+			err = p.converse(ctx, conn, slow)
 			if time.Since(opened) > time.Second {
 				delays.Reset()
 			}
 			warnAt, warned = time.Now().Add(patience), false
 		}
+		slow.Stop()
+		p.unlinked.Set(true)
 		if !warned && ctx.Err() == nil && (errors.Is(err, link.ErrRefused) || time.Now().After(warnAt)) {
 			consequence := "working through ZooKeeper alone, which is slower"
 			if state.IsFarm(p.Def().GetSpec()) {
@@ -50,33 +61,42 @@ func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
 			p.Log().Warnf("no link to the master at %s (%v); %s", leader.GetAddress(), err, consequence)
 			warned = true
 		}
-		if notify.Pause(ctx, delays.NextBackOff()) != nil {
+		delay := delays.NextBackOff()
+		if errors.Is(err, syscall.ECONNREFUSED) { // its successor will show in ZooKeeper
+			delay += 4 * p.relinkSpan()
+		}
+		if notify.Pause(ctx, delay) != nil {
 			return
 		}
 	}
 }
 
-func (p *Process) converse(ctx context.Context, conn *link.Conn) error {
-	defer p.learn(func(o *Outlook) { o.linked = false })
-	both, ctx := errgroup.WithContext(ctx)
+func (p *Process) converse(ctx context.Context, conn *link.Conn, slow *time.Timer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	defer cancel()
 	context.AfterFunc(ctx, conn.Close)
-	both.Go(func() error { return p.sendReports(ctx, conn) })
-	both.Go(func() error {
-		for {
-			update := &pb.Update{}
-			if err := conn.Receive(update); err != nil {
-				return err
-			}
-			p.hearBarriers(update.GetBarriers(), update.GetAnswers())
-			if update.GetPhase() != nil || len(update.GetOrders()) > 0 {
-				p.learn(func(o *Outlook) {
-					o.linked = true
-					o.notices.Add(update.GetNoticesAfter(), update.GetPhase().GetNoticeSeq(), update.GetNotices())
-					o.advance(update.GetPhase())
-				}, update.GetOrders()...)
-			}
-			p.takeDockets(update.GetDockets())
-		}
+	sending.Go(func() {
+		defer cancel()
+		_ = p.sendReports(ctx, conn) // it shows in Receive
 	})
-	return both.Wait()
+	for {
+		update := &pb.Update{}
+		if err := conn.Receive(update); err != nil {
+			return err
+		}
+		p.hearBarriers(update.GetBarriers(), update.GetAnswers())
+		if update.GetPhase() != nil || len(update.GetOrders()) > 0 {
+			p.learn(func(o *Outlook) {
+				o.notices.Add(update.GetNoticesAfter(), update.GetPhase().GetNoticeSeq(), update.GetNotices())
+				o.advance(update.GetPhase())
+			}, update.GetOrders()...)
+		}
+		// The timer may be setting it just now, so every update looks.
+		if slow.Stop(); p.unlinked.Get() {
+			p.unlinked.Set(false)
+		}
+		p.takeDockets(update.GetDockets())
+	}
 }

@@ -23,6 +23,8 @@ import (
 	"github.com/muster/muster/job"
 )
 
+const answerAfterEach = 40 * time.Microsecond
+
 // Config describes a worker process.
 type Config struct {
 	Store store.Config
@@ -54,6 +56,8 @@ type Process struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 	outlook notify.Value[Outlook]
+	// unlinked is set while ZooKeeper must stand in for the link: not while a first try to link is young.
+	unlinked notify.Value[bool]
 	// report rings when the link may have something to send, and progressed when that is progress, which can wait.
 	report, progressed notify.Bell
 	// noted is report for the notes on tasks.
@@ -176,6 +180,7 @@ func (p *Process) Await(ctx context.Context, ready func(Outlook) bool) (Outlook,
 func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	rollCall := p.outlook.Get().Phase.GetRollCall()
 	p.outlook.Update(change)
 	outlook, isolated := p.outlook.Get(), p.isolated()
 	byToken := make(map[string]*pb.Order, len(orders))
@@ -201,7 +206,12 @@ func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
 			}
 		})
 	}
-	p.report.Ring()
+	// In a large job the answers to a roll call would get in the way of the news of the failure.
+	if wait := p.scaled(answerAfterEach); outlook.Phase.GetRollCall() != rollCall && wait > time.Millisecond {
+		time.AfterFunc(wait, p.report.Ring)
+	} else if outlook.Phase.GetRollCall() != rollCall || len(orders) > 0 {
+		p.report.Ring()
+	}
 }
 
 // advance keeps the newer phase: the link and ZooKeeper may each be ahead of the other.

@@ -69,7 +69,6 @@ type Outlook struct {
 	// Lost is set once the job has been removed, or cannot be read.
 	Lost error
 
-	linked  bool
 	notices state.Notices
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/proof"
+	"github.com/muster/muster/internal/sockets"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -52,7 +53,7 @@ func Listen(secret []byte, token string, sessionTimeout time.Duration, guests Gu
 	err := errors.New("no address to answer probes on")
 	for _, host := range hosts {
 		if ip, notIP := netip.ParseAddr(host); listener == nil && host != "" && (notIP != nil || !ip.IsUnspecified()) {
-			listener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(host, "0"))
+			listener, err = sockets.Any(host)
 		}
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/fault"
 	"github.com/muster/muster/internal/member"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/sockets"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/job"
 )
@@ -52,7 +53,7 @@ func (s *slot) claim() *pb.Claim {
 	if s.releasePort(); s.cfg.Slots > 0 {
 		return claim
 	}
-	if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", ":0"); err == nil {
+	if listener, err := sockets.Any(""); err == nil {
 		s.port, claim.Port = listener, int64(listener.Addr().(*net.TCPAddr).Port)
 	}
 	return claim

@@ -1,6 +1,7 @@
 package zksession
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,17 +54,18 @@ func nodeOf(stat *zk.Stat, data []byte, children []string) Node {
 func (s *Session) readAll(ctx context.Context, paths []string, read func(string) (Node, error)) ([]Node, error) {
 	nodes := make([]Node, len(paths))
 	var next atomic.Int64
-	var readers errgroup.Group
-	for range min(len(paths), readsInFlight) {
-		readers.Go(func() (err error) {
-			for i := int(next.Add(1) - 1); i < len(paths) && err == nil; i = int(next.Add(1) - 1) {
-				path := s.cfg.Ensemble.absolute(paths[i])
-				nodes[i], err = retry(ctx, s, func() (Node, error) { return s.readOne(path, read) })
-			}
-			return err
-		})
+	reader := func() (err error) {
+		for i := int(next.Add(1) - 1); i < len(paths) && err == nil; i = int(next.Add(1) - 1) {
+			path := s.cfg.Ensemble.absolute(paths[i])
+			nodes[i], err = retry(ctx, s, func() (Node, error) { return s.readOne(path, read) })
+		}
+		return err
 	}
-	return nodes, readers.Wait()
+	var others errgroup.Group
+	for range min(len(paths), readsInFlight) - 1 {
+		others.Go(reader)
+	}
+	return nodes, cmp.Or(reader(), others.Wait())
 }
 
 func (s *Session) readOne(path string, read func(string) (Node, error)) (Node, error) {

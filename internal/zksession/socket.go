@@ -1,6 +1,7 @@
 package zksession
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"errors"
@@ -38,6 +39,8 @@ type socket struct {
 	server  string
 	// reply holds the handshake reply, which Write has read on the client's behalf.
 	reply *bytes.Reader
+	// buffered saves system calls: the client reads each reply's length by itself.
+	buffered *bufio.Reader
 }
 
 func (s *socket) Write(frame []byte) (int, error) {
@@ -56,7 +59,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	if s.reply.Len() > 0 {
 		return s.reply.Read(p)
 	}
-	n, err := s.Conn.Read(p)
+	n, err := s.buffered.Read(p)
 	if n > 0 {
 		s.session.heardNow()
 	}
@@ -74,7 +77,7 @@ func (s *socket) handshake(request []byte) (int, error) {
 		s.session.handshakeFailed(s.server, int64(binary.BigEndian.Uint64(request[lastZxidOffset:])), err)
 		return 0, err
 	}
-	s.reply = bytes.NewReader(reply)
+	s.reply, s.buffered = bytes.NewReader(reply), bufio.NewReaderSize(s.Conn, 1<<10)
 	s.session.handshakeDone(s.Conn, time.Duration(binary.BigEndian.Uint32(reply[timeoutOffset:]))*time.Millisecond)
 	return len(request), nil
 }

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -50,36 +49,41 @@ func (c *Core) observeClaim(attempt state.Attempt) {
 	case pending:
 		cl.Attempt = attempt
 	default:
-		c.claims[attempt.Token] = &claim{Attempt: attempt, seen: c.batch.now}
+		cl = &claim{Attempt: attempt, seen: c.batch.now}
+		c.claims[attempt.Token], c.line = cl, append(c.line, cl)
 	}
 	c.claimsDirty = true
 }
 
-// admitClaims serves those who want a certain number first, and then the rest in ZooKeeper's order.
+// admitClaims serves those who want a certain number first, and then the rest in ZooKeeper's order. A crowd takes many
+// steps, each of which goes on where the last has stopped unless something has changed.
 func (c *Core) admitClaims() {
-	if c.batch.full() || !c.claimsDirty && !c.due(c.claimsDue) {
+	if c.batch.full() || (c.claimsDirty || c.due(c.claimsDue)) && !c.placeAllAsAsked() || len(c.unplaced) == 0 {
 		return
 	}
-	c.claimsDue, c.lobby = time.Time{}, lobby{reserved: map[int]bool{}}
-	var unplaced []*claim
-	for _, cl := range slices.SortedFunc(maps.Values(c.claims), c.compareClaims) {
+	for cursors := make([]int, len(c.roles)); len(c.unplaced) > 0 && !c.batch.full(); c.unplaced = c.unplaced[1:] {
+		c.placeAnywhere(c.unplaced[0], cursors)
+	}
+	c.claimsDirty = false
+}
+
+// placeAllAsAsked returns false if the batch has filled up first.
+func (c *Core) placeAllAsAsked() bool {
+	c.claimsDue, c.lobby, c.unplaced, c.claimsDirty = time.Time{}, lobby{reserved: map[int]bool{}}, nil, true
+	c.line = slices.DeleteFunc(c.line, func(cl *claim) bool { return c.claims[cl.Token] != cl })
+	slices.SortFunc(c.line, c.compareClaims)
+	for _, cl := range c.line {
 		if c.batch.full() {
-			return
+			return false
 		}
 		if !c.placeAsAsked(cl) {
-			unplaced = append(unplaced, cl)
+			c.unplaced = append(c.unplaced, cl)
 		}
 	}
 	// One that takes any role must not take the number that another needs.
-	slices.SortStableFunc(unplaced, func(a, b *claim) int { return min(len(b.asks().GetRole()), 1) - min(len(a.asks().GetRole()), 1) })
-	cursors := make([]int, len(c.roles))
-	for _, cl := range unplaced {
-		if c.batch.full() {
-			return
-		}
-		c.placeAnywhere(cl, cursors)
-	}
+	slices.SortStableFunc(c.unplaced, func(a, b *claim) int { return min(len(b.asks().GetRole()), 1) - min(len(a.asks().GetRole()), 1) })
 	c.claimsDirty = false
+	return true
 }
 
 func (c *Core) compareClaims(a, b *claim) int {

@@ -101,10 +101,12 @@ type Core struct {
 	scaleBy, lastLoss, lastArrival               time.Time
 	lossNotices                                  int
 
-	lobby    lobby
-	spares   int64
-	ledger   ledger
-	barriers *barrier.Keeper
+	lobby  lobby
+	spares int64
+	// line holds the claims, and some that have gone, as they were last sorted. Unplaced wait for any number.
+	line, unplaced []*claim
+	ledger         ledger
+	barriers       *barrier.Keeper
 	// farm is nil unless this is a task job.
 	farm *farming
 
@@ -146,6 +148,14 @@ func New(def *pb.Job, epoch int64, stored state.Stored, now time.Time) *Core {
 
 // Members lists the tokens of the running attempts.
 func (c *Core) Members() []string { return slices.Sorted(maps.Keys(c.members)) }
+
+// Vacancies is how many workers a group is waiting for.
+func (c *Core) Vacancies() int {
+	if c.farm != nil {
+		return 0
+	}
+	return c.seats[state.Vacant]
+}
 
 // Step takes in what was observed, and decides as much as one transaction can hold.
 func (c *Core) Step(now time.Time, in Inputs) Output {

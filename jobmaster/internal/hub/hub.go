@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/link"
+	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/jobmaster/internal/core"
@@ -39,6 +40,8 @@ type Hub struct {
 	attempts  map[string]*attempt
 	// news holds the attempts whose reports have changed.
 	news map[string]*attempt
+	// round rings when all links have something to be told, and hurry when that is the release of a barrier.
+	round, hurry notify.Bell
 	// broadcast is the latest update that was the same for any link in its position.
 	broadcast broadcast
 }
@@ -70,6 +73,8 @@ func New(def *pb.Job, prober Prober, wake func()) *Hub {
 		processes: map[string]*process{}, attempts: map[string]*attempt{}, news: map[string]*attempt{},
 	}
 	h.life, h.end = context.WithCancel(context.Background())
+	h.round, h.hurry = notify.NewBell(), notify.NewBell()
+	go h.makeRounds()
 	return h
 }
 
@@ -88,7 +93,7 @@ func (h *Hub) Tell(news term.News) {
 	var stale map[string]*attempt
 	var headStart time.Duration
 	if news.Reset {
-		stale, headStart = maps.Clone(h.attempts), time.Duration(len(news.Orders))*2*link.RelinkTime
+		stale, headStart = maps.Clone(h.attempts), time.Duration(len(news.Orders))*link.RelinkTime*3/2
 	}
 	for _, order := range news.Orders {
 		h.order(order, headStart)
@@ -114,10 +119,8 @@ func (h *Hub) Tell(news term.News) {
 	released := news.Barriers != h.barriers
 	if released || news.Phase.GetRevision() != h.phase.GetRevision() {
 		h.phase, h.barriers = news.Phase, news.Barriers
-		for _, p := range h.processes {
-			if p.link != nil {
-				h.flush(p.link)
-			}
+		if h.round.Ring(); released {
+			h.hurry.Ring()
 		}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"net/http"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/pb"
 )
@@ -54,49 +52,6 @@ func (h *Hub) listen(p *process, self *peer) {
 	}
 }
 
-// flush gives a link a writer for as long as it has something to be told.
-func (h *Hub) flush(self *peer) {
-	if self.writing {
-		return
-	}
-	self.writing = true
-	go func() {
-		for frame := h.nextFrame(self); frame != nil; frame = h.nextFrame(self) {
-			if self.conn.SendFrame(frame) != nil {
-				self.conn.Close()
-				return
-			}
-		}
-	}()
-}
-
-type broadcast struct {
-	phase     *pb.Phase
-	barriers  *pb.Barriers
-	noticeSeq int64
-	frame     []byte
-}
-
-// nextFrame encodes once what all links are told alike. With nil, the link's writer must end.
-func (h *Hub) nextFrame(self *peer) []byte {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	from := self.noticeSeq
-	update := h.nextUpdate(self)
-	if self.writing = update != nil; update == nil {
-		return nil
-	}
-	common, last := len(update.GetOrders())+len(update.GetAnswers())+len(update.GetDockets()) == 0, h.broadcast
-	if common && last.phase == update.GetPhase() && last.barriers == update.GetBarriers() && last.noticeSeq == from {
-		return last.frame
-	}
-	frame, _ := proto.Marshal(update) // all of it has been stored, or decoded
-	if common {
-		h.broadcast = broadcast{update.GetPhase(), update.GetBarriers(), from, frame}
-	}
-	return frame
-}
-
 func (h *Hub) attach(token string, self *peer) *process {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -124,25 +79,4 @@ func (h *Hub) detach(p *process, self *peer) {
 		h.probe(p, 0)
 		h.release(p)
 	}
-}
-
-// nextUpdate returns all that a link has not been told, or nil.
-func (h *Hub) nextUpdate(self *peer) *pb.Update {
-	update := &pb.Update{Answers: self.answers, Dockets: self.dockets()}
-	if self.barriers != h.barriers {
-		update.Barriers = h.barriers
-	}
-	if self.revision != h.phase.GetRevision() {
-		update.Phase = h.phase
-		update.NoticesAfter, _, update.Notices = h.notices.Since(self.noticeSeq)
-	} else if len(self.unsent) == 0 && len(self.answers)+len(update.GetDockets()) == 0 && update.GetBarriers() == nil {
-		return nil
-	}
-	self.barriers, self.answers = h.barriers, nil
-	for _, a := range self.unsent {
-		update.Orders = append(update.Orders, a.order)
-	}
-	self.revision, self.noticeSeq = h.phase.GetRevision(), max(self.noticeSeq, h.phase.GetNoticeSeq())
-	clear(self.unsent)
-	return update
 }

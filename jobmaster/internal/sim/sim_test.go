@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/internal/rig"
 	"github.com/muster/muster/job"
@@ -19,6 +20,7 @@ import (
 
 var (
 	seeds   = flag.Uint64("seeds", 600, "how many seeds to run")
+	largest = flag.Int("largest", 0, "simulate a job of this many workers")
 	oneSeed = flag.Uint64("seed", 0, "replay this seed alone, with a trace")
 )
 
@@ -185,4 +187,40 @@ func TestCostsDoNotGrowWithTheJob(t *testing.T) {
 	if w.rest(); w.reads > size/10 || w.head.GetEpoch() != 2 {
 		t.Fatalf("a takeover cost %d reads", w.reads)
 	}
+}
+
+// TestTheLargestJob reports what the real core and store cost, without a network or a disk.
+func TestTheLargestJob(t *testing.T) {
+	if *largest == 0 {
+		t.Skip("needs -largest")
+	}
+	w := crowd(*largest, "")
+	measure := func(what string, events int, act func()) {
+		commits, seq, reads, began := len(w.history.Writes), w.head.GetSeq(), w.reads, time.Now()
+		act()
+		w.wakeMasters()
+		if w.rest(); w.head.GetSeq()-seq != int64(events) || len(w.violations) > 0 {
+			t.Fatalf("%s: %d events, want %d; %.300v", what, w.head.GetSeq()-seq, events, errors.Join(w.violations...))
+		}
+		t.Logf("%s: %s, %d commits, %d reads", what, time.Since(began).Round(time.Millisecond), len(w.history.Writes)-commits, w.reads-reads)
+	}
+	measure("forming", 3+*largest, func() {})
+	znodes, bytes, biggest := 0, 0, 0
+	for dirs := []string{"/m"}; len(dirs) > 0; dirs = dirs[1:] {
+		node, _ := w.tree.Node(dirs[0])
+		znodes, bytes, biggest = znodes+1, bytes+len(dirs[0])+len(node.Data), max(biggest, len(node.Data))
+		for _, name := range w.tree.Children(dirs[0]) {
+			dirs = append(dirs, dirs[0]+"/"+name)
+		}
+	}
+	t.Logf("%d znodes with %d MiB; the largest has %d bytes", znodes, bytes>>20, biggest)
+	measure("a takeover", 1, func() { w.masters[0].exit(); w.addMaster() })
+	measure("one completion", 1, func() { w.processes[0].end(job.StateCompleted, false) })
+	lost := w.processes[1:][:*largest/10]
+	measure("losing a tenth", len(lost), func() {
+		for _, p := range lost {
+			w.attempts[p.registration.Token].Harmed = true
+			p.kill()
+		}
+	})
 }

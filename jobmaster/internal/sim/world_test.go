@@ -36,11 +36,12 @@ type world struct {
 	trace                  func(format string, args ...any)
 	counts                 map[string]int
 
-	tree        *ztree.Tree
-	sessions    []*session
-	lastSession int64
-	late        []func()
-	reads       int
+	tree *ztree.Tree
+	// watchers holds the sessions that have ever set a watch.
+	sessions, watchers []*session
+	lastSession        int64
+	late               []func()
+	reads              int
 
 	def       *pb.Job
 	job       *store.Job

@@ -44,6 +44,7 @@ func (s *session) expire() {
 			s.ended = zksession.ErrExpired
 		}
 		s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == s })
+		s.watchers = slices.DeleteFunc(s.watchers, func(other *session) bool { return other == s })
 		s.announce(s.tree.CloseSession(s.id))
 	}
 }
@@ -64,7 +65,7 @@ func (s *session) deliver(all bool) {
 
 func (w *world) announce(outcome ztree.Outcome) {
 	for _, event := range outcome.Events {
-		for _, s := range w.sessions {
+		for _, s := range w.watchers {
 			for _, children := range []bool{false, true} {
 				if key := (watch{event.Path, children}); s.armed[key] && (event.Kind == ztree.Deleted || children == (event.Kind == ztree.ChildrenChanged)) {
 					delete(s.armed, key)
@@ -112,6 +113,9 @@ func (s *session) read(paths []string, children bool) ([]zksession.Node, error) 
 		s.reads++
 		stat, exists := s.tree.Stat(paths[i])
 		if s.watches.Has(paths[i]) {
+			if !slices.Contains(s.watchers, s) && !s.expired {
+				s.watchers = append(s.watchers, s)
+			}
 			s.armed[watch{paths[i], children && exists}] = true
 		}
 		node, _ := s.tree.Node(paths[i])

@@ -25,6 +25,11 @@ import (
 // not repeat, so this many mean that somebody has tampered with the job.
 const maxRefusals = 10
 
+const (
+	crowd             = 4
+	restForEachBucket = 2 * time.Millisecond
+)
+
 // News is what may be told after a turn.
 type News struct {
 	// Reset means that Orders replace all that was told before.
@@ -67,6 +72,7 @@ type Term struct {
 	phase    *pb.Phase
 	barriers *pb.Barriers
 	due      time.Time
+	rest     time.Duration
 
 	unwritable map[string]bool
 	refusedAt  string
@@ -97,6 +103,10 @@ func (t *Term) Close() {
 
 // Due is when the term wants a turn although nothing has happened, or zero.
 func (t *Term) Due() time.Time { return t.due }
+
+// Rest is how long the next turn had better wait. While a crowd joins, a turn lists nearly every bucket, however few
+// have come since the last.
+func (t *Term) Rest() time.Duration { return t.rest }
 
 // Finished reports whether the job's end is stored.
 func (t *Term) Finished() bool { return job.State(t.phase.GetState()).Final() }
@@ -130,6 +140,9 @@ func (t *Term) Turn(ctx context.Context) error {
 		t.barriers = out.Commit.Head.GetBarriers()
 	}
 	news.Phase, news.Barriers, t.due = t.phase, t.barriers, out.Wake
+	if t.rest = 0; len(in.Attempts) >= crowd && !out.Wake.Equal(now) && t.core.Vacancies() > len(in.Attempts) {
+		t.rest = time.Duration(t.lease.Job().Def.GetBuckets()-1) * restForEachBucket
+	}
 	t.audience.Tell(news)
 	t.report(news.Events, out.Warnings)
 	if len(out.Sweep) > 0 {
