@@ -14,7 +14,7 @@ BUF := .tools/buf@1.75.0/node_modules/.bin/buf
 NFPM := .tools/nfpm@v2.48.0/nfpm
 PAGE := dashboard/page
 
-.PHONY: build test lint generate page check-generated bench sim mutants chaos soak fuzz gloo dist clean
+.PHONY: api build test lint generate page check-generated bench sim mutants chaos soak fuzz gloo dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -38,6 +38,9 @@ page: $(PAGE)/node_modules
 
 check-generated: generate
 	git diff --exit-code --stat -- go.mod go.sum internal/pb dashboard/static
+
+api:
+	RECORD_API=1 go test ./api ./cmd/muster ./dashboard -run TheSurface -count 1
 
 bench:
 	go test ./bench -run '^$$' -bench '$(BENCH)' -skip Screenshots -benchtime 1x -timeout 1h

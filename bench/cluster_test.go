@@ -19,6 +19,7 @@ func newCluster(b *testing.B) *stage {
 	for _, name := range []string{"a", "b"} {
 		s.muster("", "agent", "--insecure", "--slots=4", "--name", name, "--data-dir", b.TempDir(), "--cgroups=false").Err.Await(b, "is up")
 	}
+	s.drain(1000) // it warms the server up
 	return s
 }
 
@@ -28,15 +29,33 @@ func (s *stage) submit(workers int, command ...string) string {
 	return id
 }
 
+// drain times a queue of n jobs from its opening to the end of the last.
+func (s *stage) drain(n int) time.Duration {
+	rig.OK(s, s.client.SetSafeMode(s.Context(), true))
+	ids := make([]string, n)
+	var submitting errgroup.Group
+	submitting.SetLimit(16)
+	for i := range ids {
+		submitting.Go(func() error { ids[i] = s.submit(1, "true"); return nil })
+	}
+	rig.OK(s, submitting.Wait())
+	began := time.Now()
+	rig.OK(s, s.client.SetSafeMode(s.Context(), false))
+	for _, id := range ids {
+		if summary := rig.Must(s.client.Wait(s.Context(), id)); summary.State != job.Completed {
+			s.Fatal(summary.Message)
+		}
+	}
+	return time.Since(began)
+}
+
 func BenchmarkSubmitStartsEightCommands(b *testing.B) {
 	s := newCluster(b)
 	var submit, run samples
-	for round := range 60 {
+	for range 30 {
 		submitted := timeEightStarts(b, rig.Build(b, "cmd/muster"), "submit", "--zk", s.zk.Servers, "-n", "8", "--")
 		ran := timeEightStarts(b, rig.Build(b, "cmd/muster"), "run", "-n", "8", "--")
-		if round >= 30 { // the first warm the server up
-			submit, run = append(submit, submitted), append(run, ran)
-		}
+		submit, run = append(submit, submitted), append(run, ran)
 	}
 	atMost(b, submit, run, 2)
 }
@@ -54,8 +73,11 @@ func BenchmarkRefillOfAFreedSlot(b *testing.B) {
 	}
 	var refill, idle samples
 	for range 30 {
-		first, second := s.submit(8, "sh", "-c", `sleep 0.3; [ $RANK != 0 ] || { sleep 0.2; date +%s%N; }`), s.submit(8, "sh", "-c", `[ $RANK != 0 ] || date +%s%N`)
-		freed := stamp(first)
+		first, second := s.submit(8, "sleep", "0.2"), s.submit(8, "sh", "-c", `[ $RANK != 0 ] || date +%s%N`)
+		var freed time.Time
+		for event, err := range s.client.Events(b.Context(), first, job.Query{Types: []job.EventType{job.WorkerCompleted}, Follow: true}) {
+			freed = rig.Must(event, err).Time
+		}
 		refill = append(refill, stamp(second).Sub(freed))
 		began := time.Now()
 		idle = append(idle, stamp(s.submit(8, "sh", "-c", `[ $RANK != 0 ] || date +%s%N`)).Sub(began))
@@ -65,28 +87,9 @@ func BenchmarkRefillOfAFreedSlot(b *testing.B) {
 
 func BenchmarkDrainOfAQueue(b *testing.B) {
 	s := newCluster(b)
-	drain := func(n int) time.Duration {
-		rig.OK(b, s.client.SetSafeMode(b.Context(), true))
-		ids := make([]string, n)
-		var submitting errgroup.Group
-		submitting.SetLimit(16)
-		for i := range ids {
-			submitting.Go(func() error { ids[i] = s.submit(1, "true"); return nil })
-		}
-		rig.OK(b, submitting.Wait())
-		began := time.Now()
-		rig.OK(b, s.client.SetSafeMode(b.Context(), false))
-		for _, id := range ids {
-			if summary := rig.Must(s.client.Wait(b.Context(), id)); summary.State != job.Completed {
-				b.Fatal(summary.Message)
-			}
-		}
-		return time.Since(began)
-	}
-	drain(500) // it warms the server up
 	var few, many samples
 	for range 3 {
-		few, many = append(few, drain(100)), append(many, drain(1000))
+		few, many = append(few, s.drain(100)), append(many, s.drain(1000))
 	}
 	atMost(b, many, few, 12)
 }

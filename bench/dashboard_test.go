@@ -76,7 +76,7 @@ func BenchmarkTabMemoryUnderChurn(b *testing.B) {
 		churn.SetLimit(64)
 		for i := range 2500 {
 			churn.Go(func() error {
-				workers.End((round*2500+i)%large, &pb.Result{State: string(job.StateLeft)}, true)
+				workers.End((round*2500+i)%large, &pb.Result{State: string(job.WorkerStateLeft)}, true)
 				return nil
 			})
 		}

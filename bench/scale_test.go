@@ -238,7 +238,7 @@ func BenchmarkRunningJob(b *testing.B) {
 		http.DefaultClient.CloseIdleConnections()
 		var status job.Snapshot
 		rig.OK(b, json.Unmarshal(document, &status))
-		if status.State != job.Running || status.Epoch != int64(round+2) || slices.ContainsFunc(status.Workers, func(w job.Worker) bool { return w.State != job.StateRunning }) {
+		if status.State != job.Running || status.Epoch != int64(round+2) || slices.ContainsFunc(status.Workers, func(w job.Worker) bool { return w.State != job.WorkerStateRunning }) {
 			b.Fatalf("the status is wrong: %+v", status.Summary)
 		}
 		time.Sleep(10 * time.Second) // the workers link again

@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"iter"
 	"maps"
 	"net/http"
@@ -63,12 +64,33 @@ func TestOpenAPIMatchesTheRoutesAndTypes(t *testing.T) {
 	}
 }
 
-func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
+func TestTheSurfaceOfHTTP(t *testing.T) {
+	lines := slices.Collect(maps.Keys(new(api).routes(guard{})))
+	for _, family := range rig.Must(everyMetric().Gather()) {
+		line := family.GetName() + " " + family.GetType().String()
+		for _, label := range family.GetMetric()[0].GetLabel() {
+			line += " " + label.GetName()
+		}
+		lines = append(lines, line)
+	}
+	for _, value := range []any{explain.Report{}, explain.Group{}, frame{}} {
+		for field := range reflect.TypeOf(value).Fields() {
+			lines = append(lines, fmt.Sprint(reflect.TypeOf(value).Name(), " ", field.Tag))
+		}
+	}
+	rig.Surface(t, "../api/http.txt", lines)
+}
+
+func everyMetric() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(jobCollector{snapshots: []job.Snapshot{{Summary: job.Summary{Tasks: &job.TaskSummary{}}, Workers: []job.Worker{}}}})
 	registry.MustRegister(clusterCollector{job.Cluster{Nodes: []job.Node{{Load: &job.Load{}}}}})
+	return registry
+}
+
+func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
 	docs, served := string(rig.Must(os.ReadFile("../docs/http.md"))), map[string]bool{}
-	for _, family := range rig.Must(registry.Gather()) {
+	for _, family := range rig.Must(everyMetric().Gather()) {
 		if served[family.GetName()] = true; !strings.Contains(docs, "`"+family.GetName()) {
 			t.Errorf("docs/http.md lacks %s", family.GetName())
 		}

@@ -94,7 +94,7 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 				counts[w.State]++
 			}
 		}
-		for _, state := range []job.WorkerState{job.StateMissing, job.StateRunning, job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft} {
+		for _, state := range []job.WorkerState{job.WorkerStateMissing, job.WorkerStateRunning, job.WorkerStateCompleted, job.WorkerStateFailed, job.WorkerStateStopped, job.WorkerStateLeft} {
 			add("workers", "Workers in each state.", prometheus.GaugeValue, float64(counts[state]), string(state))
 		}
 	}

@@ -25,12 +25,12 @@ type WorkerState string
 
 // The worker states.
 const (
-	StateMissing   WorkerState = "missing"
-	StateRunning   WorkerState = "running"
-	StateCompleted WorkerState = "completed"
-	StateFailed    WorkerState = "failed"
-	StateStopped   WorkerState = "stopped"
-	StateLeft      WorkerState = "left"
+	WorkerStateMissing   WorkerState = "missing"
+	WorkerStateRunning   WorkerState = "running"
+	WorkerStateCompleted WorkerState = "completed"
+	WorkerStateFailed    WorkerState = "failed"
+	WorkerStateStopped   WorkerState = "stopped"
+	WorkerStateLeft      WorkerState = "left"
 )
 
 // Summary is how a job stands after event Seq, without its workers.

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/rig"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/zksession"
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
 )
 
@@ -46,6 +47,7 @@ func TestWriteFixture(t *testing.T) {
 	c.awaitRecords(4)
 	c.wrappers[1].Kill()
 	c.wrappers[2].Kill()
+	c.site().leaveWorkHalfDone()
 
 	session, _ := c.raw()
 	var dump []dumpedNode
@@ -65,6 +67,40 @@ func TestWriteFixture(t *testing.T) {
 	packer := gzip.NewWriter(file)
 	rig.Must(packer.Write(rig.Must(os.ReadFile(server.DataDir + "/muster.db"))))
 	rig.OK(t, packer.Close())
+}
+
+// leaveWorkHalfDone adds a task job, and a cluster with a job in each of history, slots and line.
+func (s *site) leaveWorkHalfDone() {
+	master := s.master("--job=farm", "--tasks", writeFile(s, "list", "a\n"+strings.Repeat("b", 9000)+"\nc\n"))
+	wrapper := s.muster("worker", "--job=farm", "--", "sh", "-c", `test $0 != c || sleep 600; echo first`)
+	rig.Eventually(s, "two tasks are done", func() bool { return s.summary("farm").Tasks.Completed == 2 })
+	scheduler, agent := s.scheduler(), s.agent("old", 1, "--labels=rack=7")
+	s.submit("past", "true", "--dir=/").Expect(0)
+	s.submit("present", `echo $MUSTER_NODE; test $MUSTER_NODE = new || sleep 600`, "--dir=/", "--cleanup=echo swept").Out.Await(s, "old")
+	s.submit("future", "echo $WORD", "--dir=/", "--env=WORD=kept", "--require=rack=7")
+	s.muster("cordon", "old", "--reason=fans").Expect(0)
+	for _, p := range []*rig.Process{master, wrapper, scheduler, agent} {
+		p.Kill()
+	}
+}
+
+func (s *site) finishWork() {
+	master := s.master("--job=farm")
+	s.muster("worker", "--job=farm", "--", "sh", "-c", "echo second").Expect(0)
+	master.Expect(0)
+	var outputs []string
+	for result, err := range s.client.Results(s.ctx, "farm", job.TaskQuery{}) {
+		outputs = append(outputs, rig.Must(result.Output, err))
+	}
+	equal(s, outputs, []string{"first\n", "first\n", "second\n"})
+
+	s.scheduler("--history=87600h")
+	s.agent("new", 1, "--labels=rack=7")
+	for id, said := range map[string]string{"present": "[0] new\n[new] swept\n", "future": "[0] kept\n"} {
+		equal(s, s.muster("logs", "--follow", "--job", id).Expect(0).Out.String(), said)
+	}
+	equal(s, s.summary("past").State, job.Completed)
+	equal(s, s.node("old", job.NodeDown).Reason, "fans")
 }
 
 // covers reports whether got has everything that want has. Later versions may add fields.
@@ -103,6 +139,7 @@ func (c *cluster) resumeFixture(dir string) {
 	c.shell("true", "--procs=2", "--id=1").Expect(0)
 	master.Expect(0)
 	c.history()
+	c.site().finishWork()
 }
 
 func TestEveryStoredFormatOpensWhole(t *testing.T) {

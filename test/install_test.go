@@ -3,7 +3,6 @@ package test
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -89,15 +88,6 @@ func TestImportsRunDown(t *testing.T) {
 		}
 		if found := regexp.MustCompile(reached[name]).FindString(parts[2]); found != "" {
 			t.Errorf("%s must not reach %s", name, found)
-		}
-	}
-}
-
-func TestPublicSignaturesHideLibraries(t *testing.T) {
-	t.Parallel()
-	for _, pkg := range []string{"job", "worker", "zkstate", "zkstate/embedded", "jobmaster", "dashboard", "conf"} {
-		if found := regexp.MustCompile(`[ *\]](zk|viper|websocket|pb|store|zksession|bbolt)\.[A-Z]\w*`).FindString(sh(t, filepath.Join("..", pkg), nil, "go doc -all")); found != "" {
-			t.Errorf("%s exposes%s", pkg, found)
 		}
 	}
 }

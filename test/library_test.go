@@ -137,7 +137,7 @@ func TestAFencedWorkersContextEnds(t *testing.T) {
 		<-w.Context().Done()
 		is(c, context.Cause(w.Context()), worker.ErrFenced)
 		is(c, w.Complete(c.ctx), worker.ErrFenced)
-		equal(c, c.status().Workers[0].State, job.StateFailed)
+		equal(c, c.status().Workers[0].State, job.WorkerStateFailed)
 	})
 }
 

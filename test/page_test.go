@@ -153,7 +153,7 @@ func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 	for _, number := range []int{1507, 1508, 3} {
 		workers.End(number, crowd.Exit(1, "first line\nno space left\n"), false)
 	}
-	workers.End(9, &pb.Result{State: string(job.StateCompleted)}, false)
+	workers.End(9, &pb.Result{State: string(job.WorkerStateCompleted)}, false)
 	page.Shows("#legend", "1,996 running 1 completed 3 failed")
 	page.Shows("#failures button", "exit on node16 × 2 first failure", "no space left")
 	page.Shows("#workers tbody", "3 failed 1 node1")

@@ -71,7 +71,7 @@ func Run(ctx context.Context, cfg Config, work func(context.Context, *Worker) er
 	case ctx.Err() != nil && stack == "":
 		return cmp.Or(w.Leave(ctx), err)
 	}
-	failure := &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: err.Error(), StderrTail: text.Head(stack, job.MaxStderrBytes)}
+	failure := &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseReported), Message: err.Error(), StderrTail: text.Head(stack, job.MaxStderrBytes)}
 	if stack != "" {
 		err = fmt.Errorf("%w\n\n%s", err, stack)
 	}
@@ -111,7 +111,7 @@ func Join(ctx context.Context, cfg Config) (*Worker, error) {
 	}
 	standing, err := member.Await(ctx, w.attempt.Standing, func(s member.Standing) bool { return s.Grant != nil })
 	if err != nil {
-		result := &pb.Result{State: string(job.StateLeft)}
+		result := &pb.Result{State: string(job.WorkerStateLeft)}
 		if standing.Stop != nil {
 			result = member.ResultOfStop(standing.Stop)
 		}
@@ -143,7 +143,7 @@ func joinWrapper(ctx context.Context, _ Config) (*Worker, error) {
 	}
 	return &Worker{attempt: client, finish: func(ctx context.Context, result *pb.Result) error {
 		defer client.Close()
-		if job.WorkerState(result.GetState()) == job.StateFailed {
+		if job.WorkerState(result.GetState()) == job.WorkerStateFailed {
 			return client.Fail(ctx, result.GetMessage())
 		}
 		return nil

@@ -93,7 +93,7 @@ func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]Handl
 	flushing, cancel := context.WithTimeout(storing, member.FlushWait)
 	defer cancel()
 	attempt.Flush(flushing)
-	result := &pb.Result{State: string(job.StateLeft)}
+	result := &pb.Result{State: string(job.WorkerStateLeft)}
 	if standing, _ := attempt.Standing(); standing.Stop != nil {
 		stop, result = standing.Stop, member.ResultOfWork(standing.Stop)
 	}

@@ -203,7 +203,7 @@ func (w *Worker) Complete(ctx context.Context) error {
 	if stop := w.stop(); errors.Is(stop, member.ErrDrained) || errors.Is(stop, member.ErrScaledAway) {
 		return w.Leave(ctx)
 	}
-	return w.conclude(ctx, &pb.Result{State: string(job.StateCompleted)})
+	return w.conclude(ctx, &pb.Result{State: string(job.WorkerStateCompleted)})
 }
 
 // Fail ends the attempt as a failure with cause reported. If the job has told the worker to stop, the
@@ -213,13 +213,13 @@ func (w *Worker) Fail(ctx context.Context, reason error) error {
 	if reason != nil {
 		message = reason.Error()
 	}
-	return w.concludeUnlessStopped(ctx, &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: message})
+	return w.concludeUnlessStopped(ctx, &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseReported), Message: message})
 }
 
 // Leave ends the attempt without a failure, and without spending the job's budget. Under a wrapper it
 // only detaches: send the wrapper SIGTERM to leave.
 func (w *Worker) Leave(ctx context.Context) error {
-	return w.concludeUnlessStopped(ctx, &pb.Result{State: string(job.StateLeft)})
+	return w.concludeUnlessStopped(ctx, &pb.Result{State: string(job.WorkerStateLeft)})
 }
 
 func (w *Worker) concludeUnlessStopped(ctx context.Context, result *pb.Result) error {

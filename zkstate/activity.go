@@ -124,7 +124,7 @@ func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
 	switch {
 	case err == nil, ctx.Err() != nil:
 		return nil
-	case job.WorkerState(w.GetState()) == job.StateRunning:
+	case job.WorkerState(w.GetState()) == job.WorkerStateRunning:
 		return fmt.Errorf("cannot reach worker %d on %s, which keeps its log: %w", i.number, process.GetHost(), err)
 	}
 	return fmt.Errorf("the log of worker %d went with its process on %s; muster events has the stderr of each failure", i.number, process.GetHost())

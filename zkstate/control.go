@@ -86,7 +86,7 @@ func (c *Client) Drain(ctx context.Context, id string, worker int) error {
 	if err != nil {
 		return err
 	}
-	if now := cmp.Or(job.WorkerState(w.GetState()), job.StateMissing); now != job.StateRunning {
+	if now := cmp.Or(job.WorkerState(w.GetState()), job.WorkerStateMissing); now != job.WorkerStateRunning {
 		return fault.New(job.ErrNotRunning, "worker %d of job %s is not running but %s, so there is nothing to drain", worker, id, now)
 	}
 	return j.Request(ctx, "", &pb.Request{Kind: &pb.Request_Drain{Drain: &pb.Drain{Worker: int64(worker), Process: w.GetClaim().GetProcess().GetToken()}}})

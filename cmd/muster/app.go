@@ -1,28 +1,17 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster/muster/cmd/muster/internal/runs"
 	"github.com/muster/muster/conf"
-	"github.com/muster/muster/internal/fault"
-	"github.com/muster/muster/internal/store"
 	"github.com/muster/muster/internal/text"
-	"github.com/muster/muster/job"
-	"github.com/muster/muster/zkstate"
 )
 
 // Sets of flags that several verbs share.
@@ -125,137 +114,6 @@ func (a *app) source(setting string) string {
 		return a.settings.Origins[at].Source
 	}
 	return ""
-}
-
-// untilSignal ends at the first SIGINT or SIGTERM. A second one then ends the process the default way.
-func untilSignal() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signaled, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-	context.AfterFunc(signaled, func() { stop(); cancel(errInterrupted) })
-	return ctx, stop
-}
-
-// locate points the settings at a local run of the job, if no ZooKeeper was named and there is one. The
-// context then ends when that run has gone.
-func (a *app) locate(ctx context.Context) (context.Context, error) {
-	if err := job.ValidateID(a.settings.Job); err != nil {
-		return nil, err
-	}
-	if a.settings.ZooKeeper.Servers != "" {
-		return ctx, nil
-	}
-	run, found := runs.Find(a.settings.Job)
-	if !found {
-		if !answers(ctx, store.DefaultServers) {
-			a.log.Warnf("no muster run of job %s is under way here (a run's store ends with it); trying ZooKeeper at %s", a.settings.Job, store.DefaultServers)
-		}
-		return ctx, nil
-	}
-	a.settings.ZooKeeper.Servers, a.settings.ZooKeeper.Root = run.Servers, run.Root
-	if !run.Embedded() {
-		return ctx, nil
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	go func() {
-		run.AwaitExit()
-		cancel(fault.New(job.ErrUnreachable, "the muster run that held job %s has exited", a.settings.Job))
-	}()
-	return ctx, nil
-}
-
-// withJob connects to where the job is. Work may ride out any outage.
-func (a *app) withJob(work func(context.Context, *zkstate.Client) error) error {
-	ctx, stop := untilSignal()
-	defer stop()
-	ctx, err := a.locate(ctx)
-	if err != nil {
-		return err
-	}
-	client, err := zkstate.Dial(ctx, a.settings.ZooKeeper)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return work(ctx, client)
-}
-
-// briefly is withJob for work that should not outwait an outage.
-func (a *app) briefly(work func(context.Context, *zkstate.Client) error) error {
-	return a.withJob(func(ctx context.Context, client *zkstate.Client) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, a.patience(), a.stoppedAnswering())
-		defer cancel()
-		return work(ctx, client)
-	})
-}
-
-// withCluster connects to the root. Unless the work is patient, it does not outwait an outage.
-func (a *app) withCluster(patient bool, work func(context.Context, *zkstate.Client) error) error {
-	ctx, stop := untilSignal()
-	defer stop()
-	client, err := zkstate.Dial(ctx, a.settings.ZooKeeper)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if !patient {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, a.patience(), a.stoppedAnswering())
-		defer cancel()
-	}
-	return work(ctx, client)
-}
-
-func (a *app) patience() time.Duration {
-	return max(3*a.settings.ZooKeeper.SessionTimeout, 30*time.Second)
-}
-
-func (a *app) stoppedAnswering() error {
-	return fault.New(job.ErrUnreachable, "ZooKeeper has not answered for %s; run muster doctor", a.patience())
-}
-
-func printJSON(value any) error {
-	line, err := jsonLine(value)
-	if err == nil {
-		_, err = os.Stdout.Write(line)
-	}
-	return err
-}
-
-func printJSONLines[T any](values []T) error {
-	for _, value := range values {
-		if err := printJSON(value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func jsonLine(value any) ([]byte, error) {
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return []byte(text.JSON(line.String())), err
-}
-
-// outcome turns the end of a job into the end of the command.
-func (a *app) outcome(summary job.Summary) error {
-	if summary.State == job.Completed {
-		a.log.Info(verdict(summary))
-		return nil
-	}
-	return errors.New(verdict(summary))
-}
-
-func verdict(summary job.Summary) string {
-	line := fmt.Sprintf("job %s %s", summary.Job, summary.State)
-	if summary.State == job.Completed && summary.Restarts > 0 {
-		line += " after " + text.Count(summary.Restarts, "restart")
-	}
-	if summary.Message != "" {
-		line += ": " + text.Line(summary.Message)
-	}
-	return line
 }
 
 // reword replaces the help of a flag that means something of its own to a verb.

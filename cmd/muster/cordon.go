@@ -18,7 +18,11 @@ are asked for a checkpoint, stopped and placed again, which spends no restart bu
 		Args: arguments(1, 1),
 	}, storeFlags+"drain reason wait", func(args []string) error {
 		s := a.settings
-		return a.withCluster(s.Wait, func(ctx context.Context, client *zkstate.Client) error {
+		connect := a.brieflyAtRoot
+		if s.Wait {
+			connect = a.withRoot
+		}
+		return connect(func(ctx context.Context, client *zkstate.Client) error {
 			if err := client.Cordon(ctx, args[0], job.Cordon{Reason: s.Reason, Drain: s.Cluster.Drain}); err != nil {
 				return err
 			}
@@ -40,7 +44,7 @@ are asked for a checkpoint, stopped and placed again, which spends no restart bu
 
 func (a *app) uncordonVerb() *cobra.Command {
 	return a.verb(&cobra.Command{Use: "uncordon NODE", Short: "Let a node that is cordoned or set aside take work again", Args: arguments(1, 1)}, storeFlags, func(args []string) error {
-		return a.withCluster(false, func(ctx context.Context, client *zkstate.Client) error {
+		return a.brieflyAtRoot(func(ctx context.Context, client *zkstate.Client) error {
 			err := client.Uncordon(ctx, args[0])
 			if err == nil {
 				a.log.Infof("node %s may take work", args[0])
@@ -58,7 +62,7 @@ func (a *app) safeModeVerb() *cobra.Command {
 	})
 	for name, short := range map[string]string{"on": "Place nothing more", "off": "Place jobs again"} {
 		command.AddCommand(a.verb(&cobra.Command{Use: name, Short: short}, storeFlags, func([]string) error {
-			return a.withCluster(false, func(ctx context.Context, client *zkstate.Client) error {
+			return a.brieflyAtRoot(func(ctx context.Context, client *zkstate.Client) error {
 				err := client.SetSafeMode(ctx, name == "on")
 				if err == nil {
 					a.log.Infof("safe mode is %s", name)

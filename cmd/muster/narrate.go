@@ -90,7 +90,7 @@ func statusCounts(s job.Snapshot) string {
 		counts[w.State]++
 	}
 	var parts []string
-	for _, state := range []job.WorkerState{job.StateRunning, job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft, job.StateMissing} {
+	for _, state := range []job.WorkerState{job.WorkerStateRunning, job.WorkerStateCompleted, job.WorkerStateFailed, job.WorkerStateStopped, job.WorkerStateLeft, job.WorkerStateMissing} {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}

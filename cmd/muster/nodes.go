@@ -22,7 +22,7 @@ func (a *app) nodesVerb() *cobra.Command {
 		Short: "List the nodes with their slots and load",
 		Long:  "Lists the nodes, and says why the first job in line waits. With --json it prints one node a line.",
 	}, storeFlags+"json", func([]string) error {
-		return a.withCluster(false, func(ctx context.Context, client *zkstate.Client) error {
+		return a.brieflyAtRoot(func(ctx context.Context, client *zkstate.Client) error {
 			cluster, err := client.Cluster(ctx)
 			if err != nil {
 				return err

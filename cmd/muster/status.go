@@ -77,7 +77,7 @@ func headline(s job.Summary) string {
 func printWorkers(out io.Writer, workers []job.Worker) error {
 	joined := func(cell func(job.Worker) any) func(job.Worker) any {
 		return func(w job.Worker) any {
-			if w.State == job.StateMissing {
+			if w.State == job.WorkerStateMissing {
 				return "-"
 			}
 			return cell(w)

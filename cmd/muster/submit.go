@@ -41,7 +41,7 @@ With --tasks the command runs once for each input, on up to -n slots, or on all 
 		if err != nil {
 			return err
 		}
-		return a.withCluster(true, func(ctx context.Context, client *zkstate.Client) error { return a.submit(ctx, client, submission) })
+		return a.withRoot(func(ctx context.Context, client *zkstate.Client) error { return a.submit(ctx, client, submission) })
 	})
 	reword(command, "workers", "number of workers (default 1), or MIN:MAX for an elastic job")
 	return command

@@ -55,7 +55,7 @@ func screen(s job.Snapshot, columns, rows int) string {
 	workers, counts := s.Workers, statusCounts(s)
 	if len(workers) > room {
 		calm := func(w job.Worker) int {
-			return slices.Index([]job.WorkerState{job.StateRunning, job.StateCompleted}, w.State)
+			return slices.Index([]job.WorkerState{job.WorkerStateRunning, job.WorkerStateCompleted}, w.State)
 		}
 		workers = slices.SortedStableFunc(slices.Values(workers), func(a, b job.Worker) int { return calm(a) - calm(b) })[:room]
 		counts = fmt.Sprintf("and %d more · %s", len(s.Workers)-room, counts)

@@ -124,7 +124,7 @@ func (f *folder) emptyTrash() error {
 	if err != nil {
 		return err
 	}
-	defer trash.Close()
+	defer func() { _ = trash.Close() }()
 	entries, err := fs.ReadDir(trash.FS(), ".")
 	for _, entry := range entries {
 		if trash.RemoveAll(entry.Name()) == nil {

@@ -57,9 +57,9 @@ func running(s job.Snapshot) string {
 	if len(s.Barriers) > 0 {
 		return "Waiting " + atBarrier(s, s.Barriers[0])
 	}
-	busy := filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateRunning })
-	completed := len(filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateCompleted && w.Rank >= 0 }))
-	lost := filter(s.Workers, func(w job.Worker) bool { return w.State == job.StateFailed || w.State == job.StateLeft })
+	busy := filter(s.Workers, func(w job.Worker) bool { return w.State == job.WorkerStateRunning })
+	completed := len(filter(s.Workers, func(w job.Worker) bool { return w.State == job.WorkerStateCompleted && w.Rank >= 0 }))
+	lost := filter(s.Workers, func(w job.Worker) bool { return w.State == job.WorkerStateFailed || w.State == job.WorkerStateLeft })
 	sentence := "Running with " + text.Count(len(busy), "worker")
 	switch {
 	case completed > 0:
@@ -152,7 +152,7 @@ func forming(s job.Snapshot, stopping []job.Worker) string {
 		return "Checking that every other worker is alive" + after(s.BrokenBy)
 	case len(awaited) == 1 && len(lost) == 1 && s.BrokenBy != nil && s.BrokenBy.Worker != nil && *s.BrokenBy.Worker == lost[0].Worker:
 		return "Waiting for " + awaited[0] + ", after it " + fate(s.BrokenBy)
-	case s.BrokenBy == nil && slices.ContainsFunc(lost, func(w job.Worker) bool { return w.State == job.StateLeft }):
+	case s.BrokenBy == nil && slices.ContainsFunc(lost, func(w job.Worker) bool { return w.State == job.WorkerStateLeft }):
 		return "Waiting for " + strings.Join(awaited, " and for ") + ", after a leave"
 	}
 	return "Waiting for " + strings.Join(awaited, " and for ") + after(s.BrokenBy)

@@ -31,7 +31,7 @@ func TestSentences(t *testing.T) {
 		s.Size, s.Leader = len(c.workers), &job.Leader{}
 		for i, letter := range c.workers {
 			w := job.Worker{Worker: i, Attempt: 1, Host: []string{"n0", "n1"}[i%2], Stopping: letter == 's'}
-			w.State = map[rune]job.WorkerState{'r': job.StateRunning, 's': job.StateRunning, 'c': job.StateCompleted, 'f': job.StateFailed, 'l': job.StateLeft, 'm': job.StateMissing}[letter]
+			w.State = map[rune]job.WorkerState{'r': job.WorkerStateRunning, 's': job.WorkerStateRunning, 'c': job.WorkerStateCompleted, 'f': job.WorkerStateFailed, 'l': job.WorkerStateLeft, 'm': job.WorkerStateMissing}[letter]
 			if letter == 'm' {
 				w.Attempt, w.Host = 0, ""
 			}

@@ -26,7 +26,7 @@ const (
 	// MaxUnheardBytes bounds the notes of one attempt that a leader holds.
 	MaxUnheardBytes = 1 << 20
 
-	// RelinkTime, for each worker, is how long the workers of a job take to link to a new leader. They spread out over
+	// RelinkTime is how long, for each of them, the workers of a job take to link to a new leader. They spread out over
 	// it, since thousands at once would keep the leader from its first work.
 	RelinkTime = 400 * time.Microsecond
 

@@ -71,7 +71,7 @@ func (a *Attempt) send(ctx context.Context, letter *pb.Letter) ([]byte, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case job.WorkerState(peer.GetState()) == job.StateCompleted:
+		case job.WorkerState(peer.GetState()) == job.WorkerStateCompleted:
 			return nil, completed(int(to))
 		case trouble != nil && time.Now().After(giveUpAt):
 			return nil, fault.New(ErrPeerUnreachable, "worker %d on %s does not answer: %v", to, peer.GetClaim().GetProcess().GetHost(), trouble)

@@ -188,5 +188,5 @@ func (a *Attempt) Stalled(ctx context.Context, pid int) *pb.Result {
 	if frozen {
 		message += "; it is stopped, as by SIGSTOP"
 	}
-	return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseHung), Message: message, Stall: &pb.Stall{Frozen: frozen, Step: step}}
+	return &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseHung), Message: message, Stall: &pb.Stall{Frozen: frozen, Step: step}}
 }

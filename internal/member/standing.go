@@ -129,18 +129,18 @@ func (s *Standing) obey(order *pb.Order) {
 func ResultOfStop(stop error) *pb.Result {
 	// Nobody ordered this stop, so the job has lost a worker, if it has not found that out already.
 	if errors.Is(stop, ErrFenced) {
-		return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseReported), Message: stop.Error()}
+		return &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseReported), Message: stop.Error()}
 	}
 	if errors.Is(stop, ErrDrained) {
-		return &pb.Result{State: string(job.StateLeft), Message: stop.Error()}
+		return &pb.Result{State: string(job.WorkerStateLeft), Message: stop.Error()}
 	}
-	return &pb.Result{State: string(job.StateStopped), Message: stop.Error()}
+	return &pb.Result{State: string(job.WorkerStateStopped), Message: stop.Error()}
 }
 
 // ResultOfWork is ResultOfStop for a worker of a task job, which completes with that.
 func ResultOfWork(stop error) *pb.Result {
 	if errors.Is(stop, ErrDismissed) && !errors.Is(stop, ErrDrained) && !errors.Is(stop, ErrEvicted) {
-		return &pb.Result{State: string(job.StateCompleted)}
+		return &pb.Result{State: string(job.WorkerStateCompleted)}
 	}
 	return ResultOfStop(stop)
 }

@@ -151,3 +151,13 @@ func Handles(pid int, sig syscall.Signal) bool {
 	}
 	return err != nil
 }
+
+// Pipe returns a pipe for a command to write to. Unlike os.Pipe it does not prepare that end for this process.
+func Pipe() (reader, writer *os.File, err error) {
+	var ends [2]int
+	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
+		return nil, nil, os.NewSyscallError("pipe2", err)
+	}
+	_, _ = unix.FcntlInt(uintptr(ends[0]), unix.F_SETFL, unix.O_NONBLOCK) // else a read takes a thread
+	return os.NewFile(uintptr(ends[0]), "|0"), os.NewFile(uintptr(ends[1]), "|1"), nil
+}

@@ -32,3 +32,6 @@ func watchDeaths(notify.Bell) func() {
 func Handles(int, syscall.Signal) bool { return true }
 
 func enterCgroup(string, *syscall.SysProcAttr) (leave func(), err error) { return func() {}, nil }
+
+// Pipe returns a pipe for a command to write to.
+func Pipe() (reader, writer *os.File, err error) { return os.Pipe() }

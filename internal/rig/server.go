@@ -160,8 +160,8 @@ func Ask(address, word string) string {
 		return ""
 	}
 	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(2 * time.Second))
-	io.WriteString(conn, word)
+	_ = conn.SetDeadline(time.Now().Add(2 * time.Second))
+	_, _ = io.WriteString(conn, word)
 	answer, _ := io.ReadAll(conn)
 	return string(answer)
 }

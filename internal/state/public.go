@@ -44,7 +44,7 @@ func AddProgress(s *job.Snapshot, reports []*pb.Progress) {
 	known := true
 	for _, report := range reports {
 		number := int(report.GetWorker())
-		if number < 0 || number >= len(s.Workers) || s.Workers[number].State != job.StateRunning {
+		if number < 0 || number >= len(s.Workers) || s.Workers[number].State != job.WorkerStateRunning {
 			continue
 		}
 		p := Progress(report)
@@ -137,7 +137,7 @@ func Snapshot(spec *pb.Spec, stored Stored, summary job.Summary) job.Snapshot {
 func Worker(spec *pb.Spec, number, rank int, w *pb.Worker) job.Worker {
 	claim := w.GetClaim()
 	worker := job.Worker{
-		Worker: number, Rank: rank, Role: RoleOf(spec, number).Name, State: cmp.Or(job.WorkerState(w.GetState()), job.StateMissing),
+		Worker: number, Rank: rank, Role: RoleOf(spec, number).Name, State: cmp.Or(job.WorkerState(w.GetState()), job.WorkerStateMissing),
 		Attempt: int(w.GetGrant().GetAttempt()), Host: claim.GetProcess().GetHost(), PID: int(PID(w)),
 		Address: claim.GetAddress(), Metadata: claim.GetMetadata(), Cause: job.Cause(w.GetCause()),
 	}

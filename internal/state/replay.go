@@ -10,13 +10,13 @@ import (
 // EndEvent is the event that announces an attempt's end in state s, or "" if s is no end.
 func EndEvent(s job.WorkerState) job.EventType {
 	switch s {
-	case job.StateCompleted:
+	case job.WorkerStateCompleted:
 		return job.WorkerCompleted
-	case job.StateFailed:
+	case job.WorkerStateFailed:
 		return job.WorkerFailed
-	case job.StateStopped:
+	case job.WorkerStateStopped:
 		return job.WorkerStopped
-	case job.StateLeft:
+	case job.WorkerStateLeft:
 		return job.WorkerLeft
 	}
 	return ""
@@ -32,13 +32,13 @@ func Replay(workers []*pb.Worker, e *pb.Event) {
 	kind := job.EventType(e.GetType())
 	if kind == job.WorkerJoined || kind == job.WorkerRestarted {
 		workers[number] = &pb.Worker{
-			State: string(job.StateRunning), Seq: e.GetSeq(),
+			State: string(job.WorkerStateRunning), Seq: e.GetSeq(),
 			Claim: &pb.Claim{Process: &pb.Process{Host: e.GetHost(), Pid: e.GetPid()}},
 			Grant: &pb.Grant{Worker: number, Attempt: e.GetAttempt(), Generation: e.GetGeneration(), RestartRound: math.MaxInt64, Shape: math.MaxInt64},
 		}
 		return
 	}
-	for _, s := range []job.WorkerState{job.StateCompleted, job.StateFailed, job.StateStopped, job.StateLeft} {
+	for _, s := range []job.WorkerState{job.WorkerStateCompleted, job.WorkerStateFailed, job.WorkerStateStopped, job.WorkerStateLeft} {
 		if w := workers[number]; w != nil && EndEvent(s) == kind {
 			w.State, w.Cause, w.Seq = string(s), e.GetCause(), e.GetSeq()
 		}

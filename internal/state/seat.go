@@ -27,31 +27,31 @@ func SeatOf(spec *pb.Spec, phase *pb.Phase, number int, w *pb.Worker) Seat {
 	// An elastic job shrinks instead, and grows again if another takes the number.
 	ignoring := role.Policy == job.Ignore && !Optional(spec, role)
 	superseded, current := Superseded(phase, w.GetClaim(), w.GetGrant()), job.WorkerState(w.GetState())
-	if !wanted && current != job.StateRunning {
+	if !wanted && current != job.WorkerStateRunning {
 		return Closed
 	}
-	if shape := phase.GetShape(); current != job.StateRunning && w.GetGrant().GetShape() < shape.GetVersion() && Numbers(shape.GetReopened()).Has(number) {
+	if shape := phase.GetShape(); current != job.WorkerStateRunning && w.GetGrant().GetShape() < shape.GetVersion() && Numbers(shape.GetReopened()).Has(number) {
 		return Vacant
 	}
-	if IsFarm(spec) && current != job.StateRunning {
+	if IsFarm(spec) && current != job.WorkerStateRunning {
 		return Vacant
 	}
 	switch current {
-	case job.StateRunning:
+	case job.WorkerStateRunning:
 		if superseded || w.GetLeaving() || !wanted || Evicted(phase, w.GetClaim()) || Drained(phase, w.GetClaim(), w.GetGrant()) {
 			return Stopping
 		}
 		return Ready
-	case job.StateCompleted:
+	case job.WorkerStateCompleted:
 		// Only under restart-all does a wrapper stay to run again.
 		if !superseded || !RestartsAll(spec) {
 			return Done
 		}
-	case job.StateFailed:
+	case job.WorkerStateFailed:
 		if ignoring {
 			return Out
 		}
-	case job.StateLeft:
+	case job.WorkerStateLeft:
 		if ignoring && phase.GetFormed().GetGeneration() >= w.GetGrant().GetGeneration() {
 			return Out
 		}

@@ -24,7 +24,7 @@ type ending struct {
 }
 
 func exited(status syscall.WaitStatus) ending {
-	result := &pb.Result{State: string(job.StateFailed)}
+	result := &pb.Result{State: string(job.WorkerStateFailed)}
 	switch {
 	case status.Signaled():
 		result.Cause, result.Signal = string(job.CauseSignal), signalName(status.Signal())
@@ -33,22 +33,22 @@ func exited(status syscall.WaitStatus) ending {
 		result.Cause, result.ExitCode = string(job.CauseExit), new(int64(status.ExitStatus()))
 		result.Message = fmt.Sprintf("exited with status %d", status.ExitStatus())
 	default:
-		result.State, result.ExitCode = string(job.StateCompleted), new(int64(0))
+		result.State, result.ExitCode = string(job.WorkerStateCompleted), new(int64(0))
 	}
 	return ending{result: result}
 }
 
 func failed(cause job.Cause, message string) ending {
-	return ending{result: &pb.Result{State: string(job.StateFailed), Cause: string(cause), Message: message}}
+	return ending{result: &pb.Result{State: string(job.WorkerStateFailed), Cause: string(cause), Message: message}}
 }
 
 // left is the end of an attempt whose wrapper was told to stop. A run is then being cancelled, which a
 // leave could turn into a failure.
 func (s *slot) left() ending {
 	if s.cfg.Hosted {
-		return ending{result: &pb.Result{State: string(job.StateStopped), Message: "the run was interrupted"}}
+		return ending{result: &pb.Result{State: string(job.WorkerStateStopped), Message: "the run was interrupted"}}
 	}
-	return ending{result: &pb.Result{State: string(job.StateLeft), Message: context.Cause(s.leaving).Error()}}
+	return ending{result: &pb.Result{State: string(job.WorkerStateLeft), Message: context.Cause(s.leaving).Error()}}
 }
 
 // stoppedBy replaces an ending, but keeps a reason to stop that it already has.
@@ -77,14 +77,14 @@ func (s *slot) restarts() bool {
 func (s *slot) sequel(end ending) sequel {
 	restarts, outcome := s.restarts(), job.WorkerState(end.result.GetState())
 	// A resumed run is refused the numbers that completed before it was killed.
-	completed := outcome == job.StateCompleted || s.cfg.Hosted && errors.Is(end.stop, member.ErrRefused)
+	completed := outcome == job.WorkerStateCompleted || s.cfg.Hosted && errors.Is(end.stop, member.ErrRefused)
 	switch {
 	case s.leaving.Err() != nil:
 		return quit
 	// The workers of a run wait for it to be scaled out again.
 	case errors.Is(end.stop, member.ErrRestarting), s.cfg.Hosted && errors.Is(end.stop, member.ErrScaledAway),
 		errors.Is(end.stop, member.ErrFenced) && (restarts || s.grant == nil || s.cfg.Hosted),
-		end.stop == nil && outcome == job.StateFailed && restarts:
+		end.stop == nil && outcome == job.WorkerStateFailed && restarts:
 		return rejoin
 	case completed && state.RestartsAll(s.spec()):
 		return linger
@@ -103,7 +103,7 @@ func (e ending) err(name string) error {
 		return nil
 	case e.stop != nil:
 		return fmt.Errorf("%s stopped: %w", name, e.stop)
-	case job.WorkerState(e.result.GetState()) == job.StateFailed:
+	case job.WorkerState(e.result.GetState()) == job.WorkerStateFailed:
 		return fault.New(ErrWorkerFailed, "%s failed and is not restarted: %s", name, e.result.GetMessage())
 	}
 	return nil

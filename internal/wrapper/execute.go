@@ -68,7 +68,7 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	x.shown.SetPID(x.command.PID)
 	attempt.ExpectProgress()
 	end = x.await(reports)
-	if end.result.GetState() == string(job.StateFailed) {
+	if end.result.GetState() == string(job.WorkerStateFailed) {
 		end.result.StderrTail = x.output.stderrTail(x.command.Exited)
 		addTraceback(end.result, x.errorFile)
 	}

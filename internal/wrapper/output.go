@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/internal/proctree"
 	"github.com/muster/muster/job"
 )
 
@@ -40,7 +41,7 @@ func openOutput(stdout, stderr io.Writer, log func([]byte)) (o *output, err erro
 }
 
 func (o *output) pipeTo(destination io.Writer, observe func([]byte)) (*os.File, error) {
-	reader, writer, err := os.Pipe()
+	reader, writer, err := proctree.Pipe()
 	if err != nil {
 		return nil, err
 	}

@@ -139,7 +139,7 @@ func (s *slot) record(attempt *member.Attempt, end ending) (*member.Attempt, err
 	if s.sequel(end) == rejoin {
 		successor = s.claim()
 	}
-	if end.stop == nil && end.result.GetState() == string(job.StateFailed) {
+	if end.stop == nil && end.result.GetState() == string(job.WorkerStateFailed) {
 		s.process.Log().Infof("%s failed: %s", s.name(), end.result.GetMessage())
 	} else if errors.Is(end.stop, member.ErrIsolated) {
 		s.process.Log().Warnf("%s has stopped: %v", s.name(), end.stop)

@@ -153,7 +153,7 @@ func (x *execution) awaitTask(ctx context.Context, task *member.Task, reports <-
 func outcomeOf(end ending) *pb.Outcome {
 	r := end.result
 	outcome := &pb.Outcome{Fate: pb.Fate_FATE_FAILED, Cause: r.GetCause(), ExitCode: r.ExitCode, Signal: r.GetSignal(), Message: r.GetMessage()}
-	if job.WorkerState(r.GetState()) == job.StateCompleted {
+	if job.WorkerState(r.GetState()) == job.WorkerStateCompleted {
 		outcome.Fate = pb.Fate_FATE_COMPLETED
 	}
 	return outcome

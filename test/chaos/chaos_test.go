@@ -259,7 +259,7 @@ func (a *arena) finishJob() (events int) {
 	}
 	for _, w := range rig.Must(a.client.Snapshot(a.Context(), a.id)).Workers[:size] {
 		life := a.life(w.Worker, w.Attempt)
-		life.Stored = job.StateCompleted
+		life.Stored = job.WorkerStateCompleted
 		a.bury(life)
 	}
 	events = a.check(true)

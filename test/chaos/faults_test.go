@@ -169,7 +169,7 @@ func (a *arena) doom(number int) int {
 func (a *arena) endCommand(sig syscall.Signal) func() {
 	number := a.doom(a.rand.IntN(size))
 	if err := syscall.Kill(a.commandOf(number), sig); err == nil && number != fragile && a.policy == job.RestartWorker {
-		a.life(number, a.status.Workers[number].Attempt).Stored = job.StateFailed
+		a.life(number, a.status.Workers[number].Attempt).Stored = job.WorkerStateFailed
 	}
 	return func() {}
 }

@@ -146,7 +146,7 @@ func TestAcrossHosts(t *testing.T) {
 	w1.Out.Await(t, "up 5")
 
 	n.muster("w0", "cancel").Expect(0)
-	history := promise.History{Size: 2, Policy: job.RestartWorker, Lives: []promise.Life{{Worker: 0, Attempt: 1, Ended: true, Stored: job.StateStopped}}}
+	history := promise.History{Size: 2, Policy: job.RestartWorker, Lives: []promise.Life{{Worker: 0, Attempt: 1, Ended: true, Stored: job.WorkerStateStopped}}}
 	for line := range strings.Lines(subscriber.Expect(0).Out.String()) {
 		var event job.Event
 		rig.OK(t, json.Unmarshal([]byte(line), &event))

@@ -79,7 +79,7 @@ func (c *Crowd) End(number int, result *pb.Result, again bool) {
 
 // Exit is the result of a command that failed.
 func Exit(code int64, stderr string) *pb.Result {
-	return &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseExit), ExitCode: &code, Message: fmt.Sprint("exited with status ", code), StderrTail: stderr}
+	return &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseExit), ExitCode: &code, Message: fmt.Sprint("exited with status ", code), StderrTail: stderr}
 }
 
 // Await returns when every host's phase is ready.

@@ -54,7 +54,7 @@ func (c *Core) savedBy(number int) (saved []int64, excused bool) {
 		return c.vouched(c.ledger.running[w.GetToken()]), false
 	}
 	saved = c.ledger.ended[number]
-	return saved, c.wasCounted(w) && job.WorkerState(w.GetState()) == job.StateCompleted && !c.restartsAll
+	return saved, c.wasCounted(w) && job.WorkerState(w.GetState()) == job.WorkerStateCompleted && !c.restartsAll
 }
 
 func (c *Core) hasSaved(number int, checkpoint int64) bool {

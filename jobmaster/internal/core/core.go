@@ -255,7 +255,7 @@ func (c *Core) observeReport(number int, report Report) {
 	_, ended := c.endings[report.Token]
 	if report.Gone && !ended && c.trusts(w.GetClaim()) {
 		c.endings[report.Token] = verdict(w, &pb.Result{
-			State: string(job.StateFailed), Cause: string(job.CauseProcessGone), Message: "its process is gone",
+			State: string(job.WorkerStateFailed), Cause: string(job.CauseProcessGone), Message: "its process is gone",
 		})
 	}
 }
@@ -303,5 +303,5 @@ func (c *Core) shape() state.Shape           { return state.ShapeOf(c.spec, c.ph
 func (c *Core) roleOf(number int) state.Role { return state.RoleOf(c.spec, number) }
 func (c *Core) settle() time.Duration        { return time.Duration(c.spec.GetSettleNanos()) }
 
-func running(w *pb.Worker) bool  { return job.WorkerState(w.GetState()) == job.StateRunning }
+func running(w *pb.Worker) bool  { return job.WorkerState(w.GetState()) == job.WorkerStateRunning }
 func hostOf(w *pb.Worker) string { return w.GetClaim().GetProcess().GetHost() }

@@ -35,7 +35,7 @@ func endingOf(attempt state.Attempt) ending {
 	if attempt.Record == nil || result != nil {
 		message = "it ended, and its record cannot be read"
 	}
-	return ending{token: attempt.Token, result: &pb.Result{State: string(job.StateFailed), Cause: string(job.CauseSessionExpired), Message: message}}
+	return ending{token: attempt.Token, result: &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseSessionExpired), Message: message}}
 }
 
 func verdict(w *pb.Worker, result *pb.Result) ending {
@@ -79,7 +79,7 @@ func (c *Core) end(e ending) {
 	w := c.workers[number]
 	c.keepSaved(number, w, e.result)
 	if w.GetClaim().GetHosted() && e.zxid == 0 {
-		e.result = &pb.Result{State: string(job.StateStopped), Message: "the run was interrupted"}
+		e.result = &pb.Result{State: string(job.WorkerStateStopped), Message: "the run was interrupted"}
 	}
 	outcome := job.WorkerState(e.result.GetState())
 	delete(c.endings, e.token)
@@ -95,7 +95,7 @@ func (c *Core) end(e ending) {
 		Generation: c.generationOf(w), ExitCode: e.result.ExitCode, Signal: text.Head(e.result.GetSignal(), maxNameBytes),
 		Message: e.result.GetMessage(),
 	}
-	if outcome == job.StateFailed {
+	if outcome == job.WorkerStateFailed {
 		event.Cause = text.Head(cmp.Or(e.result.GetCause(), string(job.CauseReported)), maxNameBytes)
 		event.StderrTail = text.Tail(e.result.GetStderrTail(), job.MaxStderrBytes)
 		event.Traceback = text.Tail(e.result.GetTraceback(), job.MaxTracebackBytes)
@@ -108,14 +108,14 @@ func (c *Core) end(e ending) {
 		return
 	}
 	switch outcome {
-	case job.StateFailed:
+	case job.WorkerStateFailed:
 		c.lastLoss = c.batch.now
 		c.onFailure(number, event, e)
-	case job.StateLeft:
+	case job.WorkerStateLeft:
 		c.lastLoss = c.batch.now
 		c.onLeave(number)
 		c.phase.Drained = slices.DeleteFunc(c.phase.Drained, func(d *pb.Drain) bool { return d.GetWorker() == int64(number) })
-	case job.StateStopped:
+	case job.WorkerStateStopped:
 		c.regroup(c.roleOf(number).Policy == job.RestartAll)
 	}
 }
@@ -170,7 +170,7 @@ func (c *Core) endOverdue() {
 	c.stopBy = time.Time{}
 	for number, w := range c.workers {
 		if _, ended := c.endings[w.GetToken()]; !ended && c.mustStop(number) {
-			c.endings[w.GetToken()] = verdict(w, &pb.Result{State: string(job.StateStopped), Message: "did not stop in time, and was fenced"})
+			c.endings[w.GetToken()] = verdict(w, &pb.Result{State: string(job.WorkerStateStopped), Message: "did not stop in time, and was fenced"})
 		}
 	}
 }

@@ -197,7 +197,7 @@ func (c *Core) reshape(size int) {
 		Version: c.phase.GetShape().GetVersion() + 1, Numbers: int64(len(wanted)), MinWorkers: int64(before.Min), MaxWorkers: int64(before.Max),
 		Closed: state.NumbersWhere(len(wanted), func(number int) bool { return !wanted[number] }),
 		Reopened: state.NumbersWhere(len(c.workers), func(number int) bool {
-			return wanted[number] && open(number) && c.workers[number] != nil && job.WorkerState(c.workers[number].GetState()) != job.StateStopped
+			return wanted[number] && open(number) && c.workers[number] != nil && job.WorkerState(c.workers[number].GetState()) != job.WorkerStateStopped
 		}),
 	}
 	c.workers = state.Extended(c.workers, c.spec, c.phase)

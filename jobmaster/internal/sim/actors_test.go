@@ -253,25 +253,25 @@ func (p *process) step() {
 			p.exit()
 		}
 	case p.grant.GetRefusal() != "", state.Winding(phase), cancel != nil, state.Evicted(phase, p.claim):
-		p.end(job.StateStopped, false)
+		p.end(job.WorkerStateStopped, false)
 	case state.Drained(phase, p.claim, p.grant):
-		p.end(job.StateLeft, false)
+		p.end(job.WorkerStateLeft, false)
 	case state.ScaledAway(phase, p.grant):
-		p.end(job.StateStopped, false)
+		p.end(job.WorkerStateStopped, false)
 	case superseded:
-		p.end(job.StateStopped, true)
+		p.end(job.WorkerStateStopped, true)
 	case started && p.faultChance(p.failureRate):
 		p.attempts[token].Harmed = true
-		p.end(job.StateFailed, p.restarts())
+		p.end(job.WorkerStateFailed, p.restarts())
 	case p.faultChance(p.failureRate / 4):
 		if p.chance(0.5) {
 			_ = j.MarkLeaving(ctx, token)
 		}
-		p.end(job.StateLeft, false)
+		p.end(job.WorkerStateLeft, false)
 	case p.isFarm():
 		p.serveTasks()
 	case started && p.labour(phase):
-		p.end(job.StateCompleted, false)
+		p.end(job.WorkerStateCompleted, false)
 	case p.grant != nil && phase.GetRollCall() != p.rollCall:
 		if p.rollCall = phase.GetRollCall(); p.linked {
 			p.wakeMasters()
@@ -283,7 +283,7 @@ func (p *process) step() {
 
 func (p *process) end(outcome job.WorkerState, again bool) {
 	result, token := &pb.Result{State: string(outcome), Saved: p.saving.GetSaved(), SavedIn: p.saving.GetGeneration()}, p.registration.Token
-	if outcome == job.StateFailed {
+	if outcome == job.WorkerStateFailed {
 		result.Cause, result.ExitCode = string([]job.Cause{job.CauseExit, job.CauseExit, job.CauseHung}[p.rand.IntN(3)]), new([]int64{1, 75}[p.rand.IntN(2)])
 	}
 	var successor *store.Registration
@@ -298,10 +298,10 @@ func (p *process) end(outcome job.WorkerState, again bool) {
 	err := p.job.On(p.conn).End(ctx, ending, grant, result, successor)
 	stored := p.attempts[token].Stored != ""
 	switch {
-	case err == nil && !stored, errors.Is(err, store.ErrFenced) && stored && outcome == job.StateCompleted && !state.RestartsAll(p.def.GetSpec()):
+	case err == nil && !stored, errors.Is(err, store.ErrFenced) && stored && outcome == job.WorkerStateCompleted && !state.RestartsAll(p.def.GetSpec()):
 		p.violate("%s was told %v of its end, and stored is %v", p.name, err, stored)
 	case err != nil || again:
-	case outcome == job.StateCompleted && state.RestartsAll(p.def.GetSpec()) && p.claim.GetWrapped():
+	case outcome == job.WorkerStateCompleted && state.RestartsAll(p.def.GetSpec()) && p.claim.GetWrapped():
 		p.completed = true
 	default:
 		p.exit()

@@ -67,7 +67,7 @@ func (w *world) record(ops []zksession.Op, writerEpoch int64) {
 			}
 		case strings.Contains(op.Path, "/attempts/") && op.Kind == zksession.Set:
 			a := w.attempts[name]
-			if a.Stored, a.Ended = job.WorkerState(unmarshal(op, &pb.Record{}).GetResult().GetState()), true; a.Stored == job.StateFailed {
+			if a.Stored, a.Ended = job.WorkerState(unmarshal(op, &pb.Record{}).GetResult().GetState()), true; a.Stored == job.WorkerStateFailed {
 				a.FailedBeforeEpoch = w.newestEpoch + 1
 			}
 		case strings.Contains(op.Path, "/log/"):
@@ -90,13 +90,13 @@ func (w *world) hear(l *promise.Listener, e *pb.Event) {
 func (w *world) stateAt(seq int64) []job.Worker {
 	workers := make([]job.Worker, w.history.Size+maxGrowth)
 	for i := range workers {
-		workers[i].State = job.StateMissing
+		workers[i].State = job.WorkerStateMissing
 	}
 	for _, e := range w.history.Log[:seq] {
 		if strings.HasPrefix(string(e.Type), "worker_") {
 			workers[*e.Worker] = job.Worker{Attempt: e.Attempt, State: job.WorkerState(strings.TrimPrefix(string(e.Type), "worker_"))}
 			if e.Type == job.WorkerJoined || e.Type == job.WorkerRestarted {
-				workers[*e.Worker].State = job.StateRunning
+				workers[*e.Worker].State = job.WorkerStateRunning
 			}
 		}
 	}

@@ -175,7 +175,7 @@ func TestCostsDoNotGrowWithTheJob(t *testing.T) {
 		t.Fatalf("an idle job wrote to ZooKeeper, or does not run: %v", w.head)
 	}
 
-	w.processes[size/2].end(job.StateCompleted, false)
+	w.processes[size/2].end(job.WorkerStateCompleted, false)
 	w.reads = 0
 	if w.rest(); w.reads > 10 || len(w.history.Writes) != writes+1 {
 		t.Fatalf("one completion cost %d reads and %d commits", w.reads, len(w.history.Writes)-writes)
@@ -215,7 +215,7 @@ func TestTheLargestJob(t *testing.T) {
 	}
 	t.Logf("%d znodes with %d MiB; the largest has %d bytes", znodes, bytes>>20, biggest)
 	measure("a takeover", 1, func() { w.masters[0].exit(); w.addMaster() })
-	measure("one completion", 1, func() { w.processes[0].end(job.StateCompleted, false) })
+	measure("one completion", 1, func() { w.processes[0].end(job.WorkerStateCompleted, false) })
 	lost := w.processes[1:][:*largest/10]
 	measure("losing a tenth", len(lost), func() {
 		for _, p := range lost {

@@ -147,7 +147,7 @@ func (w *world) checkRanks() {
 		}
 		for number, worker := range w.stateAt(e.Seq) {
 			has, was := [2]int{ranks.Of(number), ranks.Size()}, told[id{number, worker.Attempt}]
-			if worker.State == job.StateRunning && (!ranks.IsMember(number) || was != nil && *was != has || ranks.Number(has[0]) != number) {
+			if worker.State == job.WorkerStateRunning && (!ranks.IsMember(number) || was != nil && *was != has || ranks.Number(has[0]) != number) {
 				w.violate("in generation %d worker %d has rank and size %v, and was told %v", e.Generation, number, has, was)
 			}
 		}

@@ -254,7 +254,7 @@ func (w *world) replenish(masters int) {
 		needed = max(needed, int(w.head.GetResize().GetAsked().GetWorkers())) + int(w.def.GetSpec().GetSpares())
 	}
 	for number, worker := range w.stateAt(w.head.GetSeq()) {
-		if worker.State == job.StateCompleted && !state.RestartsAll(w.def.GetSpec()) && shape.Wants(number) && !w.isFarm() {
+		if worker.State == job.WorkerStateCompleted && !state.RestartsAll(w.def.GetSpec()) && shape.Wants(number) && !w.isFarm() {
 			needed--
 		}
 	}

@@ -1,0 +1,59 @@
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/rig"
+)
+
+func TestTheCommandsOfTheReadme(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, rig.SharedServer(t, rig.Embedded)).withCredentials()
+	var unused []string
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(string(rig.Must(os.ReadFile("../README.md"))), -1) {
+		unused = append(unused, strings.Split(block[1], "\n")...)
+	}
+	all, checkout, home := slices.Clone(unused), rig.Must(filepath.Abs("..")), filepath.Dir(writeFile(t, "files.txt", "a\nb\n"))
+	tools := filepath.Dir(writeFile(t, "python", "#!/bin/sh\necho \"$1 $RANK/$WORLD_SIZE\"\n"))
+	sh(t, home, nil, "touch a b; ln -s /bin/echo convert")
+	path := strings.Join([]string{tools, filepath.Dir(rig.Build(t, "cmd/muster")), os.Getenv("PATH")}, ":")
+	shared := slices.Concat(c.env, []string{"MUSTER_JOB=", "PATH=" + path, "XDG_STATE_HOME=" + home, "MUSTER_CGROUPS=false"})
+	run := func(dir, start string, env ...string) *rig.Process {
+		t.Helper()
+		matches := func(line string) bool { return strings.HasPrefix(line, start) }
+		if !slices.ContainsFunc(all, matches) {
+			t.Fatalf("the README has no command %q", start)
+		}
+		unused = slices.DeleteFunc(unused, matches)
+		return rig.Start(t, env, "sh", "-c", "cd $0; exec "+all[slices.IndexFunc(all, matches)], dir)
+	}
+
+	master := run(checkout, "muster master --job demo", shared...)
+	for range 3 {
+		run(checkout, "muster worker --job demo", shared...)
+	}
+	contains(t, run(checkout, "muster events", shared...).Expect(0).Out.String(), `"type":"worker_failed"`)
+	master.Expect(0)
+	contains(t, run(checkout, "muster why", shared...).Expect(0).Out.String(), "Completed after 1 restart")
+
+	run(home, "muster map", "PATH="+path, "MUSTER_LISTEN=127.0.0.1:0").Expect(0)
+	equal(t, exists(home+"/a.gz") && exists(home+"/b.gz"), true)
+	master = run(home, "muster master --job conv", shared...)
+	run(home, "muster worker --job conv", shared...).Expect(0)
+	master.Expect(0)
+	contains(t, run(home, "muster results", shared...).Expect(0).Out.String(), `"input":"b"`, `"output":"b\n"`)
+
+	for _, name := range []string{"a", "b"} {
+		run(home, "muster agent", append(shared, "MUSTER_NAME="+name)...)
+	}
+	run(home, "muster scheduler", shared...)
+	contains(t, run(home, "muster submit", shared...).Expect(0).Out.String(), "[15] train.py 15/16")
+
+	// The first has a test of its own, and CI itself runs make.
+	equal(t, slices.DeleteFunc(unused[1:], func(line string) bool { return strings.HasPrefix(line, "make ") }), []string{})
+}
