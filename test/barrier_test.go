@@ -118,7 +118,7 @@ func TestAWorkerThatIsWaitedForHangsAloneAndAStragglerIsNamed(t *testing.T) {
 		[ $RANK = 2 ] && sleep 1 && muster progress 2 && sleep 600
 		muster barrier step; sleep 600`, "--procs=3")
 	wrapper.Out.Await(c, "exit 4")
-	contains(c, wrapper.Err.String(), `barrier "early" timed out after 100ms: 1 of 3 have arrived; missing: workers 1, 2`)
+	wrapper.Err.Await(c, `barrier "early" timed out after 100ms: 1 of 3 have arrived; missing: workers 1, 2`)
 	c.why("of the latest 6 barriers: worker 1 on")
 	open("go")
 	master.Expect(0, "after 1 restart")

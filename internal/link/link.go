@@ -26,10 +26,6 @@ const (
 	// MaxUnheardBytes bounds the notes of one attempt that a leader holds.
 	MaxUnheardBytes = 1 << 20
 
-	// RelinkTime is how long, for each of them, the workers of a job take to link to a new leader. They spread out over
-	// it, since thousands at once would keep the leader from its first work.
-	RelinkTime = 400 * time.Microsecond
-
 	maxHandshakeBytes = 1 << 10
 	maxReportBytes    = 1 << 20
 	maxUpdateBytes    = 4 << 20

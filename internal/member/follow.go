@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
@@ -53,13 +52,9 @@ func sameDoor(a, b *pb.Leader) bool {
 	return a.GetAddress() == b.GetAddress() && bytes.Equal(a.GetCertificateHash(), b.GetCertificateHash())
 }
 
-// scaled is a time for each of the job's workers.
-func (p *Process) scaled(each time.Duration) time.Duration {
-	return time.Duration(1+state.ShapeOf(p.Def().GetSpec(), p.Outlook().Phase).Numbers) * each
-}
+func (p *Process) jobSize() int { return state.ShapeOf(p.Def().GetSpec(), p.Outlook().Phase).Numbers }
 
-// relinkSpan is the time over which the job's workers spread what they would all do at once.
-func (p *Process) relinkSpan() time.Duration { return p.scaled(link.RelinkTime) }
+func (p *Process) relinkSpan() time.Duration { return state.RelinkSpan(p.jobSize()) }
 
 func (p *Process) awaitNoLink(ctx context.Context) error {
 	_, err := p.unlinked.Wait(ctx, func(unlinked bool) bool { return unlinked })

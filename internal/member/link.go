@@ -14,11 +14,8 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
-const (
-	// firstTry is how long a worker waits for its link before it turns to ZooKeeper.
-	firstTry        = 200 * time.Millisecond
-	patienceForEach = 3 * time.Millisecond
-)
+// firstTry is how long a worker waits for its link before it turns to ZooKeeper.
+const firstTry = 200 * time.Millisecond
 
 // link keeps a link to one leader until unlink is called.
 func (p *Process) link(leader *pb.Leader) (unlink func()) {
@@ -36,8 +33,7 @@ func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
 	// A leader that has died stays on record until its session expires, which is no cause for alarm.
 	patience := state.SessionWait(leader.GetProcess())
 	warnAt, warned := time.Now().Add(patience), false
-	// A large job pings more rarely, or its leader would do little else.
-	self := &pb.Process{Token: p.Self().GetToken(), SessionTimeoutNanos: max(p.Self().GetSessionTimeoutNanos(), int64(p.scaled(patienceForEach)))}
+	self := &pb.Process{Token: p.Self().GetToken(), SessionTimeoutNanos: max(p.Self().GetSessionTimeoutNanos(), int64(state.LinkPatience(p.jobSize())))}
 	for {
 		slow := time.AfterFunc(max(firstTry, p.relinkSpan()), func() { p.unlinked.Set(true) })
 		outlook := p.outlook.Get()

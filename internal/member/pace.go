@@ -190,3 +190,10 @@ func (a *Attempt) Stalled(ctx context.Context, pid int) *pb.Result {
 	}
 	return &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseHung), Message: message, Stall: &pb.Stall{Frozen: frozen, Step: step}}
 }
+
+// ExpectNoProgress stops the clock for good.
+func (a *Attempt) ExpectNoProgress() {
+	a.pace.mu.Lock()
+	defer a.pace.mu.Unlock()
+	a.pace.later = 0
+}

@@ -23,8 +23,6 @@ import (
 	"github.com/muster/muster/job"
 )
 
-const answerAfterEach = 40 * time.Microsecond
-
 // Config describes a worker process.
 type Config struct {
 	Store store.Config
@@ -206,8 +204,7 @@ func (p *Process) learn(change func(*Outlook), orders ...*pb.Order) {
 			}
 		})
 	}
-	// In a large job the answers to a roll call would get in the way of the news of the failure.
-	if wait := p.scaled(answerAfterEach); outlook.Phase.GetRollCall() != rollCall && wait > time.Millisecond {
+	if wait := state.AnswerDelay(p.jobSize()); outlook.Phase.GetRollCall() != rollCall && wait > 0 {
 		time.AfterFunc(wait, p.report.Ring)
 	} else if outlook.Phase.GetRollCall() != rollCall || len(orders) > 0 {
 		p.report.Ring()

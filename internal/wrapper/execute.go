@@ -60,7 +60,6 @@ func (s *slot) execute(attempt *member.Attempt) (end ending, finish func()) {
 	if err := x.start(placement, localEnv); err != nil {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
-	s.commands.Store(x.command.Command, nil)
 	if s.cfg.CheckpointSignal != 0 {
 		_ = attempt.Saving(&pb.Saving{Able: true}) // an end shows in the standing
 	}
@@ -177,6 +176,7 @@ func (x *execution) quitOnRequest(phase *pb.Phase) bool {
 }
 
 func (x *execution) awaitEviction() ending {
+	x.attempt.ExpectNoProgress()
 	_ = x.attempt.Saving(&pb.Saving{Quit: true}) // an end shows below
 	standing, _ := member.Await(x.leaving, x.attempt.Standing, func(member.Standing) bool { return false })
 	if standing.Stop == nil {

@@ -53,10 +53,17 @@ func (l plainLauncher) Launch(program proctree.Program, stdio [3]*os.File) (Laun
 	return Launched{Command: command}, err
 }
 
+// launch adds the command to those that get signals. The caller takes it off.
 func (s *slot) launch(argv, env []string, stdin *os.File, output *output) (Launched, error) {
 	program := s.cfg.Launcher.Program(s.index, argv)
 	program.Env = Environment(program.Env, env)
-	return s.cfg.Launcher.Launch(program, [3]*os.File{stdin, output.stdout, output.stderr})
+	s.starting.RLock()
+	defer s.starting.RUnlock()
+	command, err := s.cfg.Launcher.Launch(program, [3]*os.File{stdin, output.stdout, output.stderr})
+	if err == nil {
+		s.commands.Store(command.Command, nil)
+	}
+	return command, err
 }
 
 // CheckTaskProgram refuses one that would fail every task that it is given.

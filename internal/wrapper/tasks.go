@@ -115,7 +115,6 @@ func (t *shift) execute(ctx context.Context, task *member.Task, written TaskOutp
 	if err != nil {
 		return outcomeOf(failed(job.CauseStartError, err.Error()))
 	}
-	t.commands.Store(command.Command, nil)
 	defer t.commands.Delete(command.Command)
 	x := &execution{slot: t.slot, attempt: t.attempt, command: command}
 	outcome := x.awaitTask(ctx, task, reports)

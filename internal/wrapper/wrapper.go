@@ -78,8 +78,9 @@ type wrapper struct {
 
 	// leaving ends at the first signal to stop, which is its cause; hurrying ends at the second.
 	leaving, hurrying context.Context
-	// commands holds each running *proctree.Command as a key.
+	// commands holds each running *proctree.Command as a key. Starting is read-locked until one that runs is among them.
 	commands sync.Map
+	starting sync.RWMutex
 	lastNote atomic.Value
 }
 
@@ -187,6 +188,14 @@ func (w *wrapper) grace() time.Duration {
 
 func (w *wrapper) spec() *pb.Spec { return w.process.Def().GetSpec() }
 
+func (w *wrapper) passOn(sig syscall.Signal) {
+	w.starting.Lock()
+	defer w.starting.Unlock()
+	for command := range w.commands.Range {
+		command.(*proctree.Command).Signal(sig)
+	}
+}
+
 func (w *wrapper) handleSignals() (stop func()) {
 	leaving, leave := context.WithCancelCause(context.Background())
 	hurrying, hurry := context.WithCancel(context.Background())
@@ -201,9 +210,7 @@ func (w *wrapper) handleSignals() (stop func()) {
 				sig, _ := received.(syscall.Signal)
 				switch {
 				case sig != syscall.SIGTERM && sig != syscall.SIGINT:
-					for command := range w.commands.Range {
-						command.(*proctree.Command).Signal(sig)
-					}
+					w.passOn(sig)
 				case leaving.Err() != nil:
 					hurry()
 				default:

@@ -73,10 +73,18 @@ func (n *network) firewall(host, rule string) (lift func()) {
 	return func() { n.sh(host, "nft delete table inet fault") }
 }
 
-// awaitAnswered waits until a host has that many connections to another on which it has been answered.
-func (n *network) awaitAnswered(host, peer string, connections int) {
+// awaitAnswered waits until a host has a connection with another on which it has been answered.
+func (n *network) awaitAnswered(host, peer string) {
 	rig.Eventually(n, host+" has reached "+peer, func() bool {
-		return strings.Count(n.sh(host, "ss -Htni state established dst "+n.ip(peer)), "bytes_received") >= connections
+		return strings.Contains(n.sh(host, "ss -Htni state established dst "+n.ip(peer)), "bytes_received")
+	})
+}
+
+// awaitTried waits until a master has a link with a worker, and has hung up on its probe port.
+func (n *network) awaitTried(master, worker string) {
+	n.awaitAnswered(master, worker)
+	rig.Eventually(n, master+" has tried "+worker, func() bool {
+		return n.sh(master, "ss -Htn state time-wait '( sport != :7070 )' dst "+n.ip(worker)) != ""
 	})
 }
 
@@ -105,17 +113,17 @@ func TestAcrossHosts(t *testing.T) {
 	n.start("w0", "sh", "-c", fetch+"http://"+n.ip("m1")+":7070/api/v1/jobs").Expect(1, "401")
 
 	t.Log("probes cross the network: no session here expires within the test")
-	n.awaitAnswered("m1", "w1", 2)
+	n.awaitTried("m1", "w1")
 	w1.Kill()
 	await(`"worker_failed","worker":1,"attempt":1,"host":"w1",.*"process_gone"`)
 	w1 = worker("1", "--session-timeout=4s")
 	w1.Out.Await(t, "up 2")
-	n.awaitAnswered("m2", "m1", 1)
+	n.awaitAnswered("m2", "m1")
 	leader.Kill()
 	await(`"epoch":2,.*master_elected`)
 
 	t.Log("a worker that cannot exchange a packet with the master is left alone")
-	n.awaitAnswered("m2", "w1", 2)
+	n.awaitTried("m2", "w1")
 	lift := n.firewall("w1", "PEER "+n.ip("m2")+" drop")
 	rig.Eventually(t, "the master has given the link up", func() bool {
 		return n.sh("m2", "ss -Htn state established '( sport = :7070 )' dst "+n.ip("w1")) == ""
@@ -123,7 +131,7 @@ func TestAcrossHosts(t *testing.T) {
 	lift()
 
 	t.Log("a firewall that rejects everything looks like death, but only once")
-	n.awaitAnswered("m2", "w1", 2)
+	n.awaitAnswered("m2", "w1")
 	if strings.Count(subscriber.Out.String(), "worker_failed") != 1 {
 		t.Fatal("a false alarm")
 	}
@@ -132,7 +140,7 @@ func TestAcrossHosts(t *testing.T) {
 	standby.Err.Await(t, "a process on w1 was declared gone and is alive")
 	w1.Out.Await(t, "up 3")
 	lift()
-	n.awaitAnswered("m2", "w1", 2)
+	n.awaitAnswered("m2", "w1")
 	w1.Kill()
 	await(`"worker_failed","worker":1,"attempt":3,.*"session_expired"`)
 

@@ -159,7 +159,7 @@ func (c *Core) allowStops(now time.Time) {
 // allowStop leaves room for the grace and then an expiry, so that a dead worker is reported as dead.
 func (c *Core) allowStop(w *pb.Worker, now time.Time) {
 	grace := time.Duration(cmp.Or(w.GetClaim().GetGraceNanos(), c.spec.GetGraceNanos()))
-	c.stopBy = latest(c.stopBy, now.Add(grace+state.SessionWait(w.GetClaim().GetProcess())))
+	c.stopBy = latest(c.stopBy, now.Add(grace+state.SessionWait(w.GetClaim().GetProcess())+state.Lag(len(c.workers))))
 }
 
 // endOverdue fences the attempts that were told to stop and have not.

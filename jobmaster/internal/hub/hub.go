@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/link"
 	"github.com/muster/muster/internal/notify"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/state"
@@ -93,7 +92,7 @@ func (h *Hub) Tell(news term.News) {
 	var stale map[string]*attempt
 	var headStart time.Duration
 	if news.Reset {
-		stale, headStart = maps.Clone(h.attempts), time.Duration(len(news.Orders))*link.RelinkTime*3/2
+		stale, headStart = maps.Clone(h.attempts), state.RelinkSpan(len(news.Orders))*3/2
 	}
 	for _, order := range news.Orders {
 		h.order(order, headStart)
