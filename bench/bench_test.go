@@ -63,7 +63,7 @@ type arrival struct {
 func (s *stage) newJob() (string, *subscriber) {
 	id, sub := "bench-"+store.RandomHex(4), &subscriber{b: s.B}
 	go func() {
-		for event, err := range s.client.Events(s.Context(), id, job.Query{Follow: true}) {
+		for event, err := range s.client.Events(s.Context(), id, job.EventQuery{Follow: true}) {
 			if now := time.Now(); err == nil {
 				sub.arrivals.Update(func(all *[]arrival) { *all = append(*all, arrival{event, now}) })
 			}

@@ -56,7 +56,7 @@ func (s *stage) emptyTasks(n int) (took time.Duration, mebibytes int64) {
 	id, list := "bench-"+store.RandomHex(4), writeList(s.B, n)
 	served := make(chan error, 1)
 	go func() {
-		served <- worker.Serve(s.Context(), worker.Config{ZooKeeper: s.zk, Job: id}, 2, map[string]worker.Handler{
+		served <- worker.Serve(s.Context(), worker.Config{ZooKeeper: s.zk, Job: id}, 2, map[string]worker.TaskHandler{
 			job.DefaultTask: func(context.Context, *worker.Task) (string, error) { return "", nil },
 		})
 	}()

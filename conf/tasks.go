@@ -21,7 +21,7 @@ func taskSettings() []setting {
 			apply: into(atLeastAnInstant, func(s *Settings) *time.Duration { return &s.Spec.Tasks.RetryDelay })},
 		{name: "task-timeout", kind: duration, help: "stop and fail a task that takes longer (default: never)",
 			apply: into(anyDuration, func(s *Settings) *time.Duration { return &s.Spec.Tasks.Timeout })},
-		{name: "task-losses", kind: number, fallback: strconv.Itoa(d.MaxLosses), inherits: true, help: "fail a task that has been lost with its worker this often",
+		{name: "max-task-losses", kind: number, fallback: strconv.Itoa(d.MaxLosses), inherits: true, help: "fail a task that has been lost with its worker this often",
 			apply: into(between(1, 1e6), func(s *Settings) *int { return &s.Spec.Tasks.MaxLosses })},
 		{name: "fail-fast", kind: boolean, help: "stop the job at the first task that fails for good", apply: into(truth, func(s *Settings) *bool { return &s.Spec.Tasks.FailFast })},
 		{name: "speculate", kind: boolean, help: "give idle slots second copies of tasks that take unusually long", apply: into(truth, func(s *Settings) *bool { return &s.Spec.Tasks.Speculate })},

@@ -38,7 +38,7 @@ func (a *api) scale(ctx context.Context, r *http.Request) error {
 }
 
 func (a *api) checkpoint(ctx context.Context, r *http.Request) error {
-	return a.source.Checkpoint(ctx, r.PathValue("id"), 0)
+	return a.source.RequestCheckpoint(ctx, r.PathValue("id"), 0)
 }
 
 func (a *api) drain(ctx context.Context, r *http.Request) error {

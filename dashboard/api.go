@@ -81,7 +81,7 @@ func (a *api) why(ctx context.Context, r *http.Request) (any, error) {
 	return explain.Job(ctx, a.source, r.PathValue("id"))
 }
 
-func queryOf(r *http.Request) (job.Query, error) {
+func queryOf(r *http.Request) (job.EventQuery, error) {
 	values := r.URL.Query()
 	return query.Parse(values.Get("after"), strings.Join(values["type"], ","))
 }
@@ -110,7 +110,7 @@ func (a *api) eventPage(ctx context.Context, r *http.Request) (any, error) {
 // export streams all events as JSON Lines. A failure halfway aborts the response, so that no client takes
 // a part for the whole.
 func (a *api) export(w http.ResponseWriter, r *http.Request) {
-	var q job.Query
+	var q job.EventQuery
 	if err := a.read(r, func(ctx context.Context) (err error) { q, err = a.pinnedQuery(ctx, r); return err }); err != nil {
 		fail(w, r, err)
 		return

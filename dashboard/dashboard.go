@@ -22,7 +22,7 @@ type Source interface {
 	Jobs(ctx context.Context) ([]job.Summary, error)
 	Summary(ctx context.Context, id string) (job.Summary, error)
 	Snapshot(ctx context.Context, id string) (job.Snapshot, error)
-	Events(ctx context.Context, id string, q job.Query) iter.Seq2[job.Event, error]
+	Events(ctx context.Context, id string, q job.EventQuery) iter.Seq2[job.Event, error]
 	Watch(ctx context.Context, id string) iter.Seq2[job.Snapshot, error]
 	Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error]
 	Results(ctx context.Context, id string, q job.TaskQuery) iter.Seq2[job.TaskResult, error]
@@ -33,7 +33,7 @@ type Source interface {
 	Cancel(ctx context.Context, id, reason string) error
 	Scale(ctx context.Context, id string, scale job.Scale) error
 	Drain(ctx context.Context, id string, worker int) error
-	Checkpoint(ctx context.Context, id string, timeout time.Duration) error
+	RequestCheckpoint(ctx context.Context, id string, timeout time.Duration) error
 }
 
 // Options adjusts a Handler.

@@ -160,7 +160,7 @@ type longHistory struct{ Source }
 
 const historyLength = 3 * maxChunks * eventsPerChunk
 
-func (longHistory) Events(_ context.Context, _ string, q job.Query) iter.Seq2[job.Event, error] {
+func (longHistory) Events(_ context.Context, _ string, q job.EventQuery) iter.Seq2[job.Event, error] {
 	return func(yield func(job.Event, error) bool) {
 		for seq := int64(1); q.After == nil && seq <= historyLength; seq++ {
 			if !yield(job.Event{Seq: seq, Type: map[bool]job.EventType{true: job.WorkerFailed}[seq == 5]}, nil) {

@@ -102,20 +102,20 @@ func (a *api) eventFeed(ctx context.Context, r *http.Request) (func(context.Cont
 
 // pinnedQuery fixes the job and the position before the response starts. So a bad one gets an HTTP status,
 // and "now" means no later than the moment at which the client sees the socket open.
-func (a *api) pinnedQuery(ctx context.Context, r *http.Request) (job.Query, error) {
+func (a *api) pinnedQuery(ctx context.Context, r *http.Request) (job.EventQuery, error) {
 	q, err := queryOf(r)
 	if err != nil {
 		return q, err
 	}
 	id := r.PathValue("id")
-	for _, err := range a.source.Events(ctx, id, job.Query{After: q.After, UID: q.UID}) {
+	for _, err := range a.source.Events(ctx, id, job.EventQuery{After: q.After, UID: q.UID}) {
 		if err != nil {
 			return q, err
 		}
 		break
 	}
 	summary, err := a.source.Summary(ctx, id)
-	if q.After != nil && *q.After == job.Now {
+	if q.After != nil && *q.After == job.AfterNow {
 		q.After = &summary.Seq
 	}
 	if q.UID == "" {

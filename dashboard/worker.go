@@ -52,11 +52,11 @@ func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
 }
 
 // recentEvents bounds the cost of looking through a job's history.
-func recentEvents(s job.Summary) job.Query {
+func recentEvents(s job.Summary) job.EventQuery {
 	if s.Seq-maxEventsSearched < s.OldestSeq {
-		return job.Query{UID: s.UID}
+		return job.EventQuery{UID: s.UID}
 	}
-	return job.Query{UID: s.UID, After: new(s.Seq - maxEventsSearched)}
+	return job.EventQuery{UID: s.UID, After: new(s.Seq - maxEventsSearched)}
 }
 
 func (a *api) log(w http.ResponseWriter, r *http.Request) {

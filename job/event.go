@@ -122,12 +122,12 @@ type Event struct {
 	Input string `json:"input,omitempty"`
 }
 
-// Now is the value of Query.After that skips all events that exist already.
-const Now = -1
+// AfterNow is the value of EventQuery.After that skips all events that exist already.
+const AfterNow = -1
 
-// Query selects events. The zero Query reads the events that are kept, and stops at the newest.
-type Query struct {
-	// After is the last event not to return, or Now. Nil starts at the oldest event kept. A number
+// EventQuery selects events. The zero EventQuery reads the events that are kept, and stops at the newest.
+type EventQuery struct {
+	// After is the last event not to return, or AfterNow. Nil starts at the oldest event kept. A number
 	// older than that gives ErrTrimmed.
 	After *int64
 	// UID, if set, is the JobUID that After belongs to. Another job of the same ID gives ErrNotFound.

@@ -23,7 +23,7 @@ func (c *cluster) lead(policy job.TaskPolicy, list []job.Task) (*jobmaster.Maste
 }
 
 // serve runs a whole task job in this process.
-func (c *cluster) serve(policy job.TaskPolicy, list []job.Task, handlers map[string]worker.Handler) job.Summary {
+func (c *cluster) serve(policy job.TaskPolicy, list []job.Task, handlers map[string]worker.TaskHandler) job.Summary {
 	c.Helper()
 	master := rig.Must(c.lead(policy, list))
 	served := worker.Serve(c.ctx, worker.Config{ZooKeeper: c.zk, Job: "demo"}, 4, handlers)
@@ -47,7 +47,7 @@ func TestOnlyTheAcceptedAttemptSpawns(t *testing.T) {
 	onBoth(t, func(c *cluster) {
 		const children = 3000
 		var sum atomic.Int64
-		summary := c.serve(job.TaskPolicy{Retries: 1, Reduce: "sum"}, []job.Task{{Name: "root"}}, map[string]worker.Handler{
+		summary := c.serve(job.TaskPolicy{Retries: 1, Reduce: "sum"}, []job.Task{{Name: "root"}}, map[string]worker.TaskHandler{
 			"root": func(_ context.Context, task *worker.Task) (string, error) {
 				// They are more than a transaction or a frame holds.
 				for i := range children {
@@ -79,7 +79,7 @@ func TestTheReduceStepAfterFailures(t *testing.T) {
 		t.Run(fmt.Sprint(anyway), func(t *testing.T) {
 			c, seen := onEmbedded(t), []job.TaskState{}
 			policy, mended := job.TaskPolicy{Reduce: "sum", ReduceAfterFailures: anyway}, false
-			handlers := map[string]worker.Handler{
+			handlers := map[string]worker.TaskHandler{
 				job.DefaultTask: func(_ context.Context, task *worker.Task) (string, error) {
 					if task.Input == "bad" && !mended {
 						return "", errors.New("no good")
@@ -116,7 +116,7 @@ func TestTheLimitsOfAllInputsAndAllOutputs(t *testing.T) {
 	is(c, err, job.ErrInvalid)
 	contains(c, err.Error(), "128 MiB")
 
-	summary := c.serve(job.TaskPolicy{}, append(make([]job.Task, fitting+3), job.Task{Name: "names"}), map[string]worker.Handler{
+	summary := c.serve(job.TaskPolicy{}, append(make([]job.Task, fitting+3), job.Task{Name: "names"}), map[string]worker.TaskHandler{
 		job.DefaultTask: func(context.Context, *worker.Task) (string, error) { return large, nil },
 		"names": func(_ context.Context, task *worker.Task) (string, error) {
 			for i := range job.MaxTaskNames {

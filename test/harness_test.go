@@ -169,7 +169,7 @@ func (c *cluster) await(prefix string) job.Event {
 	ctx, cancel := context.WithTimeout(c.ctx, rig.Patience)
 	defer cancel()
 	var seen []string
-	for event, err := range c.client.Events(ctx, "demo", job.Query{Follow: true}) {
+	for event, err := range c.client.Events(ctx, "demo", job.EventQuery{Follow: true}) {
 		if seen = append(seen, brief(event)); err == nil && strings.HasPrefix(brief(event), prefix) {
 			return event
 		}
@@ -181,7 +181,7 @@ func (c *cluster) await(prefix string) job.Event {
 // history returns the events so far, having checked them against the promises.
 func (c *cluster) history() (events []job.Event) {
 	c.Helper()
-	for event, err := range c.client.Events(c.ctx, "demo", job.Query{}) {
+	for event, err := range c.client.Events(c.ctx, "demo", job.EventQuery{}) {
 		rig.OK(c, err)
 		events = append(events, event)
 	}

@@ -51,13 +51,13 @@ func TestLibraryWorkersSeeTheRosterAndFailures(t *testing.T) {
 			onBoth(t, func(c *cluster) {
 				master := c.master(append(extra(), "-n", "2", "--on-failure=restart-all")...)
 				cfg := c.config(0)
-				cfg.Address, cfg.Metadata = "127.0.0.7:9000", map[string]string{"gpu": "a100"}
+				cfg.Advertise, cfg.Metadata = "127.0.0.7:9000", map[string]string{"gpu": "a100"}
 				w := c.join(cfg)
 				c.worker(1)
 				first := rig.Must(w.WaitAll(c.ctx))
 				equal(c, first, worker.View{Generation: 1, Rank: 0, Size: 2, Role: "default", RoleSize: 2})
 				roster := rig.Must(w.Roster(c.ctx, first))
-				equal(c, []any{len(roster), roster[0].Address, roster[0].Metadata, roster[1].Address, roster[1].Host != ""}, []any{2, cfg.Address, cfg.Metadata, "127.0.0.1", true})
+				equal(c, []any{len(roster), roster[0].Address, roster[0].Metadata, roster[1].Address, roster[1].Host != ""}, []any{2, cfg.Advertise, cfg.Metadata, "127.0.0.1", true})
 
 				c.fail(1, 1)
 				c.up(1, 2)
@@ -222,7 +222,7 @@ func TestAnOldCursorIsRefused(t *testing.T) {
 		rig.OK(c, c.client.Remove(c.ctx, "demo", zkstate.RemoveOptions{Force: true}))
 		c.master("-n", "1")
 		var errs []error
-		for _, err := range c.client.Events(c.ctx, "demo", job.Query{After: &old.Seq, UID: old.JobUID, Follow: true}) {
+		for _, err := range c.client.Events(c.ctx, "demo", job.EventQuery{After: &old.Seq, UID: old.JobUID, Follow: true}) {
 			errs = append(errs, err)
 		}
 		equal(c, len(errs), 1)

@@ -72,7 +72,7 @@ func TestAnInterruptedMapResumes(t *testing.T) {
 			c := alone(t)
 			gate, open := c.gates()
 			mark, starts := c.record()
-			script, args := gate+mark+`mark; [ $0 = 2 ] && gate $0; echo $0; [ $0/$MUSTER_TASK_ATTEMPT != 3/1 ]`, []string{"-n", "1", "-k", "--task-losses=1", "--job=j", "--data-dir", c.TempDir()}
+			script, args := gate+mark+`mark; [ $0 = 2 ] && gate $0; echo $0; [ $0/$MUSTER_TASK_ATTEMPT != 3/1 ]`, []string{"-n", "1", "-k", "--max-task-losses=1", "--job=j", "--data-dir", c.TempDir()}
 			run := c.mapOver(numbers(4), script, args...)
 			c.awaitStarts(starts, "2/1")
 			if run.Signal(sig); run.Exit() == 1 {

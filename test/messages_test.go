@@ -28,7 +28,7 @@ func TestMessagesNeedNoMaster(t *testing.T) {
 		early := meanwhile(func() error { _, err := send("ps", 0, "before the handler"); return err })
 		var handled atomic.Int64
 		for _, w := range workers {
-			w.Handle(func(_ context.Context, m worker.Message) ([]byte, error) {
+			w.OnMessage(func(_ context.Context, m worker.Message) ([]byte, error) {
 				if handled.Add(1); string(m.Body) == "panic" {
 					panic("ouch")
 				}

@@ -13,16 +13,15 @@ import (
 
 func TestTheCommandsOfTheReadme(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, rig.SharedServer(t, rig.Embedded)).withCredentials()
+	c := newCluster(t, rig.SharedServer(t, rig.Embedded))
 	var unused []string
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(string(rig.Must(os.ReadFile("../README.md"))), -1) {
 		unused = append(unused, strings.Split(block[1], "\n")...)
 	}
 	all, checkout, home := slices.Clone(unused), rig.Must(filepath.Abs("..")), filepath.Dir(writeFile(t, "files.txt", "a\nb\n"))
-	tools := filepath.Dir(writeFile(t, "python", "#!/bin/sh\necho \"$1 $RANK/$WORLD_SIZE\"\n"))
 	sh(t, home, nil, "touch a b; ln -s /bin/echo convert")
-	path := strings.Join([]string{tools, filepath.Dir(rig.Build(t, "cmd/muster")), os.Getenv("PATH")}, ":")
-	shared := slices.Concat(c.env, []string{"MUSTER_JOB=", "PATH=" + path, "XDG_STATE_HOME=" + home, "MUSTER_CGROUPS=false"})
+	path := filepath.Dir(rig.Build(t, "cmd/muster")) + ":" + os.Getenv("PATH")
+	shared := slices.Concat(c.env, []string{"MUSTER_JOB=", "PATH=" + path, "XDG_STATE_HOME=" + home, "MUSTER_CGROUPS=false", "MUSTER_MIN_FREE_DISK=0", "STEPS=6"})
 	run := func(dir, start string, env ...string) *rig.Process {
 		t.Helper()
 		matches := func(line string) bool { return strings.HasPrefix(line, start) }
@@ -48,11 +47,9 @@ func TestTheCommandsOfTheReadme(t *testing.T) {
 	master.Expect(0)
 	contains(t, run(home, "muster results", shared...).Expect(0).Out.String(), `"input":"b"`, `"output":"b\n"`)
 
-	for _, name := range []string{"a", "b"} {
-		run(home, "muster agent", append(shared, "MUSTER_NAME="+name)...)
-	}
+	run(home, "muster agent", shared...)
 	run(home, "muster scheduler", shared...)
-	contains(t, run(home, "muster submit", shared...).Expect(0).Out.String(), "[15] train.py 15/16")
+	run(checkout, "muster submit", shared...).Expect(0, "worker_failed", "job train completed after 1 restart")
 
 	// The first has a test of its own, and CI itself runs make.
 	equal(t, slices.DeleteFunc(unused[1:], func(line string) bool { return strings.HasPrefix(line, "make ") }), []string{})

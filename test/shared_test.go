@@ -162,7 +162,7 @@ func TestCheckpoints(t *testing.T) {
 		c.fail(0, 1)
 		c.up(0, 2)
 		contains(c, wrapper.Out.String(), "from 0\n", "from 1\n")
-		equal(c, []int64{library.Checkpoint(), c.status().Checkpoint}, []int64{1, 1})
+		equal(c, []int64{library.LatestCheckpoint(), c.status().Checkpoint}, []int64{1, 1})
 		is(c, library.Saved(c.ctx, worker.View{}, 0), job.ErrInvalid)
 		is(c, library.Saved(c.ctx, worker.View{Generation: 1}, 9), worker.ErrRegrouped)
 

@@ -137,7 +137,7 @@ func TestATaskThatTimesOutFails(t *testing.T) {
 func TestOnlyTheTaskThatKillsItsWorkerIsBlamed(t *testing.T) {
 	c := onEmbedded(t)
 	mark, starts := c.record()
-	master := c.farm(3, "--task-losses=2")
+	master := c.farm(3, "--max-task-losses=2")
 	first := c.shell(mark+`mark; sleep 600`, "--slots=3")
 	c.awaitStarts(starts, "0/1", "1/1", "2/1")
 	first.Kill()
@@ -150,7 +150,7 @@ func TestOnlyTheTaskThatKillsItsWorkerIsBlamed(t *testing.T) {
 func TestALeaveCostsATaskNothing(t *testing.T) {
 	c := onEmbedded(t)
 	mark, starts := c.record()
-	master := c.farm(1, "--task-losses=1")
+	master := c.farm(1, "--max-task-losses=1")
 	script := mark + `trap 'exit 0' TERM; mark; [ $MUSTER_TASK_ATTEMPT = 3 ] || { sleep 600 & wait; }`
 	wrapper := c.shell(script)
 	c.awaitStarts(starts, "0/1")

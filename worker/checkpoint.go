@@ -10,8 +10,8 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// Checkpoint is the newest checkpoint that all workers have saved, or 0. Read it after WaitAll to know where to resume.
-func (w *Worker) Checkpoint() int64 {
+// LatestCheckpoint is the newest checkpoint that all workers have saved, or 0. Read it after WaitAll to know where to resume.
+func (w *Worker) LatestCheckpoint() int64 {
 	standing, _ := w.attempt.Standing()
 	return standing.Phase.GetCheckpoint()
 }

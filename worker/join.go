@@ -36,9 +36,9 @@ type Config struct {
 	ID *int
 	// Role confines the worker to the numbers of one role (MUSTER_ROLE). By default any will do.
 	Role string
-	// Address is the host[:port] that peers see in the roster (MUSTER_ADVERTISE). It defaults to the local
+	// Advertise is the host[:port] that peers see in the roster (MUSTER_ADVERTISE). It defaults to the local
 	// address that reaches ZooKeeper.
-	Address string
+	Advertise string
 	// Metadata goes into the roster, up to job.MaxMetadataBytes.
 	Metadata map[string]string
 	// Certificates are shown to a master that asks for one (MUSTER_TLS_CERT and MUSTER_TLS_KEY).
@@ -156,7 +156,7 @@ func register(ctx context.Context, cfg Config, slots int) (*member.Process, *mem
 		return nil, nil, err
 	}
 	process, err := member.Open(ctx, member.Config{
-		Store: store.Config(cfg.ZooKeeper), Job: cmp.Or(cfg.Job, os.Getenv("MUSTER_JOB")), Address: cfg.Address,
+		Store: store.Config(cfg.ZooKeeper), Job: cmp.Or(cfg.Job, os.Getenv("MUSTER_JOB")), Address: cfg.Advertise,
 		Certificates: cfg.Certificates, IsolationTimeout: cfg.IsolationTimeout,
 	})
 	if err != nil {
@@ -198,7 +198,7 @@ func (cfg *Config) fillFromEnv() (err error) {
 	if os.Getenv(local.SocketVariable) == "" { // else it is the role in another job
 		cfg.Role = cmp.Or(cfg.Role, os.Getenv("MUSTER_ROLE"))
 	}
-	cfg.Address = cmp.Or(cfg.Address, os.Getenv("MUSTER_ADVERTISE"))
+	cfg.Advertise = cmp.Or(cfg.Advertise, os.Getenv("MUSTER_ADVERTISE"))
 	if value := os.Getenv("MUSTER_ID"); cfg.ID == nil && value != "" {
 		id, err := strconv.Atoi(strings.TrimSpace(value))
 		if err != nil {

@@ -26,9 +26,9 @@ type Message struct {
 	Body []byte
 }
 
-// Handle has handler called for each message, each on a goroutine of its own. What it returns, or its error's
+// OnMessage has handler called for each message, each on a goroutine of its own. What it returns, or its error's
 // text, goes back to the sender. Messages that come before it is called wait for it. Call it once.
-func (w *Worker) Handle(handler func(context.Context, Message) (reply []byte, err error)) {
+func (w *Worker) OnMessage(handler func(context.Context, Message) (reply []byte, err error)) {
 	go func() {
 		for {
 			received, err := w.do(w.life, &pb.Call{Request: &pb.Call_Receive{Receive: &pb.Letter{}}})

@@ -21,9 +21,9 @@ import (
 // ErrRevoked is the cause of a task's context if the task has been killed, or another attempt of it has won.
 var ErrRevoked = member.ErrRevoked
 
-// Handler runs one task. Its output, of up to job.MaxOutputBytes, is the result; an error or a panic fails the
+// TaskHandler runs one task. Its output, of up to job.MaxOutputBytes, is the result; an error or a panic fails the
 // attempt. When ctx ends it has the job's grace to return, and is then left behind.
-type Handler func(ctx context.Context, task *Task) (output string, err error)
+type TaskHandler func(ctx context.Context, task *Task) (output string, err error)
 
 // Task is one attempt of a task. It is safe for concurrent use until its handler returns.
 type Task struct {
@@ -73,7 +73,7 @@ func (t *Task) Results(ctx context.Context) iter.Seq2[job.TaskResult, error] {
 // Serve joins a task job, and runs up to slots of its tasks at once, each by the handler of its name. It returns
 // nil when the job has completed or the worker has been drained. When ctx ends, the worker leaves and others get
 // its tasks. It joins by itself, so start the program without muster worker.
-func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]Handler) error {
+func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]TaskHandler) error {
 	if slots < 1 || slots > job.MaxSlots {
 		return fault.New(job.ErrInvalid, "slots is %d; use 1 to %d", slots, job.MaxSlots)
 	}
@@ -104,7 +104,7 @@ func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]Handl
 }
 
 type server struct {
-	handlers map[string]Handler
+	handlers map[string]TaskHandler
 	grace    time.Duration
 }
 
@@ -140,7 +140,7 @@ func (s server) run(ctx context.Context, run *member.Task) (*pb.Outcome, []*pb.B
 	return &pb.Outcome{Fate: pb.Fate_FATE_STOPPED}, nil
 }
 
-func handleTask(ctx context.Context, handler Handler, task *Task) *pb.Outcome {
+func handleTask(ctx context.Context, handler TaskHandler, task *Task) *pb.Outcome {
 	var output string
 	stack, err := protect(func() (err error) {
 		output, err = handler(ctx, task)

@@ -115,8 +115,8 @@ func (c *Client) setCordon(ctx context.Context, node string, cordon *pb.Cordon) 
 	return cluster.Cordon(ctx, node, cordon)
 }
 
-// WaitIdle returns when nothing is booked on a node.
-func (c *Client) WaitIdle(ctx context.Context, node string) error {
+// WaitNodeIdle returns when nothing is booked on a node.
+func (c *Client) WaitNodeIdle(ctx context.Context, node string) error {
 	if err := job.ValidateNode(node); err != nil {
 		return err
 	}

@@ -49,9 +49,9 @@ func (c *Client) openRunning(ctx context.Context, id string) (j *store.Job, gene
 	return j, int64(summary.Generation), err
 }
 
-// Checkpoint stores a request that all workers save, and does not wait. An event checkpoint_saved follows, or
+// RequestCheckpoint stores a request that all workers save, and does not wait. An event checkpoint_saved follows, or
 // checkpoint_failed, at the latest after timeout, for which 0 means 10 minutes. It fails if no generation is running.
-func (c *Client) Checkpoint(ctx context.Context, id string, timeout time.Duration) error {
+func (c *Client) RequestCheckpoint(ctx context.Context, id string, timeout time.Duration) error {
 	j, generation, err := c.openRunning(ctx, id)
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 
 // Events yields a job's events in order, each once. An error is the last thing it yields. To resume
 // later, pass the Seq and JobUID of the last event handled as the query's After and UID.
-func (c *Client) Events(ctx context.Context, id string, q job.Query) iter.Seq2[job.Event, error] {
+func (c *Client) Events(ctx context.Context, id string, q job.EventQuery) iter.Seq2[job.Event, error] {
 	return func(yield func(job.Event, error) bool) {
 		if err := c.events(ctx, id, q, func(e job.Event) bool { return yield(e, nil) }); err != nil {
 			yield(job.Event{}, err)
@@ -24,10 +24,10 @@ func (c *Client) Events(ctx context.Context, id string, q job.Query) iter.Seq2[j
 	}
 }
 
-func (c *Client) events(ctx context.Context, id string, q job.Query, yield func(job.Event) bool) error {
+func (c *Client) events(ctx context.Context, id string, q job.EventQuery, yield func(job.Event) bool) error {
 	j, err := c.open(ctx, id)
 	if errors.Is(err, job.ErrNotFound) && q.Follow && q.UID == "" {
-		if q.After != nil && *q.After == job.Now {
+		if q.After != nil && *q.After == job.AfterNow {
 			q.After = nil // all that the job will publish is new
 		}
 		j, err = c.store.Await(ctx, id)
@@ -47,7 +47,7 @@ func (c *Client) events(ctx context.Context, id string, q job.Query, yield func(
 	}
 }
 
-func stream(ctx context.Context, j *store.Job, q job.Query, yield func(job.Event) bool) (started bool, err error) {
+func stream(ctx context.Context, j *store.Job, q job.EventQuery, yield func(job.Event) bool) (started bool, err error) {
 	head, err := j.Head(ctx)
 	if err != nil {
 		return false, err
@@ -56,7 +56,7 @@ func stream(ctx context.Context, j *store.Job, q job.Query, yield func(job.Event
 	if q.After != nil {
 		after = *q.After
 	}
-	if after == job.Now {
+	if after == job.AfterNow {
 		after = head.GetSeq()
 	}
 	if after < 0 || after > head.GetSeq() {

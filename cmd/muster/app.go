@@ -23,7 +23,7 @@ const (
 	ruleFlags  = "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
 		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle roles role-on-failure complete-with "
 	groupFlags  = ruleFlags + "spares "
-	policyFlags = "max-running retries retry-delay task-timeout task-losses fail-fast speculate "
+	policyFlags = "max-running retries retry-delay task-timeout max-task-losses fail-fast speculate "
 	taskFlags   = policyFlags + "tasks null "
 )
 

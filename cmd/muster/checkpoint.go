@@ -30,7 +30,7 @@ The request fails after --timeout, by default 10m.`,
 	}, jobFlags+"timeout wait", func([]string) error {
 		return a.request("asking the workers of job "+a.settings.Job+" for a checkpoint",
 			func(ctx context.Context, client *zkstate.Client) error {
-				return client.Checkpoint(ctx, a.settings.Job, a.settings.Timeout)
+				return client.RequestCheckpoint(ctx, a.settings.Job, a.settings.Timeout)
 			}, checkpointOutcome())
 	})
 	command.AddCommand(

@@ -30,7 +30,7 @@ are asked for a checkpoint, stopped and placed again, which spends no restart bu
 				return nil
 			}
 			a.checkScheduler(ctx, client)
-			err := client.WaitIdle(ctx, args[0])
+			err := client.WaitNodeIdle(ctx, args[0])
 			if err == nil {
 				a.log.Infof("node %s is idle", args[0])
 			}

@@ -44,7 +44,7 @@ it exits with 1. With --cursor-file the next start resumes at the first event th
 	})
 }
 
-func (a *app) events(ctx context.Context, client *zkstate.Client, q job.Query, cursor *hook.Cursor) error {
+func (a *app) events(ctx context.Context, client *zkstate.Client, q job.EventQuery, cursor *hook.Cursor) error {
 	if err := a.pinNow(ctx, client, &q, cursor); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (a *app) events(ctx context.Context, client *zkstate.Client, q job.Query, c
 
 // readAhead keeps a slow hook from holding up the reading, and lets go of the store when that is done. It
 // gives events of all types: the cursor must pass unwanted ones too, or it would fall behind the retention.
-func (a *app) readAhead(ctx context.Context, client *zkstate.Client, q job.Query) (<-chan job.Event, <-chan error) {
+func (a *app) readAhead(ctx context.Context, client *zkstate.Client, q job.EventQuery) (<-chan job.Event, <-chan error) {
 	events, result := make(chan job.Event, maxReadAhead), make(chan error, 1)
 	q.Types = nil
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -108,8 +108,8 @@ func (a *app) readAhead(ctx context.Context, client *zkstate.Client, q job.Query
 }
 
 // pinNow writes down what "now" means, so that a restart before the first event misses nothing.
-func (a *app) pinNow(ctx context.Context, client *zkstate.Client, q *job.Query, cursor *hook.Cursor) error {
-	if q.After == nil || *q.After != job.Now || a.settings.CursorFile == "" {
+func (a *app) pinNow(ctx context.Context, client *zkstate.Client, q *job.EventQuery, cursor *hook.Cursor) error {
+	if q.After == nil || *q.After != job.AfterNow || a.settings.CursorFile == "" {
 		return nil
 	}
 	summary, err := client.Summary(ctx, a.settings.Job)

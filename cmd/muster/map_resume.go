@@ -100,7 +100,7 @@ func (m *mapping) retry(ctx context.Context, before *job.Snapshot) (err error) {
 // print waits for a retry to be served, or it would print the failures that are about to be replaced.
 func (m *mapping) print(ctx context.Context, printer *printer, before job.Snapshot) error {
 	if m.settings.RetryFailed && before.Tasks.Failed > 0 {
-		for _, err := range m.client.Events(ctx, before.Job, job.Query{After: &before.Seq, Types: []job.EventType{job.TasksRetried}, Follow: true}) {
+		for _, err := range m.client.Events(ctx, before.Job, job.EventQuery{After: &before.Seq, Types: []job.EventType{job.TasksRetried}, Follow: true}) {
 			if err != nil {
 				return err
 			}

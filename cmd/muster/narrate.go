@@ -25,7 +25,7 @@ func (r *run) narrate(ctx context.Context, before job.Snapshot, size int) {
 		}()
 		defer func() { stop(); <-done }()
 	}
-	for event, err := range r.client.Events(ctx, r.settings.Job, job.Query{After: &before.Seq, Follow: true}) {
+	for event, err := range r.client.Events(ctx, r.settings.Job, job.EventQuery{After: &before.Seq, Follow: true}) {
 		if err != nil {
 			if ctx.Err() == nil {
 				r.log.Warnf("no longer showing events: %v", err)

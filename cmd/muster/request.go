@@ -33,7 +33,7 @@ func (a *app) request(doing string, store func(context.Context, *zkstate.Client)
 		if before.Placement != nil && before.Leader == nil {
 			a.checkScheduler(storing, client)
 		}
-		for event, err := range client.Events(ctx, before.Job, job.Query{After: &before.Seq, UID: before.UID, Follow: true}) {
+		for event, err := range client.Events(ctx, before.Job, job.EventQuery{After: &before.Seq, UID: before.UID, Follow: true}) {
 			if err != nil {
 				return err
 			}

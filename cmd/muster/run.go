@@ -105,6 +105,9 @@ func (a *app) checkRunSettings() error {
 			s.ZooKeeper.Servers = ""
 		}
 	}
+	if strings.HasPrefix(a.source("data-dir"), "flag") && !strings.HasPrefix(a.source("zk"), "flag") {
+		s.ZooKeeper.Servers = ""
+	}
 	switch {
 	case s.Spec.Size() > wrapper.MaxProcs:
 		return fault.New(job.ErrInvalid, "one process has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)

@@ -24,7 +24,7 @@ func (a *app) attach(ctx context.Context, client *zkstate.Client, submission job
 	changed := notify.NewBell()
 	explaining.Go(func() { a.explainWaits(telling, client, changed) })
 	narrating.Go(func() {
-		for event, err := range client.Events(telling, submission.Job, job.Query{Follow: true}) {
+		for event, err := range client.Events(telling, submission.Job, job.EventQuery{Follow: true}) {
 			if err == nil && worthALine(event, submission.Spec.Size(), true) && (submission.Tasks == nil || event.Worker == nil || event.Type == job.WorkerFailed) {
 				a.log.WithField("seq", event.Seq).Info(event)
 			}

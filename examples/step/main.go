@@ -36,7 +36,7 @@ func main() {
 }
 
 func serve(ctx context.Context, w *worker.Worker) error {
-	w.Handle(func(_ context.Context, m worker.Message) ([]byte, error) {
+	w.OnMessage(func(_ context.Context, m worker.Message) ([]byte, error) {
 		return fmt.Appendf(nil, "%s for trainer %d", m.Body, m.From.RoleRank), nil
 	})
 	<-ctx.Done()

@@ -36,7 +36,7 @@ func watch(ctx context.Context, id string) error {
 	fmt.Printf("job %s is %s with %d workers\n", id, snapshot.State, snapshot.Size)
 
 	// Starting at the snapshot's number leaves neither a gap nor an overlap.
-	for event, err := range client.Events(ctx, id, job.Query{After: &snapshot.Seq, UID: snapshot.UID, Follow: true}) {
+	for event, err := range client.Events(ctx, id, job.EventQuery{After: &snapshot.Seq, UID: snapshot.UID, Follow: true}) {
 		if err != nil {
 			return err
 		}

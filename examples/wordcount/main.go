@@ -58,7 +58,7 @@ func run(ctx context.Context, files []string) error {
 	if err != nil {
 		return err
 	}
-	served := worker.Serve(ctx, worker.Config{ZooKeeper: zk, Job: id}, runtime.NumCPU(), map[string]worker.Handler{"split": split, "count": count, "sum": sum})
+	served := worker.Serve(ctx, worker.Config{ZooKeeper: zk, Job: id}, runtime.NumCPU(), map[string]worker.TaskHandler{"split": split, "count": count, "sum": sum})
 	summary, err := master.Wait()
 	if err == nil && summary.State != job.Completed {
 		return explain(ctx, zk, summary)

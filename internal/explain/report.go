@@ -12,7 +12,7 @@ import (
 // Source is where a job is read.
 type Source interface {
 	Snapshot(ctx context.Context, id string) (job.Snapshot, error)
-	Events(ctx context.Context, id string, q job.Query) iter.Seq2[job.Event, error]
+	Events(ctx context.Context, id string, q job.EventQuery) iter.Seq2[job.Event, error]
 	Results(ctx context.Context, id string, q job.TaskQuery) iter.Seq2[job.TaskResult, error]
 }
 
@@ -49,7 +49,7 @@ func Job(ctx context.Context, source Source, id string) (Report, error) {
 		return Report{}, err
 	}
 	var failures []job.Event
-	for event, err := range source.Events(ctx, id, job.Query{UID: s.UID, Types: []job.EventType{job.WorkerFailed, job.RootCause}}) {
+	for event, err := range source.Events(ctx, id, job.EventQuery{UID: s.UID, Types: []job.EventType{job.WorkerFailed, job.RootCause}}) {
 		if err != nil {
 			return Report{}, err
 		}

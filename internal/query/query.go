@@ -12,9 +12,9 @@ import (
 )
 
 // Parse reads after, which is "", "now", "SEQ" or "UID:SEQ", and a comma-separated list of types.
-func Parse(after, types string) (q job.Query, err error) {
+func Parse(after, types string) (q job.EventQuery, err error) {
 	if after = strings.TrimSpace(after); strings.EqualFold(after, "now") {
-		q.After = new(int64(job.Now))
+		q.After = new(int64(job.AfterNow))
 	} else if after != "" {
 		number := after
 		if uid, rest, found := strings.Cut(after, ":"); found {

@@ -48,7 +48,7 @@ func CheckKind(s job.Spec, farm bool) error {
 		{"a list of exit codes", len(s.FatalExitCodes)+len(s.FreeExitCodes) > 0}, {"progress-timeout", s.ProgressTimeout > 0},
 	} {
 		if farm && setting.set {
-			return fault.New(job.ErrInvalid, "%s is not for a task job, whose workers come and go; see --retries, --task-timeout, --task-losses and --fail-fast", setting.name)
+			return fault.New(job.ErrInvalid, "%s is not for a task job, whose workers come and go; see --retries, --task-timeout, --max-task-losses and --fail-fast", setting.name)
 		}
 	}
 	return nil
@@ -58,7 +58,7 @@ func compareTaskPolicies(p job.TaskPolicy, have *pb.TaskPolicy, compare func(nam
 	compare("retries", p.Retries != 0, p.Retries, have.GetRetries())
 	compare("retry-delay", p.RetryDelay != 0, p.RetryDelay, time.Duration(have.GetRetryDelayNanos()))
 	compare("task-timeout", p.Timeout != 0, p.Timeout, time.Duration(have.GetTimeoutNanos()))
-	compare("task-losses", p.MaxLosses != 0, p.MaxLosses, have.GetMaxLosses())
+	compare("max-task-losses", p.MaxLosses != 0, p.MaxLosses, have.GetMaxLosses())
 	compare("max-running", p.MaxRunning != 0, p.MaxRunning, have.GetMaxRunning())
 	compare("fail-fast", p.FailFast, true, have.GetFailFast())
 	compare("speculate", p.Speculate, true, have.GetSpeculate())

@@ -279,7 +279,7 @@ func (a *arena) check(finished bool) (events int) {
 		rig.OK(a, json.Unmarshal([]byte(line), &event))
 		history.Listeners[0].Events = append(history.Listeners[0].Events, event)
 	}
-	for event, err := range a.client.Events(a.Context(), a.id, job.Query{}) {
+	for event, err := range a.client.Events(a.Context(), a.id, job.EventQuery{}) {
 		history.Log = append(history.Log, rig.Must(event, err))
 	}
 	a.recordSteps(&history)

@@ -100,7 +100,7 @@ func (e *estate) faults() map[string]func() {
 		"drainNode": func() {
 			name := fmt.Sprint("node", anyNode())
 			rig.OK(e, e.client.Cordon(e.Context(), name, job.Cordon{Drain: true}))
-			rig.OK(e, e.client.WaitIdle(rig.Context(e), name))
+			rig.OK(e, e.client.WaitNodeIdle(rig.Context(e), name))
 		},
 		// The job may have ended by now.
 		"cancel": func() { _ = e.client.Cancel(e.Context(), latest(), "") },
@@ -187,7 +187,7 @@ func (e *estate) check(wide string) {
 			tenant.HooksDue = append(tenant.HooksDue, "on-failure-run")
 		}
 		var log []job.Event
-		for event, err := range e.client.Events(e.Context(), id, job.Query{}) {
+		for event, err := range e.client.Events(e.Context(), id, job.EventQuery{}) {
 			if log = append(log, rig.Must(event, err)); event.Type == job.JobAdmitted && tenant.Started == 0 {
 				tenant.Started = event.Time.UnixNano()
 			}

@@ -37,7 +37,7 @@ func TestTasksUnderChaos(t *testing.T) {
 	t.Setenv("RECORD", record)
 	var masters, workers []*host
 	startMaster := func(m *host) {
-		m.Process = a.muster(m.zk.addresses(), shortSession, "master", "--tasks", list, "--retries=1000", "--task-losses=1000", "--listen", m.listen, "--advertise", m.link.addresses())
+		m.Process = a.muster(m.zk.addresses(), shortSession, "master", "--tasks", list, "--retries=1000", "--max-task-losses=1000", "--listen", m.listen, "--advertise", m.link.addresses())
 	}
 	startWorker := func(w *host) {
 		w.Process = a.muster(w.zk.addresses(), shortSession, "worker", "--slots=2", "--", "sh", "-c", taskCommand)
@@ -107,7 +107,7 @@ func TestTasksUnderChaos(t *testing.T) {
 	rig.OK(t, os.WriteFile(record+".calm", nil, 0o600))
 	completedWell := rig.Must(a.client.Wait(t.Context(), a.id)).State == job.Completed
 	history := promise.History{Farm: farm}
-	for event, err := range a.client.Events(t.Context(), a.id, job.Query{}) {
+	for event, err := range a.client.Events(t.Context(), a.id, job.EventQuery{}) {
 		history.Log = append(history.Log, rig.Must(event, err))
 	}
 	history.Farm.Results, history.Farm.Executions = a.results(), executionsOf(string(rig.Must(os.ReadFile(record))), history.Log)

@@ -113,7 +113,7 @@ func (f *Farm) end(h *hand, run *tasks.Run, said *pb.Outcome) {
 		f.accept(h, run.Task, o, said)
 		return
 	case fate == pb.Fate_FATE_LOST && last && int64(t.Losses)+1 >= f.policy.GetMaxLosses():
-		message := fmt.Sprintf("lost with its worker %s (--task-losses): %s", text.Count(int(t.Losses)+1, "time"), said.GetMessage())
+		message := fmt.Sprintf("lost with its worker %s (--max-task-losses): %s", text.Count(int(t.Losses)+1, "time"), said.GetMessage())
 		f.accept(h, run.Task, o, &pb.Outcome{Fate: pb.Fate_FATE_FAILED, Cause: string(job.CauseWorkerLost), Message: message})
 		return
 	case fate == pb.Fate_FATE_FAILED && last:

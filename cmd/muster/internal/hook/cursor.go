@@ -25,7 +25,7 @@ type Cursor struct {
 }
 
 // OpenCursor moves q to the position in the file, if that has one. With no name, the cursor keeps nothing.
-func OpenCursor(file string, q *job.Query) (*Cursor, error) {
+func OpenCursor(file string, q *job.EventQuery) (*Cursor, error) {
 	c := &Cursor{file: file}
 	if file == "" {
 		return c, nil
