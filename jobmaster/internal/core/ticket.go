@@ -150,6 +150,10 @@ func (c *Core) stateDemand() {
 		least, vacant := most, c.seats[state.Vacant]
 		if state.Elastic(c.spec) {
 			least = min(max(c.shape().Min-(c.shape().Size()-most), 1), most)
+			// Only the last role can do without some, and its workers cannot stand in for another's.
+			if spared := c.roleSeats[len(c.roles)-1][state.Vacant]; spared < vacant && !c.yielding() {
+				least = max(least, most-spared)
+			}
 		} else if !c.yielding() {
 			most, vacant = most+c.lacking(), vacant+c.lacking()
 		}

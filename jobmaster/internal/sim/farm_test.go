@@ -77,6 +77,13 @@ func (p *process) takeDocket(docket *pb.Docket) {
 			p.lastRun, p.queue = run.GetNumber(), append(p.queue, run)
 		}
 	}
+	p.queue = slices.DeleteFunc(p.queue, func(run *pb.Run) bool {
+		revoked := slices.Contains(docket.GetRevoked(), run.GetNumber())
+		if revoked {
+			p.say(&pb.Note{Run: run.GetNumber(), Outcome: &pb.Outcome{Fate: pb.Fate_FATE_RETURNED}})
+		}
+		return revoked
+	})
 	for _, x := range p.running {
 		x.ending = x.ending || slices.Contains(docket.GetRevoked(), x.run.GetNumber())
 		if !x.Permitted && slices.Contains(docket.GetPermitted(), x.run.GetNumber()) {

@@ -87,6 +87,14 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// In these, an elastic job lost a worker of a role that cannot shrink, while the free slots were kept for another job.
+func TestSeedsThatHaveFoundADeadlock(t *testing.T) {
+	for _, seed := range []uint64{20615, 29855} {
+		_, err := simulate(seed, nil)
+		rig.OK(t, err)
+	}
+}
+
 func TestADeposedMasterWhoseLogIsTrimmedStandsBy(t *testing.T) {
 	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: 100, EventRetention: 8} }, false)
 	w.addMaster()
