@@ -13,10 +13,12 @@ GOLANGCI := .tools/golangci-lint@v2.15.0/golangci-lint
 BUF := .tools/buf@1.75.0/node_modules/.bin/buf
 OPENAPI_TS := .tools/openapi-typescript@7.13.0/node_modules/.bin/openapi-typescript
 NFPM := .tools/nfpm@v2.48.0/nfpm
+PYTORCH := .tools/pytorch@2.10
+PY_SPY := .tools/py-spy@0.4
 PAGE := dashboard/page
 STRICT_OPENAPI := $(PAGE)/node_modules/.strict-openapi.json
 
-.PHONY: api build test lint generate page page-types check-generated bench sim mutants chaos soak fuzz gloo dist clean
+.PHONY: api build test test-tools lint generate page page-types check-generated bench sim mutants chaos soak fuzz gloo dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -97,6 +99,17 @@ $(OPENAPI_TS):
 
 $(NFPM):
 	$(call install,github.com/goreleaser/nfpm/v2/cmd/nfpm)
+
+# Programs that only tests need come from conda-forge. py-spy stands apart, since most tests must do without it.
+conda = micromamba create --quiet --yes --prefix '$(CURDIR)/$@' --override-channels --channel conda-forge $(1)
+
+test-tools: $(PYTORCH) $(PY_SPY)
+
+$(PYTORCH):
+	$(call conda,pytorch-cpu=$(lastword $(subst @, ,$@)) numpy)
+
+$(PY_SPY):
+	$(call conda,$(subst @,=,$(@F)))
 
 $(PAGE)/node_modules: $(PAGE)/package-lock.json
 	cd $(PAGE) && npm ci --silent

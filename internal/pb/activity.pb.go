@@ -563,7 +563,9 @@ type Progress struct {
 	// An estimate, or 0.
 	RemainingNanos int64 `protobuf:"varint,4,opt,name=remaining_nanos,json=remainingNanos,proto3" json:"remaining_nanos,omitempty"`
 	// Set in the leader's reply.
-	Worker        int64 `protobuf:"varint,5,opt,name=worker,proto3" json:"worker,omitempty"`
+	Worker int64 `protobuf:"varint,5,opt,name=worker,proto3" json:"worker,omitempty"`
+	// In a call to the wrapper: the next report may take this long, if that is more than the progress timeout.
+	AllowNanos    int64 `protobuf:"varint,6,opt,name=allow_nanos,json=allowNanos,proto3" json:"allow_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -633,6 +635,13 @@ func (x *Progress) GetWorker() int64 {
 	return 0
 }
 
+func (x *Progress) GetAllowNanos() int64 {
+	if x != nil {
+		return x.AllowNanos
+	}
+	return 0
+}
+
 var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
@@ -680,13 +689,15 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x0ffree_disk_bytes\x18\x05 \x01(\x03R\rfreeDiskBytes\"@\n" +
 	"\x05Usage\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\x89\x01\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xaa\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12'\n" +
 	"\x0fremaining_nanos\x18\x04 \x01(\x03R\x0eremainingNanos\x12\x16\n" +
-	"\x06worker\x18\x05 \x01(\x03R\x06workerB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x06worker\x18\x05 \x01(\x03R\x06worker\x12\x1f\n" +
+	"\vallow_nanos\x18\x06 \x01(\x03R\n" +
+	"allowNanosB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_activity_proto_rawDescOnce sync.Once

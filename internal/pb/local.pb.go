@@ -43,6 +43,8 @@ type Call struct {
 	//	*Call_Receive
 	//	*Call_Answer
 	//	*Call_Commit
+	//	*Call_OfferStacks
+	//	*Call_StackDump
 	Request       isCall_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -209,6 +211,24 @@ func (x *Call) GetCommit() bool {
 	return false
 }
 
+func (x *Call) GetOfferStacks() bool {
+	if x != nil {
+		if x, ok := x.Request.(*Call_OfferStacks); ok {
+			return x.OfferStacks
+		}
+	}
+	return false
+}
+
+func (x *Call) GetStackDump() string {
+	if x != nil {
+		if x, ok := x.Request.(*Call_StackDump); ok {
+			return x.StackDump
+		}
+	}
+	return ""
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -275,6 +295,16 @@ type Call_Commit struct {
 	Commit bool `protobuf:"varint,14,opt,name=commit,proto3,oneof"`
 }
 
+type Call_OfferStacks struct {
+	// Offers the stacks of the calling process. A Reply with stack_wanted comes each time that they are wanted.
+	OfferStacks bool `protobuf:"varint,15,opt,name=offer_stacks,json=offerStacks,proto3,oneof"`
+}
+
+type Call_StackDump struct {
+	// Answers stack_wanted, with the text that Python's faulthandler or Go's runtime.Stack writes for all threads.
+	StackDump string `protobuf:"bytes,16,opt,name=stack_dump,json=stackDump,proto3,oneof"`
+}
+
 func (*Call_Follow) isCall_Request() {}
 
 func (*Call_Roster) isCall_Request() {}
@@ -300,6 +330,10 @@ func (*Call_Receive) isCall_Request() {}
 func (*Call_Answer) isCall_Request() {}
 
 func (*Call_Commit) isCall_Request() {}
+
+func (*Call_OfferStacks) isCall_Request() {}
+
+func (*Call_StackDump) isCall_Request() {}
 
 type BarrierCall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -602,6 +636,7 @@ type Reply struct {
 	Error         *Trouble `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	Value         []byte   `protobuf:"bytes,6,opt,name=value,proto3" json:"value,omitempty"`
 	Letter        *Letter  `protobuf:"bytes,7,opt,name=letter,proto3" json:"letter,omitempty"`
+	StackWanted   bool     `protobuf:"varint,8,opt,name=stack_wanted,json=stackWanted,proto3" json:"stack_wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +718,13 @@ func (x *Reply) GetLetter() *Letter {
 		return x.Letter
 	}
 	return nil
+}
+
+func (x *Reply) GetStackWanted() bool {
+	if x != nil {
+		return x.StackWanted
+	}
+	return false
 }
 
 // Standing is everything an attempt knows of its place in the job.
@@ -828,7 +870,7 @@ var File_muster_v1_local_proto protoreflect.FileDescriptor
 
 const file_muster_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\x90\x04\n" +
+	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\xd6\x04\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\x06follow\x18\x02 \x01(\bH\x00R\x06follow\x12\x18\n" +
@@ -844,7 +886,10 @@ const file_muster_v1_local_proto_rawDesc = "" +
 	"\x04send\x18\v \x01(\v2\x11.muster.v1.LetterH\x00R\x04send\x12-\n" +
 	"\areceive\x18\f \x01(\v2\x11.muster.v1.LetterH\x00R\areceive\x12+\n" +
 	"\x06answer\x18\r \x01(\v2\x11.muster.v1.LetterH\x00R\x06answer\x12\x18\n" +
-	"\x06commit\x18\x0e \x01(\bH\x00R\x06commitB\t\n" +
+	"\x06commit\x18\x0e \x01(\bH\x00R\x06commit\x12#\n" +
+	"\foffer_stacks\x18\x0f \x01(\bH\x00R\vofferStacks\x12\x1f\n" +
+	"\n" +
+	"stack_dump\x18\x10 \x01(\tH\x00R\tstackDumpB\t\n" +
 	"\arequest\"\x80\x01\n" +
 	"\vBarrierCall\x12\x1e\n" +
 	"\n" +
@@ -876,7 +921,7 @@ const file_muster_v1_local_proto_rawDesc = "" +
 	"\x06values\x18\x01 \x03(\v2\x1f.muster.v1.Gathered.ValuesEntryR\x06values\x1a9\n" +
 	"\vValuesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x03R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x92\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xb5\x02\n" +
 	"\x05Reply\x12/\n" +
 	"\bstanding\x18\x01 \x01(\v2\x13.muster.v1.StandingR\bstanding\x12/\n" +
 	"\amembers\x18\x02 \x01(\v2\x15.muster.v1.WorkerPageR\amembers\x12(\n" +
@@ -884,7 +929,8 @@ const file_muster_v1_local_proto_rawDesc = "" +
 	"\x04done\x18\x04 \x01(\bR\x04done\x12(\n" +
 	"\x05error\x18\x05 \x01(\v2\x12.muster.v1.TroubleR\x05error\x12\x14\n" +
 	"\x05value\x18\x06 \x01(\fR\x05value\x12)\n" +
-	"\x06letter\x18\a \x01(\v2\x11.muster.v1.LetterR\x06letter\"\xd2\x01\n" +
+	"\x06letter\x18\a \x01(\v2\x11.muster.v1.LetterR\x06letter\x12!\n" +
+	"\fstack_wanted\x18\b \x01(\bR\vstackWanted\"\xd2\x01\n" +
 	"\bStanding\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x17\n" +
 	"\ajob_uid\x18\x02 \x01(\tR\x06jobUid\x12#\n" +
@@ -980,6 +1026,8 @@ func file_muster_v1_local_proto_init() {
 		(*Call_Receive)(nil),
 		(*Call_Answer)(nil),
 		(*Call_Commit)(nil),
+		(*Call_OfferStacks)(nil),
+		(*Call_StackDump)(nil),
 	}
 	file_muster_v1_local_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

@@ -1,0 +1,20 @@
+package rig
+
+import (
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Tool returns the path of a program that "make test-tools" has installed, such as Tool(t, "pytorch", "torchrun"), or
+// else calls Lack.
+func Tool(t testing.TB, environment, program string) string {
+	t.Helper()
+	_, thisFile, _, _ := runtime.Caller(0)
+	pattern := filepath.Join(filepath.Dir(thisFile), "..", "..", "..", ".tools", environment+"@*", "bin", program)
+	found := Must(filepath.Glob(pattern))
+	if len(found) == 0 {
+		Lack(t, environment+" (make test-tools)")
+	}
+	return found[len(found)-1]
+}
