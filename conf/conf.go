@@ -68,6 +68,7 @@ type Settings struct {
 	LogLevel, LogFormat               string
 
 	Cluster Cluster
+	Logs    Logs
 
 	// Origins says where each value came from.
 	Origins []Origin

@@ -104,17 +104,22 @@ func nonEmptyList(value string) (string, error) {
 // separatesWords reports whether a character ends an item of a list whose items hold no blanks.
 func separatesWords(r rune) bool { return strings.ContainsRune(", "+listSeparator, r) }
 
+// parseRange parses a number, or two with a hyphen between them.
+func parseRange(item string, number func(string) (int, error)) (low, high int, ok bool) {
+	first, last, isRange := strings.Cut(item, "-")
+	if !isRange {
+		last = first
+	}
+	low, lowErr := number(first)
+	high, highErr := number(last)
+	return low, high, lowErr == nil && highErr == nil && low <= high
+}
+
 // exitCodes parses codes and ranges, such as 2,64-78.
 func exitCodes(value string) (codes []int, err error) {
-	code := between(1, 255)
 	for item := range strings.FieldsFuncSeq(value, separatesWords) {
-		first, last, isRange := strings.Cut(item, "-")
-		if !isRange {
-			last = first
-		}
-		low, lowErr := code(first)
-		high, highErr := code(last)
-		if lowErr != nil || highErr != nil || low > high {
+		low, high, ok := parseRange(item, between(1, 255))
+		if !ok {
 			return nil, fmt.Errorf("%q is neither an exit code from 1 to 255 nor a range such as 64-78", item)
 		}
 		for ; low <= high; low++ {

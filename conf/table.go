@@ -49,7 +49,15 @@ type setting struct {
 
 // settings returns the whole table, with each row storing into s. Rows are applied in this order.
 func settings(s *Settings) []setting {
-	return slices.Concat(storeSettings(s), specSettings(s), taskSettings(s), processSettings(s), clusterSettings(s), verbSettings(s))
+	return slices.Concat(
+		storeSettings(s),
+		specSettings(s),
+		taskSettings(s),
+		processSettings(s),
+		logSettings(s),
+		clusterSettings(s),
+		verbSettings(s),
+	)
 }
 
 // knownSettings returns the table for those who only look at it.

@@ -20,19 +20,28 @@ func (a *app) runVerb() *cobra.Command {
 		Long: `Runs N copies of the command as one job, and exits with its result. It needs no ZooKeeper: without --zk
 it uses an embedded server that only this user can reach. While it runs, other verbs find it by --job.
 
-With --data-dir, a run that was killed resumes when it is started again. SIGINT or SIGTERM cancels the
-job; a second one kills the commands at once.`,
+With --data-dir, a run that was killed resumes when it is started again, and the commands' output is
+kept there, or in --log-dir. SIGINT or SIGTERM cancels the job; a second one kills the commands at once.`,
 		Example: "  muster run -n 4 --on-failure restart-all -- python train.py",
-	}), jobFlags+serveFlags+groupFlags+"data-dir checkpoint-signal no-wait metadata isolation-timeout linger", a.run)
+	}), jobFlags+serveFlags+groupFlags+logDirFlags+runFlags, a.run)
 	command.Flags().Lookup("zk").DefValue = ""
 	return command
 }
+
+const runFlags = "data-dir show-ranks checkpoint-signal no-wait metadata isolation-timeout linger"
 
 func (a *app) run(command []string) error {
 	if err := a.checkLocalJob(); err != nil {
 		return err
 	}
-	return supervise.Run(a.superviseConfig(command))
+	logs, err := a.prepareLogDir()
+	if err != nil {
+		return err
+	}
+	cfg := a.superviseConfig(command)
+	cfg.Workers.Logs = logs
+	cfg.Shows = a.settings.Logs.Shown.Has
+	return supervise.Run(cfg)
 }
 
 // checkLocalJob checks the settings that run and map share, and drops those that are not meant for them.

@@ -35,7 +35,7 @@ argument, or else is added as the last.
 SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
 grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 		Example: "  muster worker --job demo --procs 8 -- python train.py",
-	}), jobFlags+workerFlags, a.runWorkers)
+	}), jobFlags+logDirFlags+workerFlags, a.runWorkers)
 }
 
 const workerFlags = "id procs slots role checkpoint-signal no-wait grace linger metadata advertise isolation-timeout tls-cert tls-key"
@@ -44,8 +44,13 @@ func (a *app) runWorkers(command []string) error {
 	if _, err := a.locateJob(context.Background()); err != nil {
 		return err
 	}
+	logs, err := a.prepareLogDir()
+	if err != nil {
+		return err
+	}
 	s := a.settings
 	cfg := a.wrapperConfig(command)
+	cfg.Logs = logs
 	cfg.Member.Address = s.Advertise
 	cfg.Procs = s.Procs
 	cfg.ID = s.ID

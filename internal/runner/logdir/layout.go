@@ -26,9 +26,8 @@ const (
 )
 
 const (
-	// DefaultLimit is how much is kept of each of an attempt's two streams, and MinLimit the least that may be chosen.
+	// DefaultLimit is how much is kept of each of an attempt's two streams.
 	DefaultLimit = 64 << 20
-	MinLimit     = 64 << 10
 	// MaxSavedBytes bounds each other file of an attempt.
 	MaxSavedBytes = 4 << 20
 	// KeptAttempts is how many of a worker's latest attempts are kept, besides its first.
@@ -60,7 +59,9 @@ func JobIn(dir, id, uid string) Job { return Job(filepath.Join(dir, fmt.Sprintf(
 // InDataDir returns where a run with a data folder keeps its files, unless it is told of another place.
 func InDataDir(dataDir string) string { return filepath.Join(dataDir, "logs") }
 
-func (j Job) worker(number int) string { return filepath.Join(string(j), fmt.Sprint("worker-", number)) }
+func (j Job) worker(number int) string {
+	return filepath.Join(string(j), fmt.Sprint("worker-", number))
+}
 
 // Folder returns the folder of one attempt.
 func (j Job) Folder(worker, attempt int) string {

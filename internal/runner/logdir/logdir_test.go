@@ -16,7 +16,9 @@ import (
 	"github.com/muster/muster/internal/testkit/rig"
 )
 
-func place(attempt int) Place { return Place{Job: "demo", UID: "0123456789abcdef", Worker: 2, Attempt: attempt} }
+func place(attempt int) Place {
+	return Place{Job: "demo", UID: "0123456789abcdef", Worker: 2, Attempt: attempt}
+}
 
 func jobOf(w *Writer) Job { return JobIn(w.cfg.Dir, "demo", "0123456789abcdef") }
 
@@ -32,8 +34,9 @@ func read(folder, name string) string {
 
 func TestAStreamKeepsItsEndWithinTheLimit(t *testing.T) {
 	t.Parallel()
+	const limit = 64 << 10
 	for _, lines := range []int{0, 10, 8000, 100_000} {
-		w := NewWriter(Config{Dir: t.TempDir(), Limit: MinLimit}, t.Errorf)
+		w := NewWriter(Config{Dir: t.TempDir(), Limit: limit}, t.Errorf)
 		var all strings.Builder
 		stdout, _ := w.Begin(place(1)).Tee(&all, io.Discard)
 		for i := range lines {
@@ -47,14 +50,14 @@ func TestAStreamKeepsItsEndWithinTheLimit(t *testing.T) {
 			skipped = rig.Must(strconv.Atoi(match[1]))
 			got = got[len(match[0]):]
 		}
-		if got != all.String()[skipped:] || len(got) < min(all.Len(), MinLimit/2-100) {
+		if got != all.String()[skipped:] || len(got) < min(all.Len(), limit/2-100) {
 			t.Errorf("of %d lines, %d bytes are kept after %d, which is not their end", lines, len(got), skipped)
 		}
 		var onDisk int64
 		for _, entry := range rig.Must(os.ReadDir(folder)) {
 			onDisk += rig.Must(entry.Info()).Size()
 		}
-		if onDisk > MinLimit {
+		if onDisk > limit {
 			t.Errorf("%d lines take %d bytes", lines, onDisk)
 		}
 	}

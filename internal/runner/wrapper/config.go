@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/runner/logdir"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/procrun"
@@ -36,6 +37,8 @@ type Config struct {
 	// Signals are the signals that the wrapper gets. The first SIGTERM or SIGINT makes the workers leave, and the
 	// second cuts their grace short. All others are passed on to the commands.
 	Signals <-chan os.Signal
+	// Logs says where the output and other files of each attempt are kept.
+	Logs logdir.Config
 
 	Group GroupConfig
 	Tasks TaskConfig

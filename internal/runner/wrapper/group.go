@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/net/inspect"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/runner/logdir"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
@@ -22,6 +23,8 @@ type groupCommand struct {
 	cfg GroupConfig
 	// shown is the log and the usage that muster logs and the dashboard show.
 	shown *inspect.Worker
+	// files takes what --log-dir keeps of the attempt. It may be used even if it is nil.
+	files *logdir.Attempt
 	// errorFile is where PyTorch records an uncaught exception.
 	errorFile string
 	// ending closes when the command has exited or must stop. From then on its output waits for no reader.
@@ -90,12 +93,9 @@ func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error
 	}
 	stdout, stderr := g.cfg.Output(int(w.grant.GetWorker()))
 	g.shown = w.beginLog()
-	out := procrun.Output{
-		Stdout:  w.stdout.Writer(stdout, g.ending),
-		Stderr:  w.stderr.Writer(stderr, g.ending),
-		Observe: g.shown.Log,
-		Drain:   procrun.DrainInBackground(),
-	}
+	g.files = w.beginFiles(g.attempt, placement)
+	out := procrun.Output{Observe: g.shown.Log, Drain: procrun.DrainInBackground()}
+	out.Stdout, out.Stderr = g.files.Tee(w.stdout.Writer(stdout, g.ending), w.stderr.Writer(stderr, g.ending))
 
 	view, _ := g.attempt.View()
 	env := groupVariables(w.process.Def(), view, placement, w.index, w.cfg.Procs)
@@ -221,6 +221,7 @@ func (g *groupCommand) tellOfSaving(saving *pb.Saving) {
 func (g *groupCommand) cleanUp() {
 	g.process.LetExit(g.worker.signals.hurrying.Done())
 	g.process.Close(g.worker.signals.awaitingOutput.Done())
+	g.files.SaveCopy(logdir.ErrorFile, g.errorFile)
 	_ = os.Remove(g.errorFile) // most commands write none
 	g.shown.SetPID(0)
 }

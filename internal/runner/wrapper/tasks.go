@@ -57,6 +57,8 @@ type taskRunner struct {
 	stdin *os.File
 	// log adds to the worker's log.
 	log func([]byte)
+	// files takes what --log-dir keeps.
+	files *taskFiles
 }
 
 // runTasks runs the command for each task until the attempt must stop.
@@ -75,6 +77,7 @@ func runTasks(w *worker, attempt *member.Attempt) ending {
 		env:     taskWorkerVariables(w.cfg.Member.Job, w.grant),
 		stdin:   stdin,
 		log:     shown.Log,
+		files:   &taskFiles{files: w.beginFiles(attempt, nil)},
 	}
 	stopAnnouncing := context.AfterFunc(w.signals.leaving, func() { w.announceLeave(attempt) })
 	defer stopAnnouncing()
@@ -118,6 +121,7 @@ func (r *taskRunner) runTask(ctx context.Context, task *member.Task) (*pb.Outcom
 		outcome.Message = err.Error()
 	}
 	outcome.Output, outcome.Truncated = storedPart(written.Stdout)
+	r.files.add(written)
 	r.cfg.Backlog.Add(written.size())
 	r.cfg.Output(written)
 	return outcome, nil

@@ -9,7 +9,7 @@
 //   - execution.go holds what those two share. Both run their commands through package procrun.
 //   - verdict.go and ending.go are pure. They decide when a command is stopped, and what follows an attempt.
 //
-// The package may use member, wrapsock, procrun, proctree and output, and the packages below the runner group.
+// The package may use member, wrapsock, procrun, proctree, output and logdir, and the packages below the runner group.
 package wrapper
 
 import (
@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
+	"github.com/muster/muster/internal/runner/logdir"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
@@ -79,6 +80,8 @@ type wrapper struct {
 	process *member.Process
 	server  *wrapsock.Server
 	signals *stopSignals
+	// logs is nil if no files are kept.
+	logs *logdir.Writer
 	// commands holds all that run, to pass signals on to them.
 	commands procrun.Set
 	// slots is how many tasks each worker runs at once. It is 0 for the workers of a group.
@@ -123,6 +126,8 @@ func (w *wrapper) run() (err error) {
 		return unlessLeaving(err)
 	}
 	defer w.process.Close()
+	w.logs = logdir.NewWriter(w.cfg.Logs, w.process.Log().Warnf)
+	defer w.logs.Close(w.signals.awaitingOutput)
 	if err := w.chooseSlots(); err != nil {
 		return err
 	}

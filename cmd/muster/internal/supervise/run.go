@@ -70,6 +70,9 @@ func groupWorkers(cfg Config, size int) wrapper.Config {
 	workers.ID = new(0)
 	digits := len(strconv.Itoa(size - 1))
 	workers.Group.Output = func(worker int) (stdout, stderr io.Writer) {
+		if cfg.Shows != nil && !cfg.Shows(worker) {
+			return io.Discard, io.Discard
+		}
 		return cfg.Console.Streams(fmt.Sprintf("[%*d] ", digits, worker))
 	}
 	return workers

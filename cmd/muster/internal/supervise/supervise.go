@@ -46,6 +46,8 @@ type Config struct {
 
 	// Console takes the commands' output and the status line.
 	Console *console.Console
+	// Shows, if set, chooses the workers of a run whose output goes there.
+	Shows func(worker int) bool
 	// Log takes the narration, and PartsLog what the master and the workers have to say.
 	Log, PartsLog logrus.FieldLogger
 	// Failures takes the job's first failure, with its stderr, as plain text at the end. Like the logs, it must not block.

@@ -1,0 +1,22 @@
+package main
+
+import (
+	"github.com/muster/muster/internal/runner/logdir"
+)
+
+// logDirFlags are those of the verbs that keep their commands' output in files.
+const logDirFlags = "log-dir log-limit "
+
+// prepareLogDir makes the folder for the files of a wrapper's attempts. Without one it returns the zero Config.
+func (a *app) prepareLogDir() (logdir.Config, error) {
+	s := a.settings
+	dir := s.Logs.Dir
+	if dir == "" && s.DataDir != "" {
+		dir = logdir.InDataDir(s.DataDir)
+	}
+	if dir == "" {
+		return logdir.Config{}, nil
+	}
+	dir, err := logdir.Prepare(dir)
+	return logdir.Config{Dir: dir, Limit: s.Logs.Limit}, err
+}
