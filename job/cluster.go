@@ -184,6 +184,8 @@ type Output struct {
 	Worker int    `json:"worker"`
 	Stderr bool   `json:"stderr"`
 	Data   []byte `json:"data,omitempty"`
+	// Attempt is that of the worker. It is 0 if the agent's version of Muster does not tell.
+	Attempt int `json:"attempt,omitempty"`
 	// Trouble is set in place of Data, and says what is missing of the node's output.
 	Trouble string `json:"trouble,omitempty"`
 	// MissingStdout and MissingStderr come with Trouble, and count the bytes that are missing at this place. They are

@@ -71,6 +71,10 @@ type Summary struct {
 	Barriers []Barrier `json:"barriers,omitempty"`
 	// Stragglers holds the workers that are repeatedly last at barriers, the worst first.
 	Stragglers []Straggler `json:"stragglers,omitempty"`
+	// SlowWorkers holds the workers whose steps steadily take longer than their peers', the worst first.
+	SlowWorkers []SlowWorker `json:"slow_workers,omitempty"`
+	// Goodput is nil in a task job, and in a job that a master of an earlier version has led.
+	Goodput *Goodput `json:"goodput,omitempty"`
 	// Tasks is set in a task job.
 	Tasks *TaskSummary `json:"tasks,omitempty"`
 	// Placement is set in a job that was submitted to a cluster.
@@ -155,6 +159,8 @@ type Worker struct {
 	Address string `json:"address,omitempty"`
 	// Metadata is what the worker gave when it joined.
 	Metadata map[string]string `json:"metadata,omitempty"`
+	// LogDir is the --log-dir of its wrapper, as a path on its host.
+	LogDir string `json:"log_dir,omitempty"`
 	// Stopping means that the worker still runs, but is on its way out.
 	Stopping bool `json:"stopping,omitempty"`
 	// Gone means that the worker has ended or lost its session while no master leads. Its state stays running until
@@ -174,6 +180,9 @@ type Activity struct {
 	// bytes before it that are no longer kept. A stretch may end within a character, so JSON has it in base64.
 	Log     []byte `json:"log,omitempty"`
 	Skipped int64  `json:"skipped,omitempty"`
+	// Attempt is the one that has written Log, or without a Log the latest. It is 0 for the line between two attempts, and if
+	// the worker's version of Muster does not tell.
+	Attempt int `json:"attempt,omitempty"`
 	// Trouble says why the process cannot be reached. It is being tried again.
 	Trouble string `json:"trouble,omitempty"`
 	// Usage is nil when nothing runs, or it was not measured this time.

@@ -274,6 +274,8 @@ components:
         checkpoint_wanted: { type: integer }
         barriers: { type: array, items: { $ref: "#/components/schemas/Barrier" } }
         stragglers: { type: array, items: { $ref: "#/components/schemas/Straggler" } }
+        slow_workers: { type: array, items: { $ref: "#/components/schemas/SlowWorker" } }
+        goodput: { $ref: "#/components/schemas/Goodput" }
         tasks: { $ref: "#/components/schemas/TaskSummary" }
         placement: { $ref: "#/components/schemas/Placement" }
         oldest_seq: { type: integer }
@@ -409,6 +411,21 @@ components:
     Straggler:
       type: object
       properties: { worker: { type: integer }, last: { type: integer }, of: { type: integer }, seconds: { type: number } }
+    SlowWorker:
+      type: object
+      properties: { worker: { type: integer }, step_seconds: { type: number }, peer_step_seconds: { type: number } }
+    Goodput:
+      type: object
+      description: How the wall time was spent. The five parts from kept_seconds to waiting_seconds add up to wall_seconds.
+      properties:
+        share: { type: number }
+        wall_seconds: { type: number }
+        kept_seconds: { type: number }
+        lost_seconds: { type: number }
+        noticing_seconds: { type: number }
+        restarting_seconds: { type: number }
+        waiting_seconds: { type: number }
+        unsaved_seconds: { type: number }
     Progress:
       type: object
       properties: { step: { type: integer }, total: { type: integer }, text: { type: string }, remaining_seconds: { type: number } }
@@ -416,6 +433,7 @@ components:
       type: object
       properties:
         progress: { $ref: "#/components/schemas/Progress" }
+        log_dir: { type: string }
         worker: { type: integer }
         rank: { type: integer }
         role: { type: string }
@@ -455,6 +473,7 @@ components:
         log: { type: string, contentEncoding: base64 }
         trouble: { type: string }
         skipped: { type: integer }
+        attempt: { type: integer }
         usage: { type: object, properties: { cores: { type: number }, memory_bytes: { type: integer } } }
         progress: { $ref: "#/components/schemas/Progress" }
     Frame:

@@ -130,7 +130,9 @@ type Activity struct {
 	// Set if end is the end of the log: all that has been written so far, whether or not it could be stored.
 	Written *Written `protobuf:"bytes,10,opt,name=written,proto3" json:"written,omitempty"`
 	// The agent has no folder for the job, which has never started there or has been purged.
-	NoLog         bool `protobuf:"varint,11,opt,name=no_log,json=noLog,proto3" json:"no_log,omitempty"`
+	NoLog bool `protobuf:"varint,11,opt,name=no_log,json=noLog,proto3" json:"no_log,omitempty"`
+	// The worker's attempt that has written log, or without a log its latest. It is 0 for the line between two attempts.
+	Attempt       int64 `protobuf:"varint,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +244,13 @@ func (x *Activity) GetNoLog() bool {
 	return false
 }
 
+func (x *Activity) GetAttempt() int64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// -1 for a hook.
@@ -251,7 +260,9 @@ type Output struct {
 	// What had been written before data. Where that is more than the earlier records hold, output is missing.
 	Before *Written `protobuf:"bytes,4,opt,name=before,proto3" json:"before,omitempty"`
 	// A record with no data: the stdout of one attempt is complete.
-	End           *AttemptEnd `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
+	End *AttemptEnd `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
+	// The worker's attempt that has written data.
+	Attempt       int64 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -319,6 +330,13 @@ func (x *Output) GetEnd() *AttemptEnd {
 		return x.End
 	}
 	return nil
+}
+
+func (x *Output) GetAttempt() int64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 // Written counts the bytes that all commands of a job have written on one node.
@@ -565,7 +583,9 @@ type Progress struct {
 	// Set in the leader's reply.
 	Worker int64 `protobuf:"varint,5,opt,name=worker,proto3" json:"worker,omitempty"`
 	// In a call to the wrapper: the next report may take this long, if that is more than the progress timeout.
-	AllowNanos    int64 `protobuf:"varint,6,opt,name=allow_nanos,json=allowNanos,proto3" json:"allow_nanos,omitempty"`
+	AllowNanos int64 `protobuf:"varint,6,opt,name=allow_nanos,json=allowNanos,proto3" json:"allow_nanos,omitempty"`
+	// How long the attempt had been at work when it reached the step, without its start-up. 0 until it has reported two steps.
+	WorkingNanos  int64 `protobuf:"varint,7,opt,name=working_nanos,json=workingNanos,proto3" json:"working_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -642,6 +662,13 @@ func (x *Progress) GetAllowNanos() int64 {
 	return 0
 }
 
+func (x *Progress) GetWorkingNanos() int64 {
+	if x != nil {
+		return x.WorkingNanos
+	}
+	return 0
+}
+
 var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
@@ -653,7 +680,7 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x17\n" +
 	"\ajob_uid\x18\x05 \x01(\tR\x06jobUid\x12!\n" +
-	"\fattempt_ends\x18\x06 \x01(\bR\vattemptEnds\"\xf9\x02\n" +
+	"\fattempt_ends\x18\x06 \x01(\bR\vattemptEnds\"\x93\x03\n" +
 	"\bActivity\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x10\n" +
 	"\x03log\x18\x02 \x01(\fR\x03log\x12&\n" +
@@ -666,13 +693,15 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x04load\x18\t \x01(\v2\x0f.muster.v1.LoadR\x04load\x12,\n" +
 	"\awritten\x18\n" +
 	" \x01(\v2\x12.muster.v1.WrittenR\awritten\x12\x15\n" +
-	"\x06no_log\x18\v \x01(\bR\x05noLog\"\xa1\x01\n" +
+	"\x06no_log\x18\v \x01(\bR\x05noLog\x12\x18\n" +
+	"\aattempt\x18\f \x01(\x03R\aattempt\"\xbb\x01\n" +
 	"\x06Output\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\bR\x06stderr\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12*\n" +
 	"\x06before\x18\x04 \x01(\v2\x12.muster.v1.WrittenR\x06before\x12'\n" +
-	"\x03end\x18\x05 \x01(\v2\x15.muster.v1.AttemptEndR\x03end\"9\n" +
+	"\x03end\x18\x05 \x01(\v2\x15.muster.v1.AttemptEndR\x03end\x12\x18\n" +
+	"\aattempt\x18\x06 \x01(\x03R\aattempt\"9\n" +
 	"\aWritten\x12\x16\n" +
 	"\x06stdout\x18\x01 \x01(\x03R\x06stdout\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\x03R\x06stderr\":\n" +
@@ -689,7 +718,7 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x0ffree_disk_bytes\x18\x05 \x01(\x03R\rfreeDiskBytes\"@\n" +
 	"\x05Usage\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xaa\x01\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xcf\x01\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x12\n" +
@@ -697,7 +726,8 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x0fremaining_nanos\x18\x04 \x01(\x03R\x0eremainingNanos\x12\x16\n" +
 	"\x06worker\x18\x05 \x01(\x03R\x06worker\x12\x1f\n" +
 	"\vallow_nanos\x18\x06 \x01(\x03R\n" +
-	"allowNanosB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"allowNanos\x12#\n" +
+	"\rworking_nanos\x18\a \x01(\x03R\fworkingNanosB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_activity_proto_rawDescOnce sync.Once

@@ -1279,7 +1279,9 @@ type Claim struct {
 	// How many tasks it runs at once. Only a task job takes such a worker, and no other.
 	Slots int64 `protobuf:"varint,15,opt,name=slots,proto3" json:"slots,omitempty"`
 	// The admission of a submitted job that an agent has started it for.
-	Admission     int64 `protobuf:"varint,16,opt,name=admission,proto3" json:"admission,omitempty"`
+	Admission int64 `protobuf:"varint,16,opt,name=admission,proto3" json:"admission,omitempty"`
+	// The folder on its host in which the wrapper keeps the files of attempts, if it does.
+	LogDir        string `protobuf:"bytes,17,opt,name=log_dir,json=logDir,proto3" json:"log_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1424,6 +1426,13 @@ func (x *Claim) GetAdmission() int64 {
 		return x.Admission
 	}
 	return 0
+}
+
+func (x *Claim) GetLogDir() string {
+	if x != nil {
+		return x.LogDir
+	}
+	return ""
 }
 
 // Result is how an attempt ended.
@@ -2104,6 +2113,8 @@ type Head struct {
 	Admission     int64            `protobuf:"varint,24,opt,name=admission,proto3" json:"admission,omitempty"`
 	Demand        *Demand          `protobuf:"bytes,25,opt,name=demand,proto3" json:"demand,omitempty"`
 	Blamed        map[string]int64 `protobuf:"bytes,26,rep,name=blamed,proto3" json:"blamed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Goodput       *Goodput         `protobuf:"bytes,27,opt,name=goodput,proto3" json:"goodput,omitempty"`
+	Slow          []*SlowWorker    `protobuf:"bytes,28,rep,name=slow,proto3" json:"slow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2313,6 +2324,314 @@ func (x *Head) GetBlamed() map[string]int64 {
 	return nil
 }
 
+func (x *Head) GetGoodput() *Goodput {
+	if x != nil {
+		return x.Goodput
+	}
+	return nil
+}
+
+func (x *Head) GetSlow() []*SlowWorker {
+	if x != nil {
+		return x.Slow
+	}
+	return nil
+}
+
+// Goodput is how a group job's time has been spent, from its creation until a moment.
+type Goodput struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	UntilUnixMicros int64                  `protobuf:"varint,1,opt,name=until_unix_micros,json=untilUnixMicros,proto3" json:"until_unix_micros,omitempty"`
+	// The newest event at that moment. If the head's is another, a master that does not keep these totals has led the job.
+	Seq int64 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
+	// How the time since then is being spent.
+	Use *TimeUse `protobuf:"bytes,3,opt,name=use,proto3" json:"use,omitempty"`
+	// The totals. Work is unsaved until a checkpoint holds it, or the job completes. It is losing from the end of its
+	// worker until the next generation forms, since a checkpoint that was saved on the way out may still keep it.
+	KeptMicros       int64 `protobuf:"varint,4,opt,name=kept_micros,json=keptMicros,proto3" json:"kept_micros,omitempty"`
+	UnsavedMicros    int64 `protobuf:"varint,5,opt,name=unsaved_micros,json=unsavedMicros,proto3" json:"unsaved_micros,omitempty"`
+	LosingMicros     int64 `protobuf:"varint,6,opt,name=losing_micros,json=losingMicros,proto3" json:"losing_micros,omitempty"`
+	LostMicros       int64 `protobuf:"varint,7,opt,name=lost_micros,json=lostMicros,proto3" json:"lost_micros,omitempty"`
+	NoticingMicros   int64 `protobuf:"varint,8,opt,name=noticing_micros,json=noticingMicros,proto3" json:"noticing_micros,omitempty"`
+	RestartingMicros int64 `protobuf:"varint,9,opt,name=restarting_micros,json=restartingMicros,proto3" json:"restarting_micros,omitempty"`
+	WaitingMicros    int64 `protobuf:"varint,10,opt,name=waiting_micros,json=waitingMicros,proto3" json:"waiting_micros,omitempty"`
+	// When the latest checkpoint was recorded, and when all workers last began to work together.
+	SavedUnixMicros int64 `protobuf:"varint,11,opt,name=saved_unix_micros,json=savedUnixMicros,proto3" json:"saved_unix_micros,omitempty"`
+	BeganUnixMicros int64 `protobuf:"varint,12,opt,name=began_unix_micros,json=beganUnixMicros,proto3" json:"began_unix_micros,omitempty"`
+	// No worker's work goes on into the next generation.
+	Stopped bool `protobuf:"varint,13,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// How long the commands took to get to work is not known yet, and whether that time counts as restarting.
+	Starting      bool `protobuf:"varint,14,opt,name=starting,proto3" json:"starting,omitempty"`
+	Restarted     bool `protobuf:"varint,15,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Goodput) Reset() {
+	*x = Goodput{}
+	mi := &file_muster_v1_store_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Goodput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Goodput) ProtoMessage() {}
+
+func (x *Goodput) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Goodput.ProtoReflect.Descriptor instead.
+func (*Goodput) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Goodput) GetUntilUnixMicros() int64 {
+	if x != nil {
+		return x.UntilUnixMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetSeq() int64 {
+	if x != nil {
+		return x.Seq
+	}
+	return 0
+}
+
+func (x *Goodput) GetUse() *TimeUse {
+	if x != nil {
+		return x.Use
+	}
+	return nil
+}
+
+func (x *Goodput) GetKeptMicros() int64 {
+	if x != nil {
+		return x.KeptMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetUnsavedMicros() int64 {
+	if x != nil {
+		return x.UnsavedMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetLosingMicros() int64 {
+	if x != nil {
+		return x.LosingMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetLostMicros() int64 {
+	if x != nil {
+		return x.LostMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetNoticingMicros() int64 {
+	if x != nil {
+		return x.NoticingMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetRestartingMicros() int64 {
+	if x != nil {
+		return x.RestartingMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetWaitingMicros() int64 {
+	if x != nil {
+		return x.WaitingMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetSavedUnixMicros() int64 {
+	if x != nil {
+		return x.SavedUnixMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetBeganUnixMicros() int64 {
+	if x != nil {
+		return x.BeganUnixMicros
+	}
+	return 0
+}
+
+func (x *Goodput) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *Goodput) GetStarting() bool {
+	if x != nil {
+		return x.Starting
+	}
+	return false
+}
+
+func (x *Goodput) GetRestarted() bool {
+	if x != nil {
+		return x.Restarted
+	}
+	return false
+}
+
+// TimeUse says how many of a job's workers are working. The others are restarting, or else waiting.
+type TimeUse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Workers       int64                  `protobuf:"varint,1,opt,name=workers,proto3" json:"workers,omitempty"`
+	Working       int64                  `protobuf:"varint,2,opt,name=working,proto3" json:"working,omitempty"`
+	Restarting    bool                   `protobuf:"varint,3,opt,name=restarting,proto3" json:"restarting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimeUse) Reset() {
+	*x = TimeUse{}
+	mi := &file_muster_v1_store_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimeUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimeUse) ProtoMessage() {}
+
+func (x *TimeUse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimeUse.ProtoReflect.Descriptor instead.
+func (*TimeUse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *TimeUse) GetWorkers() int64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *TimeUse) GetWorking() int64 {
+	if x != nil {
+		return x.Working
+	}
+	return 0
+}
+
+func (x *TimeUse) GetRestarting() bool {
+	if x != nil {
+		return x.Restarting
+	}
+	return false
+}
+
+// SlowWorker is an attempt whose steps steadily take longer than the same steps of its peers.
+type SlowWorker struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Worker          int64                  `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	Attempt         int64                  `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	StepSeconds     float64                `protobuf:"fixed64,3,opt,name=step_seconds,json=stepSeconds,proto3" json:"step_seconds,omitempty"`
+	PeerStepSeconds float64                `protobuf:"fixed64,4,opt,name=peer_step_seconds,json=peerStepSeconds,proto3" json:"peer_step_seconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SlowWorker) Reset() {
+	*x = SlowWorker{}
+	mi := &file_muster_v1_store_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SlowWorker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SlowWorker) ProtoMessage() {}
+
+func (x *SlowWorker) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SlowWorker.ProtoReflect.Descriptor instead.
+func (*SlowWorker) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *SlowWorker) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *SlowWorker) GetAttempt() int64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *SlowWorker) GetStepSeconds() float64 {
+	if x != nil {
+		return x.StepSeconds
+	}
+	return 0
+}
+
+func (x *SlowWorker) GetPeerStepSeconds() float64 {
+	if x != nil {
+		return x.PeerStepSeconds
+	}
+	return 0
+}
+
 type Resize struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Asked *Scale                 `protobuf:"bytes,1,opt,name=asked,proto3" json:"asked,omitempty"`
@@ -2324,7 +2643,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2336,7 +2655,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2349,7 +2668,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Resize) GetAsked() *Scale {
@@ -2381,7 +2700,7 @@ type Barriers struct {
 
 func (x *Barriers) Reset() {
 	*x = Barriers{}
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2393,7 +2712,7 @@ func (x *Barriers) String() string {
 func (*Barriers) ProtoMessage() {}
 
 func (x *Barriers) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2406,7 +2725,7 @@ func (x *Barriers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
 func (*Barriers) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Barriers) GetGeneration() int64 {
@@ -2448,7 +2767,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2460,7 +2779,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2473,7 +2792,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Barrier) GetName() string {
@@ -2500,7 +2819,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2512,7 +2831,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2525,7 +2844,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Release) GetNumber() int64 {
@@ -2556,7 +2875,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2887,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2900,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Holdup) GetBarrier() *Barrier {
@@ -2630,7 +2949,7 @@ type Lateness struct {
 
 func (x *Lateness) Reset() {
 	*x = Lateness{}
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2642,7 +2961,7 @@ func (x *Lateness) String() string {
 func (*Lateness) ProtoMessage() {}
 
 func (x *Lateness) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2655,7 +2974,7 @@ func (x *Lateness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
 func (*Lateness) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Lateness) GetWorker() int64 {
@@ -2690,7 +3009,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2702,7 +3021,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2715,7 +3034,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -2777,7 +3096,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2789,7 +3108,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2802,7 +3121,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -2836,13 +3155,15 @@ type Worker struct {
 	TasksRunning   int64 `protobuf:"varint,14,opt,name=tasks_running,json=tasksRunning,proto3" json:"tasks_running,omitempty"`
 	// It gets no tasks, because those that it fails complete elsewhere.
 	TasksWithheld bool `protobuf:"varint,15,opt,name=tasks_withheld,json=tasksWithheld,proto3" json:"tasks_withheld,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// When the attempt began to work, if it has joined others that were at work.
+	BeganUnixMicros int64 `protobuf:"varint,16,opt,name=began_unix_micros,json=beganUnixMicros,proto3" json:"began_unix_micros,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2854,7 +3175,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2867,7 +3188,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Worker) GetState() string {
@@ -2975,6 +3296,13 @@ func (x *Worker) GetTasksWithheld() bool {
 	return false
 }
 
+func (x *Worker) GetBeganUnixMicros() int64 {
+	if x != nil {
+		return x.BeganUnixMicros
+	}
+	return 0
+}
+
 // EventPage holds the events of one range of numbers.
 type EventPage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2985,7 +3313,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2997,7 +3325,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3010,7 +3338,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -3054,7 +3382,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3066,7 +3394,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3079,7 +3407,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -3267,7 +3595,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3279,7 +3607,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3292,7 +3620,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Cancel) GetReason() string {
@@ -3313,7 +3641,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3325,7 +3653,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3338,7 +3666,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -3374,7 +3702,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3386,7 +3714,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3399,7 +3727,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -3533,7 +3861,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3545,7 +3873,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3558,7 +3886,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -3593,7 +3921,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3605,7 +3933,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3618,7 +3946,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -3646,7 +3974,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3658,7 +3986,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3671,7 +3999,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -3699,7 +4027,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3711,7 +4039,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3724,7 +4052,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Entry) GetKey() string {
@@ -3872,7 +4200,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\x9e\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xb7\x04\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -3891,7 +4219,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06hosted\x18\r \x01(\bR\x06hosted\x12\x12\n" +
 	"\x04role\x18\x0e \x01(\tR\x04role\x12\x14\n" +
 	"\x05slots\x18\x0f \x01(\x03R\x05slots\x12\x1c\n" +
-	"\tadmission\x18\x10 \x01(\x03R\tadmission\x1a;\n" +
+	"\tadmission\x18\x10 \x01(\x03R\tadmission\x12\x17\n" +
+	"\alog_dir\x18\x11 \x01(\tR\x06logDir\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -3968,7 +4297,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\x91\b\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xea\b\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
@@ -3997,10 +4326,43 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05tally\x18\x17 \x01(\v2\x10.muster.v1.TallyR\x05tally\x12\x1c\n" +
 	"\tadmission\x18\x18 \x01(\x03R\tadmission\x12)\n" +
 	"\x06demand\x18\x19 \x01(\v2\x11.muster.v1.DemandR\x06demand\x123\n" +
-	"\x06blamed\x18\x1a \x03(\v2\x1b.muster.v1.Head.BlamedEntryR\x06blamed\x1a9\n" +
+	"\x06blamed\x18\x1a \x03(\v2\x1b.muster.v1.Head.BlamedEntryR\x06blamed\x12,\n" +
+	"\agoodput\x18\x1b \x01(\v2\x12.muster.v1.GoodputR\agoodput\x12)\n" +
+	"\x04slow\x18\x1c \x03(\v2\x15.muster.v1.SlowWorkerR\x04slow\x1a9\n" +
 	"\vBlamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"H\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa4\x04\n" +
+	"\aGoodput\x12*\n" +
+	"\x11until_unix_micros\x18\x01 \x01(\x03R\x0funtilUnixMicros\x12\x10\n" +
+	"\x03seq\x18\x02 \x01(\x03R\x03seq\x12$\n" +
+	"\x03use\x18\x03 \x01(\v2\x12.muster.v1.TimeUseR\x03use\x12\x1f\n" +
+	"\vkept_micros\x18\x04 \x01(\x03R\n" +
+	"keptMicros\x12%\n" +
+	"\x0eunsaved_micros\x18\x05 \x01(\x03R\runsavedMicros\x12#\n" +
+	"\rlosing_micros\x18\x06 \x01(\x03R\flosingMicros\x12\x1f\n" +
+	"\vlost_micros\x18\a \x01(\x03R\n" +
+	"lostMicros\x12'\n" +
+	"\x0fnoticing_micros\x18\b \x01(\x03R\x0enoticingMicros\x12+\n" +
+	"\x11restarting_micros\x18\t \x01(\x03R\x10restartingMicros\x12%\n" +
+	"\x0ewaiting_micros\x18\n" +
+	" \x01(\x03R\rwaitingMicros\x12*\n" +
+	"\x11saved_unix_micros\x18\v \x01(\x03R\x0fsavedUnixMicros\x12*\n" +
+	"\x11began_unix_micros\x18\f \x01(\x03R\x0fbeganUnixMicros\x12\x18\n" +
+	"\astopped\x18\r \x01(\bR\astopped\x12\x1a\n" +
+	"\bstarting\x18\x0e \x01(\bR\bstarting\x12\x1c\n" +
+	"\trestarted\x18\x0f \x01(\bR\trestarted\"]\n" +
+	"\aTimeUse\x12\x18\n" +
+	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x18\n" +
+	"\aworking\x18\x02 \x01(\x03R\aworking\x12\x1e\n" +
+	"\n" +
+	"restarting\x18\x03 \x01(\bR\n" +
+	"restarting\"\x8d\x01\n" +
+	"\n" +
+	"SlowWorker\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12!\n" +
+	"\fstep_seconds\x18\x03 \x01(\x01R\vstepSeconds\x12*\n" +
+	"\x11peer_step_seconds\x18\x04 \x01(\x01R\x0fpeerStepSeconds\"H\n" +
 	"\x06Resize\x12&\n" +
 	"\x05asked\x18\x01 \x01(\v2\x10.muster.v1.ScaleR\x05asked\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\x03R\x06before\"\x90\x01\n" +
@@ -4038,7 +4400,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\trestarted\x18\a \x01(\bR\trestarted\"9\n" +
 	"\n" +
 	"WorkerPage\x12+\n" +
-	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xce\x03\n" +
+	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xfa\x03\n" +
 	"\x06Worker\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12&\n" +
@@ -4056,7 +4418,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x0ftasks_completed\x18\f \x01(\x03R\x0etasksCompleted\x12!\n" +
 	"\ftasks_failed\x18\r \x01(\x03R\vtasksFailed\x12#\n" +
 	"\rtasks_running\x18\x0e \x01(\x03R\ftasksRunning\x12%\n" +
-	"\x0etasks_withheld\x18\x0f \x01(\bR\rtasksWithheld\"5\n" +
+	"\x0etasks_withheld\x18\x0f \x01(\bR\rtasksWithheld\x12*\n" +
+	"\x11began_unix_micros\x18\x10 \x01(\x03R\x0fbeganUnixMicros\"5\n" +
 	"\tEventPage\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x9e\x05\n" +
 	"\x05Event\x12\x10\n" +
@@ -4142,7 +4505,7 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 	return file_muster_v1_store_proto_rawDescData
 }
 
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_muster_v1_store_proto_goTypes = []any{
 	(*Job)(nil),        // 0: muster.v1.Job
 	(*EarlierRun)(nil), // 1: muster.v1.EarlierRun
@@ -4165,35 +4528,38 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*Shape)(nil),      // 18: muster.v1.Shape
 	(*Formed)(nil),     // 19: muster.v1.Formed
 	(*Head)(nil),       // 20: muster.v1.Head
-	(*Resize)(nil),     // 21: muster.v1.Resize
-	(*Barriers)(nil),   // 22: muster.v1.Barriers
-	(*Barrier)(nil),    // 23: muster.v1.Barrier
-	(*Release)(nil),    // 24: muster.v1.Release
-	(*Holdup)(nil),     // 25: muster.v1.Holdup
-	(*Lateness)(nil),   // 26: muster.v1.Lateness
-	(*Incident)(nil),   // 27: muster.v1.Incident
-	(*WorkerPage)(nil), // 28: muster.v1.WorkerPage
-	(*Worker)(nil),     // 29: muster.v1.Worker
-	(*EventPage)(nil),  // 30: muster.v1.EventPage
-	(*Event)(nil),      // 31: muster.v1.Event
-	(*Cancel)(nil),     // 32: muster.v1.Cancel
-	(*Restart)(nil),    // 33: muster.v1.Restart
-	(*Request)(nil),    // 34: muster.v1.Request
-	(*Scale)(nil),      // 35: muster.v1.Scale
-	(*Drain)(nil),      // 36: muster.v1.Drain
-	(*Save)(nil),       // 37: muster.v1.Save
-	(*Entry)(nil),      // 38: muster.v1.Entry
-	nil,                // 39: muster.v1.Submission.EnvEntry
-	nil,                // 40: muster.v1.Submission.RequireEntry
-	nil,                // 41: muster.v1.Claim.MetadataEntry
-	nil,                // 42: muster.v1.Head.BlamedEntry
+	(*Goodput)(nil),    // 21: muster.v1.Goodput
+	(*TimeUse)(nil),    // 22: muster.v1.TimeUse
+	(*SlowWorker)(nil), // 23: muster.v1.SlowWorker
+	(*Resize)(nil),     // 24: muster.v1.Resize
+	(*Barriers)(nil),   // 25: muster.v1.Barriers
+	(*Barrier)(nil),    // 26: muster.v1.Barrier
+	(*Release)(nil),    // 27: muster.v1.Release
+	(*Holdup)(nil),     // 28: muster.v1.Holdup
+	(*Lateness)(nil),   // 29: muster.v1.Lateness
+	(*Incident)(nil),   // 30: muster.v1.Incident
+	(*WorkerPage)(nil), // 31: muster.v1.WorkerPage
+	(*Worker)(nil),     // 32: muster.v1.Worker
+	(*EventPage)(nil),  // 33: muster.v1.EventPage
+	(*Event)(nil),      // 34: muster.v1.Event
+	(*Cancel)(nil),     // 35: muster.v1.Cancel
+	(*Restart)(nil),    // 36: muster.v1.Restart
+	(*Request)(nil),    // 37: muster.v1.Request
+	(*Scale)(nil),      // 38: muster.v1.Scale
+	(*Drain)(nil),      // 39: muster.v1.Drain
+	(*Save)(nil),       // 40: muster.v1.Save
+	(*Entry)(nil),      // 41: muster.v1.Entry
+	nil,                // 42: muster.v1.Submission.EnvEntry
+	nil,                // 43: muster.v1.Submission.RequireEntry
+	nil,                // 44: muster.v1.Claim.MetadataEntry
+	nil,                // 45: muster.v1.Head.BlamedEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
 	2,  // 1: muster.v1.Job.submission:type_name -> muster.v1.Submission
 	1,  // 2: muster.v1.Job.earlier_runs:type_name -> muster.v1.EarlierRun
-	39, // 3: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
-	40, // 4: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
+	42, // 3: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
+	43, // 4: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
 	8,  // 5: muster.v1.Spec.roles:type_name -> muster.v1.Role
 	5,  // 6: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
 	7,  // 7: muster.v1.Tally.names:type_name -> muster.v1.NameTally
@@ -4201,42 +4567,45 @@ var file_muster_v1_store_proto_depIdxs = []int32{
 	13, // 9: muster.v1.Record.claim:type_name -> muster.v1.Claim
 	14, // 10: muster.v1.Record.result:type_name -> muster.v1.Result
 	9,  // 11: muster.v1.Claim.process:type_name -> muster.v1.Process
-	41, // 12: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	44, // 12: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
 	15, // 13: muster.v1.Result.stall:type_name -> muster.v1.Stall
 	19, // 14: muster.v1.Phase.formed:type_name -> muster.v1.Formed
 	18, // 15: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	36, // 16: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	39, // 16: muster.v1.Phase.drained:type_name -> muster.v1.Drain
 	17, // 17: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	27, // 18: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	31, // 19: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	31, // 20: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	21, // 21: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	36, // 22: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	22, // 23: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	25, // 24: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	26, // 25: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	30, // 18: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	34, // 19: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	34, // 20: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	24, // 21: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	39, // 22: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	25, // 23: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	28, // 24: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	29, // 25: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
 	6,  // 26: muster.v1.Head.tally:type_name -> muster.v1.Tally
 	3,  // 27: muster.v1.Head.demand:type_name -> muster.v1.Demand
-	42, // 28: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
-	35, // 29: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	24, // 30: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	23, // 31: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	23, // 32: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	31, // 33: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	15, // 34: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	29, // 35: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	13, // 36: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	16, // 37: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	31, // 38: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	35, // 39: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	36, // 40: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	37, // 41: muster.v1.Request.save:type_name -> muster.v1.Save
-	31, // 42: muster.v1.Request.emit:type_name -> muster.v1.Event
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	45, // 28: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
+	21, // 29: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
+	23, // 30: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
+	22, // 31: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
+	38, // 32: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	27, // 33: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	26, // 34: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	26, // 35: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	34, // 36: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	15, // 37: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	32, // 38: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	13, // 39: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	16, // 40: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	34, // 41: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	38, // 42: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	39, // 43: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	40, // 44: muster.v1.Request.save:type_name -> muster.v1.Save
+	34, // 45: muster.v1.Request.emit:type_name -> muster.v1.Event
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -4248,8 +4617,8 @@ func file_muster_v1_store_proto_init() {
 	file_muster_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[31].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[34].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[34].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[37].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -4264,7 +4633,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   43,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

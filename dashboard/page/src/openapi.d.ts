@@ -959,6 +959,7 @@ export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
         Activity: {
+            attempt?: number;
             log?: string;
             progress?: components["schemas"]["Progress"];
             skipped?: number;
@@ -1031,6 +1032,17 @@ export interface components {
             rows?: unknown[][];
             sentence?: string;
             summary?: components["schemas"]["Summary"];
+        };
+        /** @description How the wall time was spent. The five parts from kept_seconds to waiting_seconds add up to wall_seconds. */
+        Goodput: {
+            kept_seconds: number;
+            lost_seconds: number;
+            noticing_seconds: number;
+            restarting_seconds: number;
+            share: number;
+            unsaved_seconds: number;
+            waiting_seconds: number;
+            wall_seconds: number;
         };
         Group: {
             cause: string;
@@ -1114,6 +1126,11 @@ export interface components {
             on_failure: string;
             workers: number;
         };
+        SlowWorker: {
+            peer_step_seconds: number;
+            step_seconds: number;
+            worker: number;
+        };
         Snapshot: {
             missing: number[];
             progress?: components["schemas"]["Progress"];
@@ -1135,6 +1152,7 @@ export interface components {
             epoch: number;
             first_failure: components["schemas"]["OptionalEvent"];
             generation: number;
+            goodput?: components["schemas"]["Goodput"];
             job: string;
             job_uid: string;
             leader: components["schemas"]["Leader"];
@@ -1152,6 +1170,7 @@ export interface components {
             scaling_to?: number;
             seq: number;
             size: number;
+            slow_workers?: components["schemas"]["SlowWorker"][];
             spares?: number;
             standbys?: string[];
             state: string;
@@ -1196,6 +1215,7 @@ export interface components {
             cause?: string;
             gone?: boolean;
             host: string;
+            log_dir?: string;
             metadata?: {
                 [key: string]: string;
             };
