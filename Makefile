@@ -15,10 +15,13 @@ OPENAPI_TS := .tools/openapi-typescript@7.13.0/node_modules/.bin/openapi-typescr
 NFPM := .tools/nfpm@v2.48.0/nfpm
 PYTORCH := .tools/pytorch@2.10
 PY_SPY := .tools/py-spy@0.4
+# The oldest Python that the client supports, with the programs that check it.
+PYTHON := .tools/python@3.9
+TRAINERS := .tools/trainers@2.10
 PAGE := dashboard/page
 STRICT_OPENAPI := $(PAGE)/node_modules/.strict-openapi.json
 
-.PHONY: api build test test-tools lint generate page page-types check-generated bench sim mutants chaos soak fuzz gloo dist clean
+.PHONY: api build test test-tools lint lint-python generate page page-types check-generated bench sim mutants chaos soak fuzz gloo trainers dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -26,12 +29,17 @@ build:
 test:
 	@scripts/test.sh $(RACE)
 
-lint: $(GOLANGCI) $(BUF) $(PAGE)/node_modules
+lint: lint-python $(GOLANGCI) $(BUF) $(PAGE)/node_modules
 	go vet ./...
 	GOOS=darwin go build ./...
 	$(GOLANGCI) run
 	cd proto && ../$(BUF) lint
 	cd $(PAGE) && npm run --silent check
+
+lint-python: $(PYTHON)
+	$(PYTHON)/bin/ruff check --no-cache
+	$(PYTHON)/bin/ruff format --no-cache --check --exclude '*.md'
+	cd python && ../$(PYTHON)/bin/python -m mypy --cache-dir /dev/null
 
 generate: $(BUF) page
 	cd proto && ../$(BUF) generate
@@ -77,6 +85,9 @@ fuzz:
 gloo: build
 	examples/gloo/faults.sh
 
+trainers: $(TRAINERS)
+	go test ./test -run TestThePythonCallbacks -v -count 1 -timeout 30m -trainers
+
 dist: $(NFPM)
 	VERSION='$(VERSION)' LDFLAGS='$(LDFLAGS)' NFPM='$(CURDIR)/$(NFPM)' scripts/dist.sh
 
@@ -103,10 +114,16 @@ $(NFPM):
 # Programs that only tests need come from conda-forge. py-spy stands apart, since most tests must do without it.
 conda = micromamba create --quiet --yes --prefix '$(CURDIR)/$@' --override-channels --channel conda-forge $(1)
 
-test-tools: $(PYTORCH) $(PY_SPY)
+test-tools: $(PYTORCH) $(PY_SPY) $(PYTHON)
 
 $(PYTORCH):
 	$(call conda,pytorch-cpu=$(lastword $(subst @, ,$@)) numpy)
+
+$(PYTHON):
+	$(call conda,$(subst @,=,$(@F)) pip setuptools pytest=8.4 mypy=1.17 ruff=0.16)
+
+$(TRAINERS):
+	$(call conda,pytorch-cpu=$(lastword $(subst @, ,$@)) numpy lightning=2.6 transformers=5 accelerate pytest)
 
 $(PY_SPY):
 	$(call conda,$(subst @,=,$(@F)))

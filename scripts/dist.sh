@@ -13,7 +13,9 @@ for shell in bash zsh fish; do
 done
 rm dist/muster
 cp -R README.md docs deploy "$stage"
-mkdir "$stage/conf"
+mkdir -p "$stage/conf" "$stage/python/muster"
+cp python/pyproject.toml "$stage/python"
+cp python/muster/{*.py,py.typed} "$stage/python/muster"
 cp conf/muster.{yaml,toml,json} "$stage/conf"
 
 # A Debian version must start with a digit, which the name of an untagged commit may not.

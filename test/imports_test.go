@@ -25,7 +25,7 @@ var mayImport = map[string][]string{
 	"dashboard": {"report", "base", "job"},
 	"zkstate":   {"net", "zk", "model", "pb", "base", "job"},
 
-	"runner": {"net", "zk", "model", "pb", "base", "job"},
+	"runner": {"python", "net", "zk", "model", "pb", "base", "job"},
 	"report": {"base", "job"},
 	"net":    {"pb", "base", "job"},
 	"zk":     {"model", "pb", "base", "job"},
@@ -33,6 +33,7 @@ var mayImport = map[string][]string{
 	"pb":     {},
 	"base":   {"job"},
 	"job":    {},
+	"python": {},
 
 	// Nothing names testkit, so only tests can import it.
 	"testkit": {"runner", "zk", "model", "pb", "base", "job"},

@@ -18,6 +18,7 @@ from typing import Callable, Optional, TypeVar
 from google.protobuf.message import Message
 from kazoo.client import KazooClient
 from kazoo.exceptions import NoNodeError
+
 from muster.v1 import store_pb2 as pb
 
 FORMAT = 1

@@ -95,7 +95,7 @@ func (a *agent) open(ctx context.Context) error {
 	}
 	a.closers = append(a.closers, a.folder.close, a.spools.Close)
 	a.health = newHealthMonitor(ctx, a.folder.dir, a.cfg.MinFreeDisk, a.log)
-	if a.host, err = newCommandHost(a.cfg, runAs, uniqueName, a.log); err != nil {
+	if a.host, err = newCommandHost(a.cfg, runAs, uniqueName, a.folder.dir, a.log); err != nil {
 		return err
 	}
 	a.closers = append(a.closers, a.host.close)

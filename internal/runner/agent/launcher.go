@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/runner/memlimit"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
+	"github.com/muster/muster/internal/runner/pyclient"
 )
 
 // noWorker takes the place of a worker's index or number, for a hook and for the agent's own lines in a job's log.
@@ -27,6 +28,8 @@ type commandHost struct {
 	runAs *account
 	// env is the environment before a job adds to it.
 	env []string
+	// python lies in the agent's folder, which runAs can reach.
+	python *pyclient.Archive
 	// devices are shared out among the node's slots, of which there are slotCount.
 	devices   []string
 	slotCount int
@@ -35,8 +38,13 @@ type commandHost struct {
 }
 
 // newCommandHost starts the guardian. No other live agent may have the same uniqueName.
-func newCommandHost(cfg Config, runAs *account, uniqueName string, log logrus.FieldLogger) (*commandHost, error) {
+func newCommandHost(cfg Config, runAs *account, uniqueName, dir string, log logrus.FieldLogger) (*commandHost, error) {
+	python, err := pyclient.NewArchive([]string{dir}, log)
+	if err != nil {
+		return nil, err
+	}
 	h := &commandHost{
+		python:      python,
 		runAs:       runAs,
 		env:         commandEnv(os.Environ(), cfg, runAs),
 		devices:     cfg.Devices,
@@ -51,7 +59,6 @@ func newCommandHost(cfg Config, runAs *account, uniqueName string, log logrus.Fi
 			log.Infof("memory limits are enforced by measuring, since no cgroup can be had: %v", err)
 		}
 	}
-	var err error
 	h.spawner, err = proctree.NewSpawner()
 	return h, err
 }
@@ -117,7 +124,7 @@ func (h *commandHost) jobEnv(submission *pb.Submission) (env []string, err error
 
 // Program implements wrapper.Launcher. On a node with devices, a program for noWorker sees none of them.
 func (l *jobLauncher) Program(index int, argv []string) proctree.Program {
-	program := proctree.Program{Argv: argv, Env: l.env, Dir: l.dir}
+	program := proctree.Program{Argv: argv, Env: l.host.python.AddTo(l.env), Dir: l.dir}
 	if l.host.runAs != nil {
 		program.User = &l.host.runAs.ids
 	}
@@ -126,7 +133,7 @@ func (l *jobLauncher) Program(index int, argv []string) proctree.Program {
 		if index != noWorker {
 			visible = devicesOf(l.slots[index], l.host.slotCount, l.host.devices)
 		}
-		program.Env = procrun.MergeEnv(l.env, []string{devicesVariable + "=" + strings.Join(visible, ",")})
+		program.Env = procrun.MergeEnv(program.Env, []string{devicesVariable + "=" + strings.Join(visible, ",")})
 	}
 	return program
 }

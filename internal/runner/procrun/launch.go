@@ -82,6 +82,16 @@ func MergeEnv(base, overrides []string) []string {
 	return append(merged, overrides...)
 }
 
+// LookupEnv is os.LookupEnv for another environment.
+func LookupEnv(env []string, name string) (value string, isSet bool) {
+	for _, entry := range slices.Backward(env) {
+		if value, isSet = strings.CutPrefix(entry, name+"="); isSet {
+			return value, true
+		}
+	}
+	return "", false
+}
+
 func variableName(entry string) string {
 	name, _, _ := strings.Cut(entry, "=")
 	return name

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
+	"github.com/muster/muster/internal/runner/pyclient"
 )
 
 // MaxProcs bounds the workers of one wrapper, and also the commands that it runs at once.
@@ -109,9 +110,10 @@ type Launcher interface {
 // localLauncher starts commands in this process's folder and as its user.
 type localLauncher struct {
 	procrun.PlainLauncher
-	env []string
+	env    []string
+	python *pyclient.Archive
 }
 
 func (l localLauncher) Program(_ int, argv []string) proctree.Program {
-	return proctree.Program{Argv: argv, Env: l.env}
+	return proctree.Program{Argv: argv, Env: l.python.AddTo(l.env)}
 }

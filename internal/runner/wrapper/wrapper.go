@@ -9,7 +9,8 @@
 //   - execution.go holds what those two share. Both run their commands through package procrun.
 //   - verdict.go and ending.go are pure. They decide when a command is stopped, and what follows an attempt.
 //
-// The package may use member, wrapsock, procrun, proctree, output and logdir, and the packages below the runner group.
+// The package may use member, wrapsock, procrun, proctree, pyclient, output and logdir, and the packages below the
+// runner group.
 package wrapper
 
 import (
@@ -22,6 +23,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
@@ -29,6 +32,7 @@ import (
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
+	"github.com/muster/muster/internal/runner/pyclient"
 	"github.com/muster/muster/internal/runner/wrapsock"
 	"github.com/muster/muster/job"
 )
@@ -102,12 +106,17 @@ func (w *wrapper) runLocally(env []string) error {
 	if err := checkProcs(w.cfg.Procs); err != nil {
 		return err
 	}
+	log := cmp.Or[logrus.FieldLogger](w.cfg.Member.Store.Log, logrus.StandardLogger())
+	python, err := pyclient.NewArchive(pyclient.UserFolders(), log)
+	if err != nil {
+		return err
+	}
 	spawner, err := proctree.NewSpawner()
 	if err != nil {
 		return err
 	}
 	defer spawner.Close()
-	w.launcher = localLauncher{procrun.PlainLauncher{Spawner: spawner}, procrun.MergeEnv(os.Environ(), env)}
+	w.launcher = localLauncher{procrun.PlainLauncher{Spawner: spawner}, procrun.MergeEnv(os.Environ(), env), python}
 	return w.run()
 }
 
