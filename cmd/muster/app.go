@@ -39,6 +39,8 @@ type app struct {
 	// console and logQueue are set along with them, but only for a service.
 	console  *console.Console
 	logQueue *queuedOutput
+	// folder is set if the verb works on a data folder, and not on a ZooKeeper.
+	folder *dataFolder
 	// readerMayLeave means that it is no failure of the verb if the reader of its stdout goes away.
 	readerMayLeave bool
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"time"
 
@@ -18,6 +19,9 @@ func (a *app) locateJob(ctx context.Context) (context.Context, error) {
 	if err := job.ValidateID(a.settings.Job); err != nil {
 		return nil, err
 	}
+	if a.folder != nil && !a.folder.idle() {
+		return a.whileRunning(ctx, *a.folder.holder), nil
+	}
 	if a.settings.ZooKeeper.Servers != "" {
 		return ctx, nil
 	}
@@ -31,15 +35,24 @@ func (a *app) locateJob(ctx context.Context) (context.Context, error) {
 	}
 	a.settings.ZooKeeper.Servers = run.Servers
 	a.settings.ZooKeeper.Root = run.Root
+	return a.whileRunning(ctx, run), nil
+}
+
+// whileRunning returns a context that ends with a run, if its store does.
+func (a *app) whileRunning(ctx context.Context, run runs.Run) context.Context {
 	if !run.Embedded() {
-		return ctx, nil
+		return ctx
+	}
+	gone := fmt.Sprintf("the muster run that held job %s has exited", a.settings.Job)
+	if a.folder != nil {
+		gone = fmt.Sprintf("the process that held %s has exited; repeat the command to read what it has left", a.folder.dir)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		run.AwaitExit()
-		cancel(fault.New(job.ErrUnreachable, "the muster run that held job %s has exited", a.settings.Job))
+		cancel(fault.New(job.ErrUnreachable, "%s", gone))
 	}()
-	return ctx, nil
+	return ctx
 }
 
 // clientWork is what a verb does with its connection to ZooKeeper.

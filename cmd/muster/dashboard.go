@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"os"
 
@@ -17,7 +18,7 @@ import (
 )
 
 func (a *app) dashboardVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	return a.reader(&cobra.Command{
 		Use:   "dashboard",
 		Short: "Serve the dashboard of all jobs; it needs no master",
 		Long: `Serves the page, the API and the metrics of all jobs under the root, on 127.0.0.1:7070 or else a free port.
@@ -47,8 +48,14 @@ Without --token-file it makes a token up, and prints it only to a terminal.`,
 		handler := dashboard.Handler(client, dashboard.Options{Token: token, Hosts: []string{listener.Host()}})
 		stopServing := listener.Start(handler, 0, s.ZooKeeper.Log)
 		defer stopServing(false)
+		if a.folder.idle() {
+			a.log.Infof("nothing runs in %s, so this shows it as it is now, and can change nothing", s.DataDir)
+		}
 		a.announce("all jobs", listener.URL(), token, "the one it was given")
+		if a.folder != nil && !a.folder.idle() {
+			ctx = a.whileRunning(ctx, *a.folder.holder)
+		}
 		<-ctx.Done()
-		return nil
+		return unlessInterrupted(context.Cause(ctx))
 	})
 }

@@ -21,7 +21,7 @@ import (
 const maxReadAhead = 10_000
 
 func (a *app) eventsVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	return a.reader(&cobra.Command{
 		Use:   "events --job ID [--follow]",
 		Short: "Print a job's events, or hand them to a command or a webhook",
 		Long: `Prints the job's events from the oldest that is kept, in order and each once.

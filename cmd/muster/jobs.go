@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) jobsVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	return a.reader(&cobra.Command{
 		Use:   "jobs",
 		Short: "List the jobs",
 		Long:  "Lists the jobs in ZooKeeper. Without --zk it also lists this user's muster runs. With --json it prints one job a line.",

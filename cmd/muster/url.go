@@ -18,7 +18,7 @@ import (
 )
 
 func (a *app) urlVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	return a.reader(&cobra.Command{
 		Use:   "url [--job ID]",
 		Short: "Print the address of the leader's dashboard, with its token",
 		Long: `Prints the address of the leader's dashboard, with its token; without --job, that of the scheduler. If the leader

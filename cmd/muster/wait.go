@@ -12,10 +12,13 @@ import (
 )
 
 func (a *app) waitVerb() *cobra.Command {
-	return hasOneTarget(a.verb(&cobra.Command{
+	return hasOneTarget(a.reader(&cobra.Command{
 		Use:   "wait --job ID [--timeout D]",
 		Short: "Wait for a job to end, and exit with its result",
 	}, jobFlags+"timeout json", func([]string) error {
+		if a.folder.idle() && a.folder.unfinished != nil {
+			return a.folder.unfinished
+		}
 		started := time.Now()
 		return a.withJob(func(ctx context.Context, client *zkstate.Client) error {
 			if limit := a.settings.Timeout; limit > 0 {

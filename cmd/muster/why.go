@@ -18,7 +18,7 @@ import (
 const maxGroupsShown = 10
 
 func (a *app) whyVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	return a.reader(&cobra.Command{
 		Use:   "why --job ID",
 		Short: "Say what a job is doing or waiting for, and what failed first",
 	}, jobFlags+"json", func([]string) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/cmd/muster/internal/runs"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/zkstate/embedded"
 )
@@ -22,6 +23,7 @@ and listens only on loopback or on unix:PATH. For more than one machine, use Zoo
 		if err != nil {
 			return err
 		}
+		defer runs.Hold(a.settings.DataDir, server.Addr(), "")()
 		a.log.Infof("listening on %s with data in %s", server.Addr(), cmp.Or(a.settings.DataDir, "memory"))
 		select {
 		case <-ctx.Done():

@@ -51,6 +51,8 @@ const (
 type disk struct {
 	path string
 	db   *bbolt.DB
+	// readOnly shares the lock with other readers.
+	readOnly bool
 	// sum is the sum of the fingerprints of all stored znodes and sessions.
 	sum uint64
 }
@@ -71,16 +73,24 @@ func openDisk(dir string, restored *tree.Tree, sessions map[int64]*clientSession
 	if err == nil {
 		err = surviveDamage(func() error { return d.open(restored, sessions) })
 	}
+	if err != nil {
+		return nil, d.refusal(err)
+	}
+	return d, nil
+}
+
+// refusal closes a disk that has failed to open, and says what to do about the error. It does nothing without one.
+func (d *disk) refusal(err error) error {
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fault.New(job.ErrInvalid,
-			"the data folder %s is in use by another server; stop that one, or choose another --data-dir", dir)
+		return fault.New(job.ErrInvalid,
+			"the data folder %s is in use by another server; stop that one, or choose another --data-dir", filepath.Dir(d.path))
 	}
 	if err != nil {
 		refusal := fault.New(job.ErrInvalid,
 			"cannot open %s: %v; it is left as it is. To start with no state, move it away or choose another --data-dir", d.path, err)
-		return nil, errors.Join(refusal, d.close())
+		return errors.Join(refusal, d.close())
 	}
-	return d, nil
+	return nil
 }
 
 // createIfMissing makes a new file under another name and then renames it, so that no crash leaves an empty one.
@@ -123,7 +133,12 @@ func (d *disk) open(restored *tree.Tree, sessions map[int64]*clientSession) erro
 	if info, err := file.Stat(); err == nil && info.Size() == 0 {
 		return damaged(": it is empty")
 	}
-	d.db, err = bbolt.Open(d.path, 0o600, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
+	d.db, err = bbolt.Open(d.path, 0o600, &bbolt.Options{
+		Timeout:         lockWait,
+		FreelistType:    bbolt.FreelistMapType,
+		ReadOnly:        d.readOnly,
+		PreLoadFreelist: true, // the checks need it
+	})
 	if err != nil {
 		return err
 	}

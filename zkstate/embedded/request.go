@@ -112,6 +112,9 @@ func (s *Server) get(c *conn, opcode int32, path string, watched bool) (body enc
 
 // apply runs a transaction.
 func (s *Server) apply(c *conn, ops ...tree.Op) tree.Outcome {
+	if s.readOnly {
+		return tree.Outcome{Code: tree.NoAuth}
+	}
 	outcome := s.tree.Apply(c.caller, time.Now().UnixMilli(), ops...)
 	s.committed(outcome)
 	return outcome

@@ -34,13 +34,17 @@ type Config struct {
 	Listen string
 	// DataDir, if set, holds the data: every write is on disk before its reply. Otherwise all is in memory.
 	DataDir string
+	// ReadOnly serves what DataDir holds at the start, without its sessions, and refuses every write. The folder is left as it
+	// is, and is free for another server as soon as Start returns.
+	ReadOnly bool
 }
 
 // Server is a running server. It is safe for concurrent use.
 type Server struct {
 	listener net.Listener
 	// disk is nil if all is in memory.
-	disk *disk
+	disk     *disk
+	readOnly bool
 	// life ends, with the reason, when the server stops.
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -67,6 +71,7 @@ type Server struct {
 // Start loads the data, if there is any, and serves it in the background until Close.
 func Start(cfg Config) (s *Server, err error) {
 	s = &Server{
+		readOnly:      cfg.ReadOnly,
 		tree:          tree.New(),
 		sessions:      map[int64]*clientSession{},
 		watches:       map[watch]map[*conn]struct{}{},
@@ -74,10 +79,13 @@ func Start(cfg Config) (s *Server, err error) {
 		dirtyNodes:    map[string]struct{}{},
 		dirtySessions: map[int64]struct{}{},
 	}
-	if cfg.DataDir != "" {
-		if s.disk, err = openDisk(cfg.DataDir, s.tree, s.sessions); err != nil {
-			return nil, err
-		}
+	if cfg.ReadOnly {
+		err = s.loadCopy(cfg.DataDir)
+	} else if cfg.DataDir != "" {
+		s.disk, err = openDisk(cfg.DataDir, s.tree, s.sessions)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if s.listener, err = listen(cmp.Or(cfg.Listen, "127.0.0.1:0")); err != nil {
 		return nil, errors.Join(err, s.disk.close())

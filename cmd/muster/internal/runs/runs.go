@@ -1,4 +1,4 @@
-// Package runs lets a user's other commands find a muster run by its job's ID. Each run keeps a locked
+// Package runs lets a user's other commands find a muster run by its job's ID, or by its data folder. Each run keeps a locked
 // file in a folder that only its user can enter. The lock ends with the process, however that ends.
 //
 // It may use only base and job.
@@ -29,6 +29,8 @@ const (
 // Run says where a run's store is.
 type Run struct {
 	Job, Servers, Root string
+	// path is the file that the run keeps locked.
+	path string
 }
 
 // Embedded reports whether the store ends with the run.
@@ -84,7 +86,7 @@ func Announce(run Run) (withdraw func(), err error) {
 		return nil, err
 	}
 	for _, id := range ids() {
-		other, alive := read(id)
+		other, alive := read(pathOf(id))
 		if !alive {
 			removeRemains(id, other)
 		} else if id == run.Job {
@@ -119,7 +121,7 @@ func Find(id string) (Run, bool) {
 	if checkFolder() != nil {
 		return Run{}, false
 	}
-	return read(id)
+	return read(pathOf(id))
 }
 
 // All returns the runs that are under way.
@@ -134,7 +136,7 @@ func All() (all []Run) {
 
 // AwaitExit blocks for as long as the run lasts.
 func (r Run) AwaitExit() {
-	if file, err := os.Open(pathOf(r.Job)); err == nil {
+	if file, err := os.Open(r.path); err == nil {
 		defer file.Close()
 		_ = lock(file, syscall.LOCK_SH)
 	}
@@ -156,9 +158,10 @@ func ids() (ids []string) {
 // maxFileBytes is far more than a job's file takes.
 const maxFileBytes = 64 << 10
 
-// read returns what a job's file says. The run is alive if it still holds the file's lock.
-func read(id string) (run Run, alive bool) {
-	file, err := os.Open(pathOf(id))
+// read returns what a run's file says. The run is alive if it still holds the file's lock.
+func read(path string) (run Run, alive bool) {
+	run.path = path
+	file, err := os.Open(path)
 	if err != nil {
 		return run, false
 	}

@@ -46,7 +46,7 @@ func (s *supervisor) findUnfinishedJob(ctx context.Context) (id string, err erro
 }
 
 // explainConflict turns the store's refusal of a job that differs from the stored one into a *FolderConflictError, if
-// the job is in a data folder. The store advises muster rm, which cannot open one. Other errors stay as they are.
+// the job is in a data folder. The store advises muster rm, without that folder. Other errors stay as they are.
 func (s *supervisor) explainConflict(err error) error {
 	if conflict, ok := errors.AsType[*jobstate.ConflictError](err); ok && s.cfg.DataDir != "" {
 		return &FolderConflictError{Difference: conflict.Difference}

@@ -86,8 +86,11 @@ func withSupervisor(cfg Config, verb string, work func(context.Context, *supervi
 	s.durable = cfg.DataDir != "" || zk.Servers != ""
 
 	// The run is withdrawn only after the store has closed, so that its readers are not cut short.
-	withdraw := func() {}
-	defer func() { withdraw() }()
+	withdraw, release := func() {}, func() {}
+	defer func() {
+		withdraw()
+		release()
+	}()
 	if zk.Servers == "" {
 		server, err := s.startStore()
 		if err != nil {
@@ -95,6 +98,7 @@ func withSupervisor(cfg Config, verb string, work func(context.Context, *supervi
 		}
 		defer shutDown(server)
 		zk.Servers = server.Addr()
+		release = runs.Hold(cfg.DataDir, zk.Servers, zk.Root)
 	}
 	if s.client, err = zkstate.Dial(ctx, *zk); err != nil {
 		return err
