@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/muster/muster/internal/report/explain"
 	"github.com/muster/muster/job"
 )
 
@@ -104,6 +105,9 @@ func (c jobCollector) Collect(metrics chan<- prometheus.Metric) {
 		// Prometheus keeps the label job for itself.
 		ofJob := all.with("job_id", s.Job)
 		sampleJob(ofJob, s.Summary)
+		if s.Goodput != nil {
+			sampleGoodput(ofJob, s.Goodput)
+		}
 		if s.Tasks != nil {
 			sampleTasks(ofJob, s.Tasks)
 		}
@@ -127,6 +131,14 @@ func sampleJob(out sampler, s job.Summary) {
 	states := []job.State{job.Queued, job.Forming, job.Running, job.Paused, job.Stopping, job.Completed, job.Failed, job.Cancelled}
 	for _, state := range states {
 		out.with("state", string(state)).gauge("job_state", "1 for the state that the job is in.", oneIf(s.State == state))
+	}
+}
+
+// sampleGoodput gives gauges, since a failure moves time from one part to another.
+func sampleGoodput(out sampler, g *job.Goodput) {
+	out.gauge("job_goodput_ratio", "The share of the job's wall time that went into work that was kept.", g.Share)
+	for _, part := range explain.GoodputParts(g) {
+		out.with("spent", part.Name).gauge("job_time_seconds", "The job's wall time, by how it was spent.", part.Seconds)
 	}
 }
 

@@ -119,13 +119,13 @@ func TestAWorkerThatIsWaitedForHangsAloneAndAStragglerIsNamed(t *testing.T) {
 	master := c.master("-n", "3", "--on-failure=restart-all", "--progress-timeout=6s", "--first-progress-timeout=5m")
 	wrapper := c.shell(gate+`[ $MUSTER_ATTEMPT = 2 ] && exit 0
 		if [ $RANK = 0 ]; then muster barrier early --timeout 100ms; echo "exit $?"; fi
-		for i in 1 2 3 4 5 6; do [ $RANK = 1 ] && sleep 0.5; muster barrier step; done
+		for i in 1 2 3 4 5 6 7 8 9; do [ $RANK = 1 ] && sleep 0.5; muster barrier step; done
 		gate go; muster progress 1
 		[ $RANK = 2 ] && sleep 1 && muster progress 2 && sleep 600
 		muster barrier step; sleep 600`, "--procs=3")
 	wrapper.Out.Await(c, "exit 4")
 	wrapper.Err.Await(c, `barrier "early" timed out after 100ms: 1 of 3 have arrived; missing: workers 1, 2`)
-	c.why("of the latest 6 barriers: worker 1 on")
+	c.why("of the latest 9 barriers: worker 1 on")
 	open("go")
 	master.Expect(0, "after 1 restart")
 	var failures []string

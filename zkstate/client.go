@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/internal/model/goodput"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/zk/store"
@@ -195,6 +196,7 @@ func summaryAt(ctx context.Context, j *store.Job, head *pb.Head) (job.Summary, *
 		return job.Summary{}, nil, err
 	}
 	summary := jobstate.Summary(j.Def, head, leader)
+	summary.Goodput = goodput.Public(j.Def, head, leader != nil, time.Now())
 	if summary.Standbys, err = j.Election().Standbys(ctx, leader); err != nil {
 		return job.Summary{}, nil, err
 	}

@@ -19,7 +19,10 @@ import (
 )
 
 func (a *app) statusVerb() *cobra.Command {
-	return a.verb(&cobra.Command{Use: "status --job ID", Short: "Show a job and its workers"}, jobFlags+"json watch", func([]string) error {
+	return a.reader(&cobra.Command{
+		Use:   "status --job ID",
+		Short: "Show a job, its goodput and its workers",
+	}, jobFlags+"json watch", func([]string) error {
 		if a.settings.Watch {
 			return unlessInterrupted(a.withJob(a.watchStatus))
 		}
@@ -38,6 +41,9 @@ func (a *app) statusVerb() *cobra.Command {
 
 func printStatus(out io.Writer, s job.Snapshot) error {
 	sentence := text.Line(explain.Sentence(s))
+	if s.Goodput != nil {
+		sentence += "\n" + explain.Goodput(s.Summary)
+	}
 	if _, err := fmt.Fprintf(out, "%s\n%s\n%s\n", headline(s.Summary), sentence, describe.Failures(s.Summary)); err != nil {
 		return err
 	}

@@ -1561,7 +1561,9 @@ type Stall struct {
 	// One of its processes is stopped, as by SIGSTOP.
 	Frozen bool `protobuf:"varint,1,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	// The last step that it reported.
-	Step          int64 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	Step int64 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
+	// For how long it had been silent.
+	SilentNanos   int64 `protobuf:"varint,3,opt,name=silent_nanos,json=silentNanos,proto3" json:"silent_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1606,6 +1608,13 @@ func (x *Stall) GetFrozen() bool {
 func (x *Stall) GetStep() int64 {
 	if x != nil {
 		return x.Step
+	}
+	return 0
+}
+
+func (x *Stall) GetSilentNanos() int64 {
+	if x != nil {
+		return x.SilentNanos
 	}
 	return 0
 }
@@ -4239,10 +4248,11 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\bsaved_in\x18\n" +
 	" \x01(\x03R\asavedInB\f\n" +
 	"\n" +
-	"_exit_code\"3\n" +
+	"_exit_code\"V\n" +
 	"\x05Stall\x12\x16\n" +
 	"\x06frozen\x18\x01 \x01(\bR\x06frozen\x12\x12\n" +
-	"\x04step\x18\x02 \x01(\x03R\x04step\"\xf6\x01\n" +
+	"\x04step\x18\x02 \x01(\x03R\x04step\x12!\n" +
+	"\fsilent_nanos\x18\x03 \x01(\x03R\vsilentNanos\"\xf6\x01\n" +
 	"\x05Grant\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x18\n" +

@@ -128,7 +128,8 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		Spares:           int(head.GetSpares()),
 		Checkpoint:       phase.GetCheckpoint(),
 		CheckpointWanted: phase.GetCheckpointWanted(),
-		Stragglers:       stragglers(head.GetLateness()),
+		Stragglers:       stragglers(spec, ranks, head.GetLateness()),
+		SlowWorkers:      slowWorkers(head.GetSlow()),
 	}
 	if IsTaskJob(spec) {
 		summary.Tasks = taskSummary(head.GetTally(), summary.State == job.Running)
@@ -215,6 +216,7 @@ func Worker(spec *pb.Spec, number, rank int, w *pb.Worker) job.Worker {
 		PID:      int(PID(w)),
 		Address:  claim.GetAddress(),
 		Metadata: claim.GetMetadata(),
+		LogDir:   claim.GetLogDir(),
 		Cause:    job.Cause(w.GetCause()),
 	}
 	if claim.GetSlots() > 0 {

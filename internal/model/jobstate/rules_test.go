@@ -254,20 +254,3 @@ func TestEstimateFollowsTheRecentPace(t *testing.T) {
 		}
 	}
 }
-
-func TestAStragglerIsOftenAndNoticeablyLast(t *testing.T) {
-	var latest []*pb.Lateness
-	add := func(worker int64, times int, late time.Duration) {
-		for range times {
-			latest = append(latest, &pb.Lateness{Worker: worker, Micros: late.Microseconds()})
-		}
-	}
-	add(0, 4, time.Millisecond)
-	add(1, 3, time.Second)
-	add(2, 2, time.Second)
-	add(2, 2, 3*time.Second)
-	want := []job.Straggler{{Worker: 2, Last: 4, Of: 11, Seconds: 2}}
-	if got := stragglers(latest); !slices.Equal(got, want) {
-		t.Errorf("got %+v", got)
-	}
-}

@@ -33,6 +33,8 @@ type Attempt struct {
 	Refusal  *pb.Grant
 	// Registered and Ended are places in ZooKeeper's order.
 	Registered, Ended int64
+	// EndedAt is the time of Ended by ZooKeeper's clock.
+	EndedAt time.Time
 	// Leaving and RollCall come from the attempt's markers.
 	Leaving  bool
 	RollCall int64

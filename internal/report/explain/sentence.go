@@ -132,7 +132,7 @@ func Notes(s job.Snapshot) (notes []string) {
 	if s.Checkpoint > 0 {
 		notes = append(notes, fmt.Sprintf("The newest checkpoint that all workers have saved is %d.", s.Checkpoint))
 	}
-	return slices.Concat(notes, taskNotes(s), clusterNotes(s))
+	return slices.Concat(notes, slowNotes(s), taskNotes(s), clusterNotes(s))
 }
 
 // elasticPlan says what an elastic job does about workers that are missing.

@@ -45,6 +45,7 @@ func nodeOf(stat *zk.Stat, data []byte, children []string) Node {
 		Version:     stat.Version,
 		Created:     stat.Czxid,
 		Modified:    stat.Mzxid,
+		ModifiedAt:  time.UnixMilli(stat.Mtime),
 		Owner:       stat.EphemeralOwner,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Errors of a session and of its calls.
@@ -51,6 +52,8 @@ type Node struct {
 	Version     int32
 	// Created and Modified are places in ZooKeeper's order of writes.
 	Created, Modified int64
+	// ModifiedAt is the time of Modified by the server's clock.
+	ModifiedAt time.Time
 	// Owner is the session of an ephemeral znode.
 	Owner int64
 }

@@ -213,6 +213,7 @@ func (c *AttemptCache) readRecords(ctx context.Context, attempts []jobstate.Atte
 		a.Answered = node.NumChildren > 0
 		a.Registered = node.Created
 		a.Ended = node.Modified
+		a.EndedAt = node.ModifiedAt
 		record := &pb.Record{}
 		err := decode(paths[i], node, record)
 		switch {

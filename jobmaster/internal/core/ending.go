@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/jobstate"
@@ -35,6 +36,8 @@ type ending struct {
 	result *pb.Result
 	// zxid is the end's place in ZooKeeper's order, or 0 if the attempt did not record its own end.
 	zxid int64
+	// at is when ZooKeeper took that record, by its own clock.
+	at time.Time
 	// verdict means that the master ends the attempt, whose liveness node still exists.
 	verdict bool
 }
@@ -43,7 +46,7 @@ type ending struct {
 func endingOf(attempt jobstate.Attempt) ending {
 	result := attempt.Record.GetResult()
 	if jobstate.EndEvent(job.WorkerState(result.GetState())) != "" {
-		return ending{token: attempt.Token, result: result, zxid: attempt.Ended}
+		return ending{token: attempt.Token, result: result, zxid: attempt.Ended, at: attempt.EndedAt}
 	}
 	message := "its ZooKeeper session expired: the process or its host is dead, frozen or cut off"
 	if attempt.Record == nil || result != nil {

@@ -23,6 +23,8 @@ type groupMode struct {
 	checkpoints *checkpointTracker
 	scaler      *scaler
 	barriers    *barrierTracker
+	goodput     *goodputTracker
+	slow        *slowTracker
 	// restart is the latest request to restart the group.
 	restart *pb.Restart
 }
@@ -35,6 +37,8 @@ func newGroupMode(s shared) *groupMode {
 	g.checkpoints = newCheckpointTracker(s.record, s.roster)
 	g.scaler = newScaler(s, g.generations, g.checkpoints)
 	g.barriers = newBarrierTracker(s.record, s.roster)
+	g.goodput = newGoodputTracker(s)
+	g.slow = &slowTracker{record: s.record, roster: s.roster}
 	return g
 }
 
@@ -61,6 +65,8 @@ func (g *groupMode) observe(in Inputs) {
 			g.rootCause.observeAnswer(number, report.Status.GetRollCall())
 			g.barriers.observe(report.Token, report.Status.GetArrivals())
 			g.checkpoints.observe(report.Token, report.Status.GetSaving())
+			g.goodput.observe(number, report.Status.GetProgress())
+			g.slow.observe(number, report.Status.GetProgress())
 		}
 	}
 	g.restart = cmp.Or(in.Restart, g.restart)
@@ -87,6 +93,8 @@ func (g *groupMode) decide() {
 		g.stopIfRoleEnded()
 		g.concludeIfEnded()
 	}
+	g.slow.step()
+	g.goodput.step()
 }
 
 // serve drops the requests that only a task job understands.

@@ -13,7 +13,8 @@ import (
 
 // A group's memberEvents.
 
-func (g *groupMode) joined(cl *claim, _ int) {
+func (g *groupMode) joined(cl *claim, number int) {
+	g.goodput.joined(number)
 	if cl.asks().GetPredecessor() == "" {
 		g.generations.noteArrival(cl.seen)
 	}
@@ -45,6 +46,7 @@ func (g *groupMode) ended(number int, event *pb.Event, e ending) {
 	case job.WorkerStateStopped:
 		g.generations.regroup(g.roleOf(number).Policy == job.RestartAll)
 	}
+	g.goodput.ended(number, e)
 }
 
 // failed adds a failure to the present incident, or opens one, and then applies the job's policy.

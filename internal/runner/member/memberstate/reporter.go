@@ -111,6 +111,7 @@ func shortened(progress *pb.Progress) *pb.Progress {
 		Step:           progress.GetStep(),
 		Total:          progress.GetTotal(),
 		RemainingNanos: progress.GetRemainingNanos(),
+		WorkingNanos:   progress.GetWorkingNanos(),
 		Text:           text.Head(progress.GetText(), jobstate.MaxProgressBytes),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/model/jobstate"
+	"github.com/muster/muster/internal/model/pace"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
@@ -29,8 +30,9 @@ type Watchdog struct {
 	hungAfter time.Duration
 
 	// latest is nil until the first report.
-	latest   *pb.Progress
-	estimate jobstate.Estimate
+	latest    *pb.Progress
+	estimate  jobstate.Estimate
+	stopwatch pace.Stopwatch
 }
 
 // Start sets the allowances for the first report and for each further one.
@@ -54,6 +56,7 @@ func (w *Watchdog) Report(now time.Time, progress *pb.Progress) {
 		next.Text = cmp.Or(next.GetText(), w.latest.GetText())
 	}
 	next.RemainingNanos = int64(w.estimate.Remaining(now, next.GetStep(), next.GetTotal()))
+	next.WorkingNanos = int64(w.stopwatch.Report(now, next.GetStep(), next.GetTotal()))
 	w.latest = next
 	w.since = now
 	w.pausedAt = now
@@ -142,6 +145,6 @@ func (w *Watchdog) Result(frozen bool) *pb.Result {
 		State:   string(job.WorkerStateFailed),
 		Cause:   string(job.CauseHung),
 		Message: message,
-		Stall:   &pb.Stall{Frozen: frozen, Step: step},
+		Stall:   &pb.Stall{Frozen: frozen, Step: step, SilentNanos: int64(w.hungAfter)},
 	}
 }
