@@ -68,6 +68,7 @@ type Settings struct {
 	LogLevel, LogFormat               string
 
 	Cluster Cluster
+	Batch   Batch
 	Logs    Logs
 
 	// Origins says where each value came from.
@@ -121,7 +122,7 @@ func load(flags *pflag.FlagSet, jobFile *file) (*Settings, error) {
 		if flags.Lookup(s.name) == nil {
 			continue
 		}
-		value := given.value(s.name)
+		value := given.value(s)
 		source, rank := given.sourceOf(s.name)
 		// A secret and its file are one setting, so the stronger source wins.
 		if s.alternative != "" && rank > byDefault {

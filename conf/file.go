@@ -179,7 +179,7 @@ func (s setting) textOf(value any) (string, error) {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			content, err := s.scalar(value[key])
+			content, err := s.pairValue(value[key])
 			if err != nil {
 				return "", err
 			}
@@ -209,7 +209,7 @@ func (s setting) scalar(value any) (string, error) {
 		if strings.Contains(value, listSeparator) {
 			return "", errors.New("holds a NUL character; remove it")
 		}
-		if s.kind == script {
+		if s.kind == script || s.keepsBlanks {
 			return value, nil
 		}
 		return strings.TrimSpace(value), nil

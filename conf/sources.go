@@ -60,7 +60,13 @@ func readSources(flags *pflag.FlagSet, jobFile *file) (*sources, error) {
 	return &sources{flags: flags, jobFile: jobFile, settingsFile: settingsFile, layers: layers}, nil
 }
 
-func (s *sources) value(name string) string { return strings.TrimSpace(s.layers.GetString(name)) }
+func (s *sources) value(of setting) string {
+	value := s.layers.GetString(of.name)
+	if of.keepsBlanks {
+		return value
+	}
+	return strings.TrimSpace(value)
+}
 
 // sourceOf says where a setting's value comes from, in the words of an Origin.
 func (s *sources) sourceOf(name string) (string, sourceRank) {

@@ -41,6 +41,10 @@ type setting struct {
 	alternative string
 	// commasInValues means that the value of a pair may hold commas, in a flag or a file's list.
 	commasInValues bool
+	// listsInValues means that a file may give the value of a pair as a list, which stands for a line of CSV.
+	listsInValues bool
+	// keepsBlanks means that blanks around the value are part of it.
+	keepsBlanks bool
 	// apply parses a value and stores it.
 	apply func(value string) error
 	// applyEach, if set, also gets each value of a flag that is repeated, so that none replaces another.
@@ -52,7 +56,7 @@ func settings(s *Settings) []setting {
 	return slices.Concat(
 		storeSettings(s),
 		specSettings(s),
-		taskSettings(s),
+		taskSettings(s), batchSettings(s),
 		processSettings(s),
 		logSettings(s),
 		clusterSettings(s),

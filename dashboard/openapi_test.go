@@ -42,6 +42,7 @@ var schemaTypes = map[string]any{
 	"Snapshot":    job.Snapshot{},
 	"Straggler":   job.Straggler{},
 	"Summary":     job.Summary{},
+	"KeptFrom":    job.KeptFrom{},
 	"TaskResult":  job.TaskResult{},
 	"TaskSummary": job.TaskSummary{},
 	"Worker":      job.Worker{},

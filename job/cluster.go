@@ -186,6 +186,9 @@ type Output struct {
 	Data   []byte `json:"data,omitempty"`
 	// Attempt is that of the worker. It is 0 if the agent's version of Muster does not tell.
 	Attempt int `json:"attempt,omitempty"`
+	// Task and TaskAttempt say which attempt of a task has written Data. Task is nil for other commands, and from older agents.
+	Task        *int `json:"task,omitempty"`
+	TaskAttempt int  `json:"task_attempt,omitempty"`
 	// Trouble is set in place of Data, and says what is missing of the node's output.
 	Trouble string `json:"trouble,omitempty"`
 	// MissingStdout and MissingStderr come with Trouble, and count the bytes that are missing at this place. They are

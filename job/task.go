@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"regexp"
+	"time"
+)
 
 // DefaultTask is the name of a task that is given none, as the lines of a task list are.
 const DefaultTask = "default"
@@ -38,6 +41,9 @@ type TaskPolicy struct {
 	MaxRunning int
 	// FailFast stops the job at the first task that fails for good.
 	FailFast bool
+	// Halt ends the job once so many tasks have failed, succeeded or ended, in the words of GNU parallel. With
+	// "now,fail=3" the tasks that run are stopped, and with "soon,success=10%" they may end. "never" is the default.
+	Halt string
 	// Speculate gives a slot that would be idle a second copy of a task that is taking unusually long.
 	Speculate bool
 	// Reduce names a task that runs once all others have ended. It is skipped if one has failed, unless
@@ -46,10 +52,16 @@ type TaskPolicy struct {
 	ReduceAfterFailures bool
 }
 
+// haltPattern matches the values of TaskPolicy.Halt.
+const haltPattern = `^(never|(now|soon),(fail|success|done)=([1-9]\d{0,8}|([1-9]\d?|100)%))$`
+
 func (p TaskPolicy) validate() error {
 	switch {
 	case min(p.Retries, p.MaxLosses, p.MaxRunning) < 0 || min(p.RetryDelay, p.Timeout) < 0:
 		return invalid("a setting of the tasks is negative: %+v", p)
+	case p.Halt != "" && !regexp.MustCompile(haltPattern).MatchString(p.Halt):
+		return invalid("halt is %q; write now or soon, then fail, success or done with a count or a percentage, "+
+			"as in now,fail=1 or soon,fail=10%%", p.Halt)
 	case p.ReduceAfterFailures && p.Reduce == "":
 		return invalid("ReduceAfterFailures does nothing without Reduce; give both")
 	}
@@ -93,14 +105,38 @@ type TaskResult struct {
 	// Seconds is how long the accepted attempt took.
 	Seconds float64 `json:"seconds,omitempty"`
 
-	// Cause and the three fields that follow it describe a failure.
+	// Columns holds the cells of a task that is a row, by the names of their columns. Input then has them all.
+	Columns map[string]string `json:"columns,omitempty"`
+
+	// Host and Start say where and when the accepted attempt began.
+	Host  string    `json:"host,omitempty"`
+	Start time.Time `json:"start,omitzero"`
+	// CPUSeconds is what its command has used, with the children that it waited for. PeakMemoryBytes is the most that one
+	// of those processes had.
+	CPUSeconds      float64 `json:"cpu_seconds,omitempty"`
+	PeakMemoryBytes int64   `json:"peak_memory_bytes,omitempty"`
+	// StdoutBytes and StderrBytes count all that its command has written, stored or not.
+	StdoutBytes int64 `json:"stdout_bytes,omitempty"`
+	StderrBytes int64 `json:"stderr_bytes,omitempty"`
+	// KeptFrom is set if the task had completed before the job was resumed with the present list.
+	KeptFrom *KeptFrom `json:"kept_from,omitempty"`
+
+	// Cause and the four fields that follow it describe a failure.
 	Cause      Cause  `json:"cause,omitempty"`
 	Signal     string `json:"signal,omitempty"`
 	Message    string `json:"message,omitempty"`
 	StderrTail string `json:"stderr_tail,omitempty"`
+	StdoutTail string `json:"stdout_tail,omitempty"`
 	// RawInput and RawOutput repeat an Input or Output that is not UTF-8, which a JSON string cannot hold.
 	RawInput  []byte `json:"input_base64,omitempty"`
 	RawOutput []byte `json:"output_base64,omitempty"`
+}
+
+// KeptFrom says under which list a result came about.
+type KeptFrom struct {
+	// List counts the job's lists from 0, and Task is the task's number in that one.
+	List int `json:"list"`
+	Task int `json:"task"`
 }
 
 // TaskQuery selects tasks. The zero TaskQuery reads all as they stand, by number.
@@ -131,6 +167,10 @@ type TaskSummary struct {
 	// Rate is how many tasks have lately ended in a second. RemainingSeconds follows from it, or is 0.
 	Rate             float64 `json:"rate"`
 	RemainingSeconds float64 `json:"remaining_seconds,omitempty"`
+	// Columns names the columns in order, if the tasks are rows.
+	Columns []string `json:"columns,omitempty"`
+	// ListOpen means that the list is still arriving, so Total may grow.
+	ListOpen bool `json:"list_open,omitempty"`
 	// Names has the counts for each name of a task.
 	Names []NamedTasks `json:"names"`
 }

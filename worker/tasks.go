@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/model/journal"
+	"github.com/muster/muster/internal/model/sheet"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/job"
@@ -32,6 +33,9 @@ type Task struct {
 	Number int
 	// Attempt counts from 1. It only grows, so it serves as a fencing token.
 	Attempt int
+
+	// Columns holds the cells of a task that is a row of a sheet or a sweep, by the names of their columns.
+	Columns map[string]string
 
 	run *member.Task
 	// mu guards spawned, which holds the new tasks that have not been sent ahead.
@@ -88,7 +92,7 @@ func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]TaskH
 		return err
 	}
 	defer process.Close()
-	s := taskRunner{handlers: handlers, grace: time.Duration(process.Def().GetSpec().GetGraceNanos())}
+	s := taskRunner{handlers: handlers, columns: process.Def().GetColumns(), grace: time.Duration(process.Def().GetSpec().GetGraceNanos())}
 	stop := attempt.Work(ctx, s.run)
 
 	storing, cancel := outlasting(ctx)
@@ -110,6 +114,7 @@ func Serve(ctx context.Context, cfg Config, slots int, handlers map[string]TaskH
 // taskRunner runs tasks with the program's handlers.
 type taskRunner struct {
 	handlers map[string]TaskHandler
+	columns  []string
 	// grace is how long a handler has to return once its context has ended.
 	grace time.Duration
 }
@@ -126,6 +131,9 @@ func (s taskRunner) run(ctx context.Context, run *member.Task) (*pb.Outcome, []*
 		Number:  int(run.GetTask()),
 		Attempt: int(run.GetAttempt()),
 		run:     run,
+	}
+	if task.Name == job.DefaultTask {
+		task.Columns = sheet.ByName(s.columns, task.Input)
 	}
 	returned := make(chan *pb.Outcome, 1)
 	go func() {

@@ -135,7 +135,12 @@ func (n *nodeReader) takeRecord(ctx context.Context, record *pb.Output) {
 	} else {
 		n.stdout += int64(len(record.GetData()))
 	}
-	n.send(ctx, job.Output{Node: n.node, Worker: int(record.GetWorker()), Stderr: record.GetStderr(), Data: record.GetData()})
+	output := job.Output{Node: n.node, Worker: int(record.GetWorker()), Stderr: record.GetStderr(), Data: record.GetData()}
+	if of := record.GetOf(); of != nil {
+		output.Task = new(int(of.GetTask()))
+		output.TaskAttempt = int(of.GetAttempt())
+	}
+	n.send(ctx, output)
 }
 
 // reportMissing reports the bytes that the node had counted at this place of its log, and that have not arrived.

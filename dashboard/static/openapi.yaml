@@ -357,6 +357,8 @@ components:
         cut: { type: integer }
         rate: { type: number }
         remaining_seconds: { type: number }
+        columns: { type: array, items: { type: string } }
+        list_open: { type: boolean, description: The list is still arriving }
         names: { type: array, items: { $ref: "#/components/schemas/NamedTasks" } }
     NamedTasks:
       type: object
@@ -394,8 +396,20 @@ components:
         signal: { type: string }
         message: { type: string }
         stderr_tail: { type: string }
+        stdout_tail: { type: string }
+        columns: { type: object, additionalProperties: { type: string } }
+        host: { type: string }
+        start: { type: string, format: date-time }
+        cpu_seconds: { type: number }
+        peak_memory_bytes: { type: integer }
+        stdout_bytes: { type: integer }
+        stderr_bytes: { type: integer }
+        kept_from: { $ref: "#/components/schemas/KeptFrom" }
         input_base64: { type: string, contentEncoding: base64 }
         output_base64: { type: string, contentEncoding: base64 }
+    KeptFrom:
+      type: object
+      properties: { list: { type: integer }, task: { type: integer } }
     Role:
       type: object
       properties: { name: { type: string }, workers: { type: integer }, on_failure: { type: string } }

@@ -262,7 +262,9 @@ type Output struct {
 	// A record with no data: the stdout of one attempt is complete.
 	End *AttemptEnd `protobuf:"bytes,5,opt,name=end,proto3" json:"end,omitempty"`
 	// The worker's attempt that has written data.
-	Attempt       int64 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt int64 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Set if an attempt of a task has written the data.
+	Of            *AttemptEnd `protobuf:"bytes,7,opt,name=of,proto3" json:"of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +339,13 @@ func (x *Output) GetAttempt() int64 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Output) GetOf() *AttemptEnd {
+	if x != nil {
+		return x.Of
+	}
+	return nil
 }
 
 // Written counts the bytes that all commands of a job have written on one node.
@@ -694,14 +703,15 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\awritten\x18\n" +
 	" \x01(\v2\x12.muster.v1.WrittenR\awritten\x12\x15\n" +
 	"\x06no_log\x18\v \x01(\bR\x05noLog\x12\x18\n" +
-	"\aattempt\x18\f \x01(\x03R\aattempt\"\xbb\x01\n" +
+	"\aattempt\x18\f \x01(\x03R\aattempt\"\xe2\x01\n" +
 	"\x06Output\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\bR\x06stderr\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12*\n" +
 	"\x06before\x18\x04 \x01(\v2\x12.muster.v1.WrittenR\x06before\x12'\n" +
 	"\x03end\x18\x05 \x01(\v2\x15.muster.v1.AttemptEndR\x03end\x12\x18\n" +
-	"\aattempt\x18\x06 \x01(\x03R\aattempt\"9\n" +
+	"\aattempt\x18\x06 \x01(\x03R\aattempt\x12%\n" +
+	"\x02of\x18\a \x01(\v2\x15.muster.v1.AttemptEndR\x02of\"9\n" +
 	"\aWritten\x12\x16\n" +
 	"\x06stdout\x18\x01 \x01(\x03R\x06stdout\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\x03R\x06stderr\":\n" +
@@ -761,11 +771,12 @@ var file_muster_v1_activity_proto_depIdxs = []int32{
 	3, // 5: muster.v1.Activity.written:type_name -> muster.v1.Written
 	3, // 6: muster.v1.Output.before:type_name -> muster.v1.Written
 	4, // 7: muster.v1.Output.end:type_name -> muster.v1.AttemptEnd
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	4, // 8: muster.v1.Output.of:type_name -> muster.v1.AttemptEnd
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_activity_proto_init() }

@@ -44,6 +44,13 @@ type Job struct {
 	EarlierRuns []*EarlierRun `protobuf:"bytes,10,rep,name=earlier_runs,json=earlierRuns,proto3" json:"earlier_runs,omitempty"`
 	// How many still earlier runs have been left out for lack of room.
 	ForgottenRuns int64 `protobuf:"varint,11,opt,name=forgotten_runs,json=forgottenRuns,proto3" json:"forgotten_runs,omitempty"`
+	// Set if the inputs of the list are rows. Each then holds its cells with tabs between them, and a backslash before
+	// a backslash or a t that stands for a tab.
+	Columns []string `protobuf:"bytes,12,rep,name=columns,proto3" json:"columns,omitempty"`
+	// The list arrives while the job runs, so list_hash says nothing of its tasks.
+	Streamed bool `protobuf:"varint,13,opt,name=streamed,proto3" json:"streamed,omitempty"`
+	// How often the job has been resumed with a list of its own.
+	ListVersion   int64 `protobuf:"varint,14,opt,name=list_version,json=listVersion,proto3" json:"list_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -155,6 +162,27 @@ func (x *Job) GetForgottenRuns() int64 {
 	return 0
 }
 
+func (x *Job) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Job) GetStreamed() bool {
+	if x != nil {
+		return x.Streamed
+	}
+	return false
+}
+
+func (x *Job) GetListVersion() int64 {
+	if x != nil {
+		return x.ListVersion
+	}
+	return 0
+}
+
 type EarlierRun struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -221,7 +249,11 @@ type Submission struct {
 	// Unset means the default.
 	LingerNanos *int64 `protobuf:"varint,10,opt,name=linger_nanos,json=lingerNanos,proto3,oneof" json:"linger_nanos,omitempty"`
 	// A node that lacks dir cannot start the job.
-	RequireDir    bool `protobuf:"varint,11,opt,name=require_dir,json=requireDir,proto3" json:"require_dir,omitempty"`
+	RequireDir bool `protobuf:"varint,11,opt,name=require_dir,json=requireDir,proto3" json:"require_dir,omitempty"`
+	// Set if the tasks have a template or columns. An older agent would run them wrongly, so command names no program then.
+	TaskCommand []string `protobuf:"bytes,12,rep,name=task_command,json=taskCommand,proto3" json:"task_command,omitempty"`
+	// The last word of task_command is a template.
+	Template      bool `protobuf:"varint,13,opt,name=template,proto3" json:"template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +361,20 @@ func (x *Submission) GetLingerNanos() int64 {
 func (x *Submission) GetRequireDir() bool {
 	if x != nil {
 		return x.RequireDir
+	}
+	return false
+}
+
+func (x *Submission) GetTaskCommand() []string {
+	if x != nil {
+		return x.TaskCommand
+	}
+	return nil
+}
+
+func (x *Submission) GetTemplate() bool {
+	if x != nil {
+		return x.Template
 	}
 	return false
 }
@@ -599,8 +645,10 @@ type TaskPolicy struct {
 	Speculate           bool                   `protobuf:"varint,7,opt,name=speculate,proto3" json:"speculate,omitempty"`
 	Reduce              string                 `protobuf:"bytes,8,opt,name=reduce,proto3" json:"reduce,omitempty"`
 	ReduceAfterFailures bool                   `protobuf:"varint,9,opt,name=reduce_after_failures,json=reduceAfterFailures,proto3" json:"reduce_after_failures,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// As in "soon,fail=3%".
+	Halt          string `protobuf:"bytes,10,opt,name=halt,proto3" json:"halt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskPolicy) Reset() {
@@ -696,6 +744,13 @@ func (x *TaskPolicy) GetReduceAfterFailures() bool {
 	return false
 }
 
+func (x *TaskPolicy) GetHalt() string {
+	if x != nil {
+		return x.Halt
+	}
+	return ""
+}
+
 // Tally sums the journal up. It is part of the head.
 type Tally struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -712,7 +767,11 @@ type Tally struct {
 	// The failures that have had an event.
 	Announced int64 `protobuf:"varint,8,opt,name=announced,proto3" json:"announced,omitempty"`
 	// The workers that have no link.
-	Unlinked      int64 `protobuf:"varint,9,opt,name=unlinked,proto3" json:"unlinked,omitempty"`
+	Unlinked int64 `protobuf:"varint,9,opt,name=unlinked,proto3" json:"unlinked,omitempty"`
+	// While the list is still arriving: who sends it.
+	Feeder string `protobuf:"bytes,10,opt,name=feeder,proto3" json:"feeder,omitempty"`
+	// How many tasks of a list that arrives while the job runs have been taken in.
+	Listed        int64 `protobuf:"varint,11,opt,name=listed,proto3" json:"listed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +865,20 @@ func (x *Tally) GetAnnounced() int64 {
 func (x *Tally) GetUnlinked() int64 {
 	if x != nil {
 		return x.Unlinked
+	}
+	return 0
+}
+
+func (x *Tally) GetFeeder() string {
+	if x != nil {
+		return x.Feeder
+	}
+	return ""
+}
+
+func (x *Tally) GetListed() int64 {
+	if x != nil {
+		return x.Listed
 	}
 	return 0
 }
@@ -1281,7 +1354,9 @@ type Claim struct {
 	// The admission of a submitted job that an agent has started it for.
 	Admission int64 `protobuf:"varint,16,opt,name=admission,proto3" json:"admission,omitempty"`
 	// The folder on its host in which the wrapper keeps the files of attempts, if it does.
-	LogDir        string `protobuf:"bytes,17,opt,name=log_dir,json=logDir,proto3" json:"log_dir,omitempty"`
+	LogDir string `protobuf:"bytes,17,opt,name=log_dir,json=logDir,proto3" json:"log_dir,omitempty"`
+	// It can run the tasks of a job that has columns.
+	ReadsColumns  bool `protobuf:"varint,18,opt,name=reads_columns,json=readsColumns,proto3" json:"reads_columns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1433,6 +1508,13 @@ func (x *Claim) GetLogDir() string {
 		return x.LogDir
 	}
 	return ""
+}
+
+func (x *Claim) GetReadsColumns() bool {
+	if x != nil {
+		return x.ReadsColumns
+	}
+	return false
 }
 
 // Result is how an attempt ended.
@@ -3704,6 +3786,7 @@ type Request struct {
 	//	*Request_Pause
 	//	*Request_KillTask
 	//	*Request_RetryTasks
+	//	*Request_MoreTasks
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3809,6 +3892,15 @@ func (x *Request) GetRetryTasks() bool {
 	return false
 }
 
+func (x *Request) GetMoreTasks() *Batch {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_MoreTasks); ok {
+			return x.MoreTasks
+		}
+	}
+	return nil
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -3843,6 +3935,11 @@ type Request_RetryTasks struct {
 	RetryTasks bool `protobuf:"varint,7,opt,name=retry_tasks,json=retryTasks,proto3,oneof"`
 }
 
+type Request_MoreTasks struct {
+	// The next part of a list that arrives while the job runs.
+	MoreTasks *Batch `protobuf:"bytes,8,opt,name=more_tasks,json=moreTasks,proto3,oneof"`
+}
+
 func (*Request_Scale) isRequest_Kind() {}
 
 func (*Request_Drain) isRequest_Kind() {}
@@ -3856,6 +3953,8 @@ func (*Request_Pause) isRequest_Kind() {}
 func (*Request_KillTask) isRequest_Kind() {}
 
 func (*Request_RetryTasks) isRequest_Kind() {}
+
+func (*Request_MoreTasks) isRequest_Kind() {}
 
 type Scale struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -4082,7 +4181,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\"\xfb\x02\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\x1a\x15muster/v1/tasks.proto\"\xd4\x03\n" +
 	"\x03Job\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
@@ -4097,11 +4196,14 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"submission\x128\n" +
 	"\fearlier_runs\x18\n" +
 	" \x03(\v2\x15.muster.v1.EarlierRunR\vearlierRuns\x12%\n" +
-	"\x0eforgotten_runs\x18\v \x01(\x03R\rforgottenRuns\"4\n" +
+	"\x0eforgotten_runs\x18\v \x01(\x03R\rforgottenRuns\x12\x18\n" +
+	"\acolumns\x18\f \x03(\tR\acolumns\x12\x1a\n" +
+	"\bstreamed\x18\r \x01(\bR\bstreamed\x12!\n" +
+	"\flist_version\x18\x0e \x01(\x03R\vlistVersion\"4\n" +
 	"\n" +
 	"EarlierRun\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xad\x04\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xec\x04\n" +
 	"\n" +
 	"Submission\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x10\n" +
@@ -4116,7 +4218,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\flinger_nanos\x18\n" +
 	" \x01(\x03H\x00R\vlingerNanos\x88\x01\x01\x12\x1f\n" +
 	"\vrequire_dir\x18\v \x01(\bR\n" +
-	"requireDir\x1a6\n" +
+	"requireDir\x12!\n" +
+	"\ftask_command\x18\f \x03(\tR\vtaskCommand\x12\x1a\n" +
+	"\btemplate\x18\r \x01(\bR\btemplate\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -4152,7 +4256,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05roles\x18\x10 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12#\n" +
 	"\rcomplete_with\x18\x11 \x01(\tR\fcompleteWith\x12+\n" +
 	"\x05tasks\x18\x12 \x01(\v2\x15.muster.v1.TaskPolicyR\x05tasksB\x16\n" +
-	"\x14_max_worker_restarts\"\xbe\x02\n" +
+	"\x14_max_worker_restarts\"\xd2\x02\n" +
 	"\n" +
 	"TaskPolicy\x12\x18\n" +
 	"\aretries\x18\x01 \x01(\x03R\aretries\x12*\n" +
@@ -4165,7 +4269,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\tfail_fast\x18\x06 \x01(\bR\bfailFast\x12\x1c\n" +
 	"\tspeculate\x18\a \x01(\bR\tspeculate\x12\x16\n" +
 	"\x06reduce\x18\b \x01(\tR\x06reduce\x122\n" +
-	"\x15reduce_after_failures\x18\t \x01(\bR\x13reduceAfterFailures\"\xf7\x01\n" +
+	"\x15reduce_after_failures\x18\t \x01(\bR\x13reduceAfterFailures\x12\x12\n" +
+	"\x04halt\x18\n" +
+	" \x01(\tR\x04halt\"\xa7\x02\n" +
 	"\x05Tally\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x03R\aentries\x12*\n" +
 	"\x05names\x18\x02 \x03(\v2\x14.muster.v1.NameTallyR\x05names\x12\x18\n" +
@@ -4175,7 +4281,10 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x03cut\x18\x06 \x01(\x03R\x03cut\x12\x12\n" +
 	"\x04rate\x18\a \x01(\x01R\x04rate\x12\x1c\n" +
 	"\tannounced\x18\b \x01(\x03R\tannounced\x12\x1a\n" +
-	"\bunlinked\x18\t \x01(\x03R\bunlinked\"\x83\x01\n" +
+	"\bunlinked\x18\t \x01(\x03R\bunlinked\x12\x16\n" +
+	"\x06feeder\x18\n" +
+	" \x01(\tR\x06feeder\x12\x16\n" +
+	"\x06listed\x18\v \x01(\x03R\x06listed\"\x83\x01\n" +
 	"\tNameTally\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x1c\n" +
@@ -4209,7 +4318,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xb7\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xdc\x04\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -4229,7 +4338,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04role\x18\x0e \x01(\tR\x04role\x12\x14\n" +
 	"\x05slots\x18\x0f \x01(\x03R\x05slots\x12\x1c\n" +
 	"\tadmission\x18\x10 \x01(\x03R\tadmission\x12\x17\n" +
-	"\alog_dir\x18\x11 \x01(\tR\x06logDir\x1a;\n" +
+	"\alog_dir\x18\x11 \x01(\tR\x06logDir\x12#\n" +
+	"\rreads_columns\x18\x12 \x01(\bR\freadsColumns\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -4475,7 +4585,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x8e\x02\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc1\x02\n" +
 	"\aRequest\x12(\n" +
 	"\x05scale\x18\x01 \x01(\v2\x10.muster.v1.ScaleH\x00R\x05scale\x12(\n" +
 	"\x05drain\x18\x02 \x01(\v2\x10.muster.v1.DrainH\x00R\x05drain\x12%\n" +
@@ -4484,7 +4594,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05pause\x18\x05 \x01(\bH\x00R\x05pause\x12\x1d\n" +
 	"\tkill_task\x18\x06 \x01(\x03H\x00R\bkillTask\x12!\n" +
 	"\vretry_tasks\x18\a \x01(\bH\x00R\n" +
-	"retryTasksB\x06\n" +
+	"retryTasks\x121\n" +
+	"\n" +
+	"more_tasks\x18\b \x01(\v2\x10.muster.v1.BatchH\x00R\tmoreTasksB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x05Scale\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1f\n" +
@@ -4563,6 +4675,7 @@ var file_muster_v1_store_proto_goTypes = []any{
 	nil,                // 43: muster.v1.Submission.RequireEntry
 	nil,                // 44: muster.v1.Claim.MetadataEntry
 	nil,                // 45: muster.v1.Head.BlamedEntry
+	(*Batch)(nil),      // 46: muster.v1.Batch
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
@@ -4611,11 +4724,12 @@ var file_muster_v1_store_proto_depIdxs = []int32{
 	39, // 43: muster.v1.Request.drain:type_name -> muster.v1.Drain
 	40, // 44: muster.v1.Request.save:type_name -> muster.v1.Save
 	34, // 45: muster.v1.Request.emit:type_name -> muster.v1.Event
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	46, // 46: muster.v1.Request.more_tasks:type_name -> muster.v1.Batch
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -4623,6 +4737,7 @@ func file_muster_v1_store_proto_init() {
 	if File_muster_v1_store_proto != nil {
 		return
 	}
+	file_muster_v1_tasks_proto_init()
 	file_muster_v1_store_proto_msgTypes[2].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
@@ -4636,6 +4751,7 @@ func file_muster_v1_store_proto_init() {
 		(*Request_Pause)(nil),
 		(*Request_KillTask)(nil),
 		(*Request_RetryTasks)(nil),
+		(*Request_MoreTasks)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

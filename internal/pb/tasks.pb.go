@@ -297,8 +297,14 @@ type Batch struct {
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Inputs [][]byte               `protobuf:"bytes,2,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// If set, the tasks are added only when this run completes.
-	SpawnedBy     int64 `protobuf:"varint,3,opt,name=spawned_by,json=spawnedBy,proto3" json:"spawned_by,omitempty"`
-	Reduce        bool  `protobuf:"varint,4,opt,name=reduce,proto3" json:"reduce,omitempty"`
+	SpawnedBy int64 `protobuf:"varint,3,opt,name=spawned_by,json=spawnedBy,proto3" json:"spawned_by,omitempty"`
+	Reduce    bool  `protobuf:"varint,4,opt,name=reduce,proto3" json:"reduce,omitempty"`
+	// Set if the tasks are a part of a list that arrives while the job runs.
+	Feed *Feed `protobuf:"bytes,5,opt,name=feed,proto3" json:"feed,omitempty"`
+	// In a job that has been resumed with another list: how many attempts of each input the earlier lists have used up.
+	EarlierAttempts []int32 `protobuf:"varint,6,rep,packed,name=earlier_attempts,json=earlierAttempts,proto3" json:"earlier_attempts,omitempty"`
+	// The results of inputs that the list no longer has, in case a later list has them again.
+	Shelved       []*Shelved `protobuf:"bytes,7,rep,name=shelved,proto3" json:"shelved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +367,177 @@ func (x *Batch) GetReduce() bool {
 	return false
 }
 
+func (x *Batch) GetFeed() *Feed {
+	if x != nil {
+		return x.Feed
+	}
+	return nil
+}
+
+func (x *Batch) GetEarlierAttempts() []int32 {
+	if x != nil {
+		return x.EarlierAttempts
+	}
+	return nil
+}
+
+func (x *Batch) GetShelved() []*Shelved {
+	if x != nil {
+		return x.Shelved
+	}
+	return nil
+}
+
+// Feed comes with each part of a list that arrives while the job runs.
+type Feed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the process that sends the list. Only the last to have taken over is heard.
+	Feeder    string `protobuf:"bytes,1,opt,name=feeder,proto3" json:"feeder,omitempty"`
+	TakesOver bool   `protobuf:"varint,2,opt,name=takes_over,json=takesOver,proto3" json:"takes_over,omitempty"`
+	// How many tasks the list had before this part.
+	Listed int64 `protobuf:"varint,3,opt,name=listed,proto3" json:"listed,omitempty"`
+	// The list ends with this part. If it ends early, trouble says why.
+	Last          bool   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	Trouble       string `protobuf:"bytes,5,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Feed) Reset() {
+	*x = Feed{}
+	mi := &file_muster_v1_tasks_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Feed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Feed) ProtoMessage() {}
+
+func (x *Feed) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_tasks_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Feed.ProtoReflect.Descriptor instead.
+func (*Feed) Descriptor() ([]byte, []int) {
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Feed) GetFeeder() string {
+	if x != nil {
+		return x.Feeder
+	}
+	return ""
+}
+
+func (x *Feed) GetTakesOver() bool {
+	if x != nil {
+		return x.TakesOver
+	}
+	return false
+}
+
+func (x *Feed) GetListed() int64 {
+	if x != nil {
+		return x.Listed
+	}
+	return 0
+}
+
+func (x *Feed) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+func (x *Feed) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+// Shelved is the result of an input that is no task of the job now.
+type Shelved struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A hash of the input's content.
+	Key           []byte   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Attempt       int64    `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Worker        int64    `protobuf:"varint,3,opt,name=worker,proto3" json:"worker,omitempty"`
+	Outcome       *Outcome `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shelved) Reset() {
+	*x = Shelved{}
+	mi := &file_muster_v1_tasks_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shelved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shelved) ProtoMessage() {}
+
+func (x *Shelved) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_tasks_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shelved.ProtoReflect.Descriptor instead.
+func (*Shelved) Descriptor() ([]byte, []int) {
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Shelved) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Shelved) GetAttempt() int64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Shelved) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Shelved) GetOutcome() *Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
 type Deal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Worker        int64                  `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -371,7 +548,7 @@ type Deal struct {
 
 func (x *Deal) Reset() {
 	*x = Deal{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[3]
+	mi := &file_muster_v1_tasks_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +560,7 @@ func (x *Deal) String() string {
 func (*Deal) ProtoMessage() {}
 
 func (x *Deal) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[3]
+	mi := &file_muster_v1_tasks_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +573,7 @@ func (x *Deal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deal.ProtoReflect.Descriptor instead.
 func (*Deal) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Deal) GetWorker() int64 {
@@ -424,7 +601,7 @@ type Heard struct {
 
 func (x *Heard) Reset() {
 	*x = Heard{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[4]
+	mi := &file_muster_v1_tasks_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -436,7 +613,7 @@ func (x *Heard) String() string {
 func (*Heard) ProtoMessage() {}
 
 func (x *Heard) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[4]
+	mi := &file_muster_v1_tasks_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -449,7 +626,7 @@ func (x *Heard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heard.ProtoReflect.Descriptor instead.
 func (*Heard) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Heard) GetWorker() int64 {
@@ -482,14 +659,28 @@ type Outcome struct {
 	StderrTail string `protobuf:"bytes,10,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
 	Micros     int64  `protobuf:"varint,11,opt,name=micros,proto3" json:"micros,omitempty"`
 	// The master has dropped the output, because the job's total was reached.
-	Cut           bool `protobuf:"varint,12,opt,name=cut,proto3" json:"cut,omitempty"`
+	Cut bool `protobuf:"varint,12,opt,name=cut,proto3" json:"cut,omitempty"`
+	// Where and when the run started.
+	Host            string `protobuf:"bytes,13,opt,name=host,proto3" json:"host,omitempty"`
+	StartUnixMicros int64  `protobuf:"varint,14,opt,name=start_unix_micros,json=startUnixMicros,proto3" json:"start_unix_micros,omitempty"`
+	// What its command has used, with the children that it waited for.
+	CpuMicros       int64 `protobuf:"varint,15,opt,name=cpu_micros,json=cpuMicros,proto3" json:"cpu_micros,omitempty"`
+	PeakMemoryBytes int64 `protobuf:"varint,16,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	// How much it has written in all.
+	StdoutBytes int64  `protobuf:"varint,17,opt,name=stdout_bytes,json=stdoutBytes,proto3" json:"stdout_bytes,omitempty"`
+	StderrBytes int64  `protobuf:"varint,18,opt,name=stderr_bytes,json=stderrBytes,proto3" json:"stderr_bytes,omitempty"`
+	StdoutTail  string `protobuf:"bytes,19,opt,name=stdout_tail,json=stdoutTail,proto3" json:"stdout_tail,omitempty"`
+	// The run was stopped because the master had failed its task. This repeats that result, with what the run has left.
+	Amends bool `protobuf:"varint,20,opt,name=amends,proto3" json:"amends,omitempty"`
+	// Set if the result comes from before the job was resumed with another list.
+	KeptFrom      *KeptFrom `protobuf:"bytes,21,opt,name=kept_from,json=keptFrom,proto3" json:"kept_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[5]
+	mi := &file_muster_v1_tasks_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +692,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[5]
+	mi := &file_muster_v1_tasks_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +705,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Outcome) GetRun() int64 {
@@ -601,6 +792,122 @@ func (x *Outcome) GetCut() bool {
 	return false
 }
 
+func (x *Outcome) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Outcome) GetStartUnixMicros() int64 {
+	if x != nil {
+		return x.StartUnixMicros
+	}
+	return 0
+}
+
+func (x *Outcome) GetCpuMicros() int64 {
+	if x != nil {
+		return x.CpuMicros
+	}
+	return 0
+}
+
+func (x *Outcome) GetPeakMemoryBytes() int64 {
+	if x != nil {
+		return x.PeakMemoryBytes
+	}
+	return 0
+}
+
+func (x *Outcome) GetStdoutBytes() int64 {
+	if x != nil {
+		return x.StdoutBytes
+	}
+	return 0
+}
+
+func (x *Outcome) GetStderrBytes() int64 {
+	if x != nil {
+		return x.StderrBytes
+	}
+	return 0
+}
+
+func (x *Outcome) GetStdoutTail() string {
+	if x != nil {
+		return x.StdoutTail
+	}
+	return ""
+}
+
+func (x *Outcome) GetAmends() bool {
+	if x != nil {
+		return x.Amends
+	}
+	return false
+}
+
+func (x *Outcome) GetKeptFrom() *KeptFrom {
+	if x != nil {
+		return x.KeptFrom
+	}
+	return nil
+}
+
+// KeptFrom names a task of an earlier list, by the Job.list_version and its number there.
+type KeptFrom struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ListVersion   int64                  `protobuf:"varint,1,opt,name=list_version,json=listVersion,proto3" json:"list_version,omitempty"`
+	Task          int64                  `protobuf:"varint,2,opt,name=task,proto3" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeptFrom) Reset() {
+	*x = KeptFrom{}
+	mi := &file_muster_v1_tasks_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeptFrom) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeptFrom) ProtoMessage() {}
+
+func (x *KeptFrom) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_tasks_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeptFrom.ProtoReflect.Descriptor instead.
+func (*KeptFrom) Descriptor() ([]byte, []int) {
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *KeptFrom) GetListVersion() int64 {
+	if x != nil {
+		return x.ListVersion
+	}
+	return 0
+}
+
+func (x *KeptFrom) GetTask() int64 {
+	if x != nil {
+		return x.Task
+	}
+	return 0
+}
+
 // Docket is what a worker's attempt has been dealt and has not been heard to end.
 type Docket struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -616,7 +923,7 @@ type Docket struct {
 
 func (x *Docket) Reset() {
 	*x = Docket{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[6]
+	mi := &file_muster_v1_tasks_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +935,7 @@ func (x *Docket) String() string {
 func (*Docket) ProtoMessage() {}
 
 func (x *Docket) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[6]
+	mi := &file_muster_v1_tasks_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +948,7 @@ func (x *Docket) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Docket.ProtoReflect.Descriptor instead.
 func (*Docket) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Docket) GetToken() string {
@@ -693,7 +1000,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[7]
+	mi := &file_muster_v1_tasks_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +1012,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[7]
+	mi := &file_muster_v1_tasks_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +1025,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Run) GetNumber() int64 {
@@ -775,7 +1082,7 @@ type Notes struct {
 
 func (x *Notes) Reset() {
 	*x = Notes{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[8]
+	mi := &file_muster_v1_tasks_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +1094,7 @@ func (x *Notes) String() string {
 func (*Notes) ProtoMessage() {}
 
 func (x *Notes) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[8]
+	mi := &file_muster_v1_tasks_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +1107,7 @@ func (x *Notes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Notes.ProtoReflect.Descriptor instead.
 func (*Notes) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Notes) GetToken() string {
@@ -833,7 +1140,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_muster_v1_tasks_proto_msgTypes[9]
+	mi := &file_muster_v1_tasks_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +1152,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_tasks_proto_msgTypes[9]
+	mi := &file_muster_v1_tasks_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +1165,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_tasks_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Note) GetNumber() int64 {
@@ -918,19 +1225,34 @@ const file_muster_v1_tasks_proto_rawDesc = "" +
 	"\tpermitted\x18\x04 \x01(\x03H\x00R\tpermitted\x12(\n" +
 	"\x05heard\x18\x05 \x01(\v2\x10.muster.v1.HeardH\x00R\x05heard\x12\x1a\n" +
 	"\aretried\x18\x06 \x01(\bH\x00R\aretriedB\x06\n" +
-	"\x04kind\"j\n" +
+	"\x04kind\"\xe8\x01\n" +
 	"\x05Batch\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06inputs\x18\x02 \x03(\fR\x06inputs\x12\x1d\n" +
 	"\n" +
 	"spawned_by\x18\x03 \x01(\x03R\tspawnedBy\x12\x16\n" +
-	"\x06reduce\x18\x04 \x01(\bR\x06reduce\"4\n" +
+	"\x06reduce\x18\x04 \x01(\bR\x06reduce\x12#\n" +
+	"\x04feed\x18\x05 \x01(\v2\x0f.muster.v1.FeedR\x04feed\x12)\n" +
+	"\x10earlier_attempts\x18\x06 \x03(\x05R\x0fearlierAttempts\x12,\n" +
+	"\ashelved\x18\a \x03(\v2\x12.muster.v1.ShelvedR\ashelved\"\x83\x01\n" +
+	"\x04Feed\x12\x16\n" +
+	"\x06feeder\x18\x01 \x01(\tR\x06feeder\x12\x1d\n" +
+	"\n" +
+	"takes_over\x18\x02 \x01(\bR\ttakesOver\x12\x16\n" +
+	"\x06listed\x18\x03 \x01(\x03R\x06listed\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12\x18\n" +
+	"\atrouble\x18\x05 \x01(\tR\atrouble\"{\n" +
+	"\aShelved\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x03R\aattempt\x12\x16\n" +
+	"\x06worker\x18\x03 \x01(\x03R\x06worker\x12,\n" +
+	"\aoutcome\x18\x04 \x01(\v2\x12.muster.v1.OutcomeR\aoutcome\"4\n" +
 	"\x04Deal\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x14\n" +
 	"\x05tasks\x18\x02 \x03(\x03R\x05tasks\"3\n" +
 	"\x05Heard\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x12\n" +
-	"\x04note\x18\x02 \x01(\x03R\x04note\"\xcd\x02\n" +
+	"\x04note\x18\x02 \x01(\x03R\x04note\"\x89\x05\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x03R\x03run\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\x03R\x04task\x12#\n" +
@@ -945,9 +1267,23 @@ const file_muster_v1_tasks_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"stderrTail\x12\x16\n" +
 	"\x06micros\x18\v \x01(\x03R\x06micros\x12\x10\n" +
-	"\x03cut\x18\f \x01(\bR\x03cutB\f\n" +
+	"\x03cut\x18\f \x01(\bR\x03cut\x12\x12\n" +
+	"\x04host\x18\r \x01(\tR\x04host\x12*\n" +
+	"\x11start_unix_micros\x18\x0e \x01(\x03R\x0fstartUnixMicros\x12\x1d\n" +
 	"\n" +
-	"_exit_code\"\x90\x01\n" +
+	"cpu_micros\x18\x0f \x01(\x03R\tcpuMicros\x12*\n" +
+	"\x11peak_memory_bytes\x18\x10 \x01(\x03R\x0fpeakMemoryBytes\x12!\n" +
+	"\fstdout_bytes\x18\x11 \x01(\x03R\vstdoutBytes\x12!\n" +
+	"\fstderr_bytes\x18\x12 \x01(\x03R\vstderrBytes\x12\x1f\n" +
+	"\vstdout_tail\x18\x13 \x01(\tR\n" +
+	"stdoutTail\x12\x16\n" +
+	"\x06amends\x18\x14 \x01(\bR\x06amends\x120\n" +
+	"\tkept_from\x18\x15 \x01(\v2\x13.muster.v1.KeptFromR\bkeptFromB\f\n" +
+	"\n" +
+	"_exit_code\"A\n" +
+	"\bKeptFrom\x12!\n" +
+	"\flist_version\x18\x01 \x01(\x03R\vlistVersion\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\x03R\x04task\"\x90\x01\n" +
 	"\x06Docket\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x14\n" +
 	"\x05heard\x18\x02 \x01(\x03R\x05heard\x12\"\n" +
@@ -993,36 +1329,43 @@ func file_muster_v1_tasks_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_tasks_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_tasks_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_muster_v1_tasks_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_muster_v1_tasks_proto_goTypes = []any{
 	(Fate)(0),            // 0: muster.v1.Fate
 	(*JournalPage)(nil),  // 1: muster.v1.JournalPage
 	(*JournalEntry)(nil), // 2: muster.v1.JournalEntry
 	(*Batch)(nil),        // 3: muster.v1.Batch
-	(*Deal)(nil),         // 4: muster.v1.Deal
-	(*Heard)(nil),        // 5: muster.v1.Heard
-	(*Outcome)(nil),      // 6: muster.v1.Outcome
-	(*Docket)(nil),       // 7: muster.v1.Docket
-	(*Run)(nil),          // 8: muster.v1.Run
-	(*Notes)(nil),        // 9: muster.v1.Notes
-	(*Note)(nil),         // 10: muster.v1.Note
+	(*Feed)(nil),         // 4: muster.v1.Feed
+	(*Shelved)(nil),      // 5: muster.v1.Shelved
+	(*Deal)(nil),         // 6: muster.v1.Deal
+	(*Heard)(nil),        // 7: muster.v1.Heard
+	(*Outcome)(nil),      // 8: muster.v1.Outcome
+	(*KeptFrom)(nil),     // 9: muster.v1.KeptFrom
+	(*Docket)(nil),       // 10: muster.v1.Docket
+	(*Run)(nil),          // 11: muster.v1.Run
+	(*Notes)(nil),        // 12: muster.v1.Notes
+	(*Note)(nil),         // 13: muster.v1.Note
 }
 var file_muster_v1_tasks_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.JournalPage.entries:type_name -> muster.v1.JournalEntry
 	3,  // 1: muster.v1.JournalEntry.added:type_name -> muster.v1.Batch
-	4,  // 2: muster.v1.JournalEntry.dealt:type_name -> muster.v1.Deal
-	6,  // 3: muster.v1.JournalEntry.ended:type_name -> muster.v1.Outcome
-	5,  // 4: muster.v1.JournalEntry.heard:type_name -> muster.v1.Heard
-	0,  // 5: muster.v1.Outcome.fate:type_name -> muster.v1.Fate
-	8,  // 6: muster.v1.Docket.runs:type_name -> muster.v1.Run
-	10, // 7: muster.v1.Notes.notes:type_name -> muster.v1.Note
-	3,  // 8: muster.v1.Note.spawned:type_name -> muster.v1.Batch
-	6,  // 9: muster.v1.Note.outcome:type_name -> muster.v1.Outcome
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 2: muster.v1.JournalEntry.dealt:type_name -> muster.v1.Deal
+	8,  // 3: muster.v1.JournalEntry.ended:type_name -> muster.v1.Outcome
+	7,  // 4: muster.v1.JournalEntry.heard:type_name -> muster.v1.Heard
+	4,  // 5: muster.v1.Batch.feed:type_name -> muster.v1.Feed
+	5,  // 6: muster.v1.Batch.shelved:type_name -> muster.v1.Shelved
+	8,  // 7: muster.v1.Shelved.outcome:type_name -> muster.v1.Outcome
+	0,  // 8: muster.v1.Outcome.fate:type_name -> muster.v1.Fate
+	9,  // 9: muster.v1.Outcome.kept_from:type_name -> muster.v1.KeptFrom
+	11, // 10: muster.v1.Docket.runs:type_name -> muster.v1.Run
+	13, // 11: muster.v1.Notes.notes:type_name -> muster.v1.Note
+	3,  // 12: muster.v1.Note.spawned:type_name -> muster.v1.Batch
+	8,  // 13: muster.v1.Note.outcome:type_name -> muster.v1.Outcome
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_tasks_proto_init() }
@@ -1038,14 +1381,14 @@ func file_muster_v1_tasks_proto_init() {
 		(*JournalEntry_Heard)(nil),
 		(*JournalEntry_Retried)(nil),
 	}
-	file_muster_v1_tasks_proto_msgTypes[5].OneofWrappers = []any{}
+	file_muster_v1_tasks_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_tasks_proto_rawDesc), len(file_muster_v1_tasks_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

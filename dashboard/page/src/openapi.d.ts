@@ -1056,6 +1056,10 @@ export interface components {
             name: string;
             trouble?: string;
         };
+        KeptFrom: {
+            list: number;
+            task: number;
+        };
         Leader: {
             address: string;
             host: string;
@@ -1180,26 +1184,41 @@ export interface components {
         TaskResult: {
             attempt: number;
             cause?: string;
+            columns?: {
+                [key: string]: string;
+            };
+            cpu_seconds?: number;
             exit_code: number | null;
+            host?: string;
             input: string;
             input_base64?: string;
+            kept_from?: components["schemas"]["KeptFrom"];
             message?: string;
             name: string;
             output: string;
             output_base64?: string;
+            peak_memory_bytes?: number;
             reduce?: boolean;
             seconds?: number;
             signal?: string;
+            /** Format: date-time */
+            start?: string;
             state: string;
+            stderr_bytes?: number;
             stderr_tail?: string;
+            stdout_bytes?: number;
+            stdout_tail?: string;
             task: number;
             truncated: boolean;
             worker: number | null;
         };
         TaskSummary: {
+            columns?: string[];
             completed: number;
             cut?: number;
             failed: number;
+            /** @description The list is still arriving */
+            list_open?: boolean;
             names: components["schemas"]["NamedTasks"][];
             rate: number;
             remaining_seconds?: number;

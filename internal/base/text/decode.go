@@ -15,18 +15,22 @@ import (
 // Decode returns the text of a file as editors save it: UTF-8 or UTF-16, with or without a byte order
 // mark, with any line ending.
 func Decode(raw []byte) (string, error) {
-	var unmarked transform.Transformer = transform.Nop
-	// Without a mark, UTF-16 shows by the zero half of a first character that is ASCII.
-	if len(raw) >= 2 && raw[0] != 0 && raw[1] == 0 {
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	} else if len(raw) >= 2 && raw[0] == 0 && raw[1] != 0 {
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	decoded, _, err := transform.String(unicode.BOMOverride(unmarked), string(raw))
+	decoded, _, err := transform.String(unicode.BOMOverride(unmarkedDecoder(raw)), string(raw))
 	if err != nil || !utf8.ValidString(decoded) || strings.ContainsRune(decoded, 0) {
 		return "", errors.New("it is neither UTF-8 nor UTF-16 text; save it as UTF-8")
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(decoded, "\uFEFF")), nil
+}
+
+// unmarkedDecoder is for text without a byte order mark, where UTF-16 shows by the zero half of a first character that is ASCII.
+func unmarkedDecoder(start []byte) transform.Transformer {
+	switch {
+	case len(start) >= 2 && start[0] != 0 && start[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case len(start) >= 2 && start[0] == 0 && start[1] != 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	return transform.Nop
 }
 
 // Duration reads a duration such as "90s" or "1h 30m". A bare number is refused, since tools disagree

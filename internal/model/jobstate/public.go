@@ -133,6 +133,7 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 	}
 	if IsTaskJob(spec) {
 		summary.Tasks = taskSummary(head.GetTally(), summary.State == job.Running)
+		summary.Tasks.Columns = def.GetColumns()
 		summary.Size = int(head.GetTally().GetWorkers())
 		summary.MaxRestarts = 0
 	}

@@ -79,3 +79,19 @@ func TaskDemand(def *pb.Job, tally *pb.Tally) *pb.Demand {
 	}
 	return &pb.Demand{Least: 1, Most: most, Vacant: most}
 }
+
+// SetTaskCommand marks the command of a submission as one for tasks with a template or with columns. An older agent
+// would run those wrongly, so it finds a program that does not exist in their place, and leaves the job to other nodes.
+func SetTaskCommand(s *pb.Submission, template bool) {
+	s.TaskCommand = s.GetCommand()
+	s.Template = template
+	s.Command = []string{"a-newer-muster-is-needed-for-templates-and-sheets"}
+}
+
+// Command is what the workers of a submitted job run.
+func Command(s *pb.Submission) []string {
+	if len(s.GetTaskCommand()) > 0 {
+		return s.GetTaskCommand()
+	}
+	return s.GetCommand()
+}

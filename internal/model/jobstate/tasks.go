@@ -27,6 +27,7 @@ func NewTaskSpec(s job.Spec) *pb.Spec {
 		MaxLosses:           int64(cmp.Or(p.MaxLosses, defaults.MaxLosses)),
 		MaxRunning:          int64(p.MaxRunning),
 		FailFast:            p.FailFast,
+		Halt:                p.Halt,
 		Speculate:           p.Speculate,
 		Reduce:              p.Reduce,
 		ReduceAfterFailures: p.ReduceAfterFailures,
@@ -79,6 +80,7 @@ func compareTaskPolicies(p job.TaskPolicy, have *pb.TaskPolicy, compare func(nam
 	compare("max-task-losses", p.MaxLosses != 0, p.MaxLosses, have.GetMaxLosses())
 	compare("max-running", p.MaxRunning != 0, p.MaxRunning, have.GetMaxRunning())
 	compare("fail-fast", p.FailFast, true, have.GetFailFast())
+	compare("halt", p.Halt != "", p.Halt, cmp.Or(have.GetHalt(), "never"))
 	compare("speculate", p.Speculate, true, have.GetSpeculate())
 	compare("reduce", p.Reduce != "", p.Reduce, cmp.Or(have.GetReduce(), "unset"))
 	compare("reduce after failures", p.ReduceAfterFailures, true, have.GetReduceAfterFailures())
@@ -90,6 +92,7 @@ func taskSummary(tally *pb.Tally, running bool) *job.TaskSummary {
 		Slots:    int(tally.GetSlots()),
 		Cut:      int(tally.GetCut()),
 		Unlinked: int(tally.GetUnlinked()),
+		ListOpen: tally.GetFeeder() != "",
 		Names:    []job.NamedTasks{},
 	}
 	if running {

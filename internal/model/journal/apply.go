@@ -45,6 +45,14 @@ func (s *State) add(batch *pb.Batch) error {
 		}
 	}
 	s.InputBytes += inputBytes(batch)
+	if feed := batch.GetFeed(); feed != nil {
+		s.Listed += len(batch.GetInputs())
+		s.ListTrouble = feed.GetTrouble()
+		s.Feeder = feed.GetFeeder()
+		if feed.GetLast() {
+			s.Feeder = ""
+		}
+	}
 	from := source{entry: int32(s.Entries), batch: batch}
 	if batch.GetSpawnedBy() == 0 {
 		s.adopt(from)
@@ -66,7 +74,11 @@ func (s *State) adopt(from source) {
 		s.Reduce = len(s.Tasks)
 	}
 	for offset := range inputs {
-		s.Tasks = append(s.Tasks, Task{Name: uint8(name), Reduce: from.batch.GetReduce(), Source: from.entry, Offset: int32(offset)})
+		task := Task{Name: uint8(name), Reduce: from.batch.GetReduce(), Source: from.entry, Offset: int32(offset)}
+		if earlier := from.batch.GetEarlierAttempts(); offset < len(earlier) {
+			task.Attempts = earlier[offset]
+		}
+		s.Tasks = append(s.Tasks, task)
 	}
 	if s.keepInputs {
 		s.Inputs = append(s.Inputs, inputs...)
@@ -144,6 +156,10 @@ func (s *State) end(o *pb.Outcome) (ended int, err error) {
 	delete(holder.Runs, run.Number)
 	staged := s.unstage(run)
 	if run.Void {
+		if o.GetAmends() && t.State == Failed {
+			t.Result = int32(s.Entries)
+			s.OutputBytes += OutputBytes(o)
+		}
 		return -1, nil
 	}
 	switch o.GetFate() {
@@ -191,6 +207,7 @@ func (s *State) settle(task int, state TaskState, o *pb.Outcome) {
 	t.State = state
 	t.Result = int32(s.Entries)
 	t.Cut = o.GetCut()
+	t.Killed = o.GetRun() == 0 && o.GetCause() == string(job.CauseKilled)
 	s.void(task, nil)
 	s.Open--
 	s.OutputBytes += OutputBytes(o)
@@ -204,6 +221,9 @@ func (s *State) settle(task int, state TaskState, o *pb.Outcome) {
 		return
 	}
 	name.Completed++
+	if o.GetKeptFrom() != nil {
+		s.CompletedBefore++
+	}
 	name.Micros += o.GetMicros()
 	if s.keepInputs {
 		s.Inputs[task] = nil // it never runs again
@@ -226,6 +246,7 @@ func (s *State) retry() {
 			}
 		}
 	}
+	s.CompletedBefore = s.Completed()
 	s.Open += s.Failed
 	s.Failed = 0
 }

@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"time"
 	"unicode/utf8"
 
+	"github.com/muster/muster/internal/model/sheet"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
@@ -12,8 +14,9 @@ func (s TaskState) Public() job.TaskState {
 	return [...]job.TaskState{job.TaskStateWaiting, job.TaskStateRunning, job.TaskStateCompleted, job.TaskStateFailed}[s]
 }
 
-// Result is the public form of a task, from its batch and its outcome, which is nil until it has ended.
-func (s *State) Result(number int, batch *pb.Batch, o *pb.Outcome) job.TaskResult {
+// Result is the public form of a task, from its batch and its outcome, which is nil until it has ended. Columns
+// are those of the job.
+func (s *State) Result(number int, columns []string, batch *pb.Batch, o *pb.Outcome) job.TaskResult {
 	t := s.Tasks[number]
 	input := batch.GetInputs()[t.Offset]
 	result := job.TaskResult{
@@ -30,6 +33,22 @@ func (s *State) Result(number int, batch *pb.Batch, o *pb.Outcome) job.TaskResul
 		Signal:     o.GetSignal(),
 		Message:    o.GetMessage(),
 		StderrTail: o.GetStderrTail(),
+		StdoutTail: o.GetStdoutTail(),
+
+		Host:            o.GetHost(),
+		CPUSeconds:      float64(o.GetCpuMicros()) / 1e6,
+		PeakMemoryBytes: o.GetPeakMemoryBytes(),
+		StdoutBytes:     o.GetStdoutBytes(),
+		StderrBytes:     o.GetStderrBytes(),
+	}
+	if batch.GetSpawnedBy() == 0 && !t.Reduce {
+		result.Columns = sheet.ByName(columns, result.Input)
+	}
+	if start := o.GetStartUnixMicros(); start != 0 {
+		result.Start = time.UnixMicro(start).UTC()
+	}
+	if from := o.GetKeptFrom(); from != nil {
+		result.KeptFrom = &job.KeptFrom{List: int(from.GetListVersion()), Task: int(from.GetTask())}
 	}
 	if t.Attempt > 0 {
 		result.Worker = new(int(t.Worker))

@@ -2,7 +2,7 @@
 // and a State is what the entries add up to. Masters and readers replay them with the same code. The package also
 // reads users' lists of tasks.
 //
-// It has no socket, clock or goroutine, and may use pb, base and job.
+// It has no socket, clock or goroutine, and may use sheet, pb, base and job.
 package journal
 
 import (
@@ -36,6 +36,8 @@ type Task struct {
 	Reduce bool
 	// Copied means that it has had a second copy since it last waited, and Cut that its result has lost its texts.
 	Copied, Cut bool
+	// Killed means that its result is the master's, on request.
+	Killed bool
 	// Name is an index into State.Names.
 	Name uint8
 	// Attempts is the highest so far. Attempt and Worker are those of the latest run, or of the result.
@@ -92,6 +94,13 @@ type State struct {
 	// Cut counts the results that have lost their texts.
 	Cut int64
 
+	// Feeder names the process that sends the list, while that is still arriving, and Listed counts the tasks that have
+	// come in that way. ListTrouble says why the list has ended early.
+	Feeder, ListTrouble string
+	Listed              int
+	// CompletedBefore counts the tasks that had completed when the job was last retried or resumed.
+	CompletedBefore int
+
 	keepInputs bool
 	holders    map[int]*Holder
 	// live holds the runs that count, by task.
@@ -116,7 +125,7 @@ func (s *State) Live(task int) []*Run { return s.live[task] }
 
 // Tally counts the tasks.
 func (s *State) Tally() *pb.Tally {
-	tally := &pb.Tally{Entries: s.Entries, Cut: s.Cut}
+	tally := &pb.Tally{Entries: s.Entries, Cut: s.Cut, Feeder: s.Feeder, Listed: int64(s.Listed)}
 	for _, name := range s.Names {
 		if name.GetTotal() > 0 {
 			tally.Names = append(tally.Names, proto.CloneOf(name))
@@ -160,5 +169,18 @@ func (r *Run) Spawning() bool { return len(r.staged) > 0 }
 
 // OutputBytes is what a result takes of the job's total.
 func OutputBytes(o *pb.Outcome) int {
-	return len(o.GetOutput()) + len(o.GetStderrTail()) + len(o.GetMessage())
+	return len(o.GetOutput()) + len(o.GetStderrTail()) + len(o.GetStdoutTail()) + len(o.GetMessage())
 }
+
+// CutTexts drops all that OutputBytes counts of a result.
+func CutTexts(o *pb.Outcome) {
+	o.Output = nil
+	o.StderrTail = ""
+	o.StdoutTail = ""
+	o.Message = ""
+	o.Truncated = true
+	o.Cut = true
+}
+
+// Completed counts the tasks that have.
+func (s *State) Completed() int { return len(s.Tasks) - s.Open - s.Failed }

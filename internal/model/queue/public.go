@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
@@ -11,7 +12,7 @@ import (
 func Placement(submission *pb.Submission, t *pb.Ticket, wait Wait) *job.Placement {
 	p := &job.Placement{
 		Priority: int(submission.GetPriority()),
-		Command:  submission.GetCommand(),
+		Command:  jobstate.Command(submission),
 		Position: wait.Position,
 		Waiting:  wait.Reason,
 	}

@@ -151,7 +151,7 @@ func NodesOf(t *pb.Ticket) []string {
 func NewTicket(def *pb.Job) *pb.Ticket {
 	s := def.GetSubmission()
 	t := &pb.Ticket{Job: def.GetId(), Priority: s.GetPriority(), Require: s.GetRequire(), Farm: jobstate.IsTaskJob(def.GetSpec())}
-	hash := sha256.Sum256([]byte(strings.Join(s.GetCommand(), "\x00")))
+	hash := sha256.Sum256([]byte(strings.Join(jobstate.Command(s), "\x00")))
 	t.CommandHash = binary.BigEndian.Uint64(hash[:])
 	if len(s.GetOnFailureRun()) > 0 {
 		t.Hooks = append(t.Hooks, &pb.Hook{Name: OnFailureRun})

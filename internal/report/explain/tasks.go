@@ -20,6 +20,8 @@ func runningTasks(s job.Snapshot) string {
 		return fmt.Sprintf("Paused, with %s still running; %s", text.Count(t.Running, "task"), soFar)
 	case s.State == job.Paused:
 		return fmt.Sprintf("Paused, with %s waiting; %s", text.Count(t.Waiting, "task"), soFar)
+	case t.ListOpen && t.Waiting+t.Running == 0:
+		return "Waiting for more of its list; if the command that sent it has died, repeat that; " + soFar
 	case s.Size == t.Unlinked && s.Size > 0:
 		return fmt.Sprintf("Waiting for %s to link to the master; %s", text.Count(s.Size, "worker"), soFar)
 	case s.Size == 0:

@@ -81,6 +81,7 @@ func (p *Process) Register(ctx context.Context, claims ...*pb.Claim) ([]*Attempt
 func (p *Process) filledIn(claim *pb.Claim) *pb.Claim {
 	claim = proto.CloneOf(claim)
 	claim.Process = p.Self()
+	claim.ReadsColumns = len(p.job.Def.GetColumns()) > 0
 	claim.Address = text.Head(p.cfg.Address, job.MaxMessageBytes)
 	return claim
 }

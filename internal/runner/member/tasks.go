@@ -171,6 +171,7 @@ func (a *Attempt) runTask(ctx context.Context, task *Task, do Do) {
 		outcome.Cause = string(job.CauseTimeout)
 		outcome.Message = stop.Error()
 	}
+	outcome.StartUnixMicros = started.UnixMicro()
 	outcome.Micros = time.Since(started).Microseconds()
 	outcome.Message = text.Head(outcome.GetMessage(), job.MaxMessageBytes)
 	outcome.StderrTail = text.Tail(outcome.GetStderrTail(), job.MaxStderrBytes)

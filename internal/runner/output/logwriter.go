@@ -18,12 +18,13 @@ func (l *Log) Writers(worker int) (stdout, stderr *LogWriter) {
 
 // AddTask appends all that one attempt of a task has written.
 func (l *Log) AddTask(worker, task, attempt int, stdout, stderr *Spool) {
-	toStdout := &LogWriter{log: l, worker: worker}
+	of := &pb.AttemptEnd{Task: int64(task), Attempt: int64(attempt)}
+	toStdout := &LogWriter{log: l, worker: worker, of: of}
 	if stdout.Len() > 0 {
-		toStdout.end = &pb.AttemptEnd{Task: int64(task), Attempt: int64(attempt)}
+		toStdout.end = of
 	}
 	toStdout.copyWhole(stdout)
-	(&LogWriter{log: l, worker: worker, stderr: true}).copyWhole(stderr)
+	(&LogWriter{log: l, worker: worker, stderr: true, of: of}).copyWhole(stderr)
 }
 
 // LogWriter appends one stream of one command to a Log. It is for one goroutine.
@@ -31,6 +32,8 @@ type LogWriter struct {
 	log    *Log
 	worker int
 	stderr bool
+	// of names the attempt of a task that writes, if one does.
+	of *pb.AttemptEnd
 	// midLine means that the last byte written was no newline.
 	midLine bool
 	// end, if set, is recorded by the first Flush. By it a reader knows that it has had all of the stream, even if the
@@ -41,7 +44,7 @@ type LogWriter struct {
 // Write never fails, so that a full disk does not disturb a command. The log counts what it cannot store.
 func (w *LogWriter) Write(data []byte) (int, error) {
 	for chunk := range slices.Chunk(data, maxRecordBytes) {
-		w.log.add(&pb.Output{Worker: int64(w.worker), Stderr: w.stderr, Data: chunk})
+		w.log.add(&pb.Output{Worker: int64(w.worker), Stderr: w.stderr, Data: chunk, Of: w.of})
 		w.midLine = chunk[len(chunk)-1] != '\n'
 	}
 	return len(data), nil

@@ -199,7 +199,8 @@ func (t *commandTree) signalGroup() {
 func (g *guardian) reap() {
 	for {
 		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		var used syscall.Rusage
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, &used)
 		if errors.Is(err, syscall.EINTR) {
 			continue
 		}
@@ -208,7 +209,7 @@ func (g *guardian) reap() {
 		}
 		if t := g.running[pid]; t != nil {
 			delete(g.running, pid)
-			g.tell(notice{ID: t.id, Exited: true, Status: status})
+			g.tell(notice{ID: t.id, Exited: true, Status: status, Usage: usageOf(&used)})
 			mayOutlast := t.stopSignal != 0 || t.lingers && status == 0
 			if !mayOutlast || !tracksOrphans {
 				t.send(syscall.SIGKILL, true)

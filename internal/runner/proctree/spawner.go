@@ -47,11 +47,12 @@ type Spawner struct {
 // Command is a started command.
 type Command struct {
 	PID int
-	// Exited closes when the command has exited. Status and Abandoned may be read after that.
+	// Exited closes when the command has exited. Status, Usage and Abandoned may be read after that.
 	Exited chan struct{}
 	// Gone closes when its descendants have exited too.
 	Gone   chan struct{}
 	Status syscall.WaitStatus
+	Usage  Usage
 	// Abandoned means that it was killed because its guardian died.
 	Abandoned bool
 	// TreeAbandoned means that the guardian died before the tree was gone. It may be read once Gone has closed.
@@ -239,6 +240,7 @@ func (s *Spawner) apply(n notice) {
 		c.started <- nil
 	case n.Exited:
 		c.Status = n.Status
+		c.Usage = n.Usage
 		close(c.Exited)
 	case n.Gone:
 		delete(s.commands, n.ID)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // Both ends are the same binary, so the encoding is private. It is plain because every task pays for it, and the
@@ -46,6 +47,7 @@ type notice struct {
 	// Exited means that it has, with Status.
 	Exited bool
 	Status syscall.WaitStatus
+	Usage  Usage
 	// Gone means that no descendant is left.
 	Gone bool
 }
@@ -80,12 +82,23 @@ func parseRequest(body []byte) request {
 
 func (n notice) appendTo(out []byte) []byte {
 	numbers := []uint64{n.ID, uint64(n.PID), boolNumber(n.Exited), uint64(n.Status), boolNumber(n.Gone)}
-	return appendMessage(out, numbers, []string{n.StartError})
+	texts := []string{n.StartError}
+	// The usage travels as a further text, which an older wrapper passes over.
+	if n.Usage != (Usage{}) {
+		usage, _ := binary.Append(nil, binary.BigEndian, []int64{int64(n.Usage.CPU), n.Usage.PeakMemoryBytes}) // numbers always fit
+		texts = append(texts, string(usage))
+	}
+	return appendMessage(out, numbers, texts)
 }
 
 func parseNotice(body []byte) notice {
 	n, texts := parseMessage(body, 5)
-	return notice{ID: n[0], PID: int(n[1]), Exited: n[2] == 1, Status: syscall.WaitStatus(n[3]), Gone: n[4] == 1, StartError: texts[0]}
+	told := notice{ID: n[0], PID: int(n[1]), Exited: n[2] == 1, Status: syscall.WaitStatus(n[3]), Gone: n[4] == 1, StartError: texts[0]}
+	if len(texts) > 1 {
+		usage, _ := parseMessage([]byte(texts[1]), 2)
+		told.Usage = Usage{CPU: time.Duration(usage[0]), PeakMemoryBytes: int64(usage[1])}
+	}
+	return told
 }
 
 func appendMessage(out []byte, numbers []uint64, lists ...[]string) []byte {

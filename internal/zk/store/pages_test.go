@@ -62,7 +62,7 @@ func TestResultsReadAsTheyWereWritten(t *testing.T) {
 			list[i].Input = fmt.Sprint(i, strings.Repeat("x", 5000))
 		}
 		plan := rig.Must(NewPlan("tasks", job.Spec{}, list))
-		j := rig.Must(s.root.CreateTaskJob(s.ctx, DefineTaskJob("tasks", job.Spec{}, plan.listHash, time.Now()), plan.entries))
+		j := rig.Must(s.root.CreateTaskJob(s.ctx, DefineTaskJob("tasks", job.Spec{}, plan.list.Hash, time.Now()), plan.list.Entries))
 		read := func(q job.TaskQuery, seen func(task int)) {
 			for result, err := range j.Reader().Results(s.ctx, q) {
 				done := result.State == job.TaskStateCompleted

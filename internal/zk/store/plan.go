@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +21,8 @@ import (
 type Plan struct {
 	id   string
 	spec job.Spec
-	// listHash is nil unless a list of tasks was given.
-	listHash []byte
-	// entries are what the journal of a task job begins with.
-	entries    []*pb.JournalEntry
+	// list has no hash unless a list of tasks was given.
+	list       journal.Beginning
 	submission *pb.Submission
 }
 
@@ -36,8 +35,25 @@ func NewPlan(id string, spec job.Spec, list []job.Task) (plan Plan, err error) {
 	if err := jobstate.CheckKind(spec, true); err != nil {
 		return plan, err
 	}
-	plan.entries, plan.listHash, err = journal.Begin(list)
+	plan.list.Entries, plan.list.Hash, err = journal.Begin(list)
 	return plan, err
+}
+
+// NewListPlan is NewPlan for a task job whose list has been built.
+func NewListPlan(id string, spec job.Spec, list journal.Beginning) (Plan, error) {
+	plan, err := NewPlan(id, spec, []job.Task{})
+	plan.list = list
+	return plan, err
+}
+
+// Submitted returns the plan of a task job for a cluster. It takes all of s but its ID, spec and tasks. With isTemplate,
+// the last word of the command is a template.
+func (plan Plan) Submitted(s job.Submission, isTemplate bool) (Plan, error) {
+	plan.submission = jobstate.NewSubmission(s)
+	if isTemplate || len(plan.list.Columns) > 0 {
+		jobstate.SetTaskCommand(plan.submission, isTemplate)
+	}
+	return plan, s.Validate()
 }
 
 // NewSubmittedPlan describes a job for a cluster.
@@ -61,22 +77,24 @@ func (c *Client) Provide(ctx context.Context, plan Plan) (j *Job, created bool, 
 		err = c.Trust(ctx, j)
 	}
 	if err == nil {
-		err = plan.Compare(j)
+		err = plan.Compare(ctx, j)
 	}
 	return j, created, err
 }
 
 func (plan Plan) define() *pb.Job {
 	def := Define(plan.id, plan.spec, time.Now())
-	if plan.listHash != nil {
-		def = DefineTaskJob(plan.id, plan.spec, plan.listHash, time.Now())
+	if plan.list.Hash != nil {
+		def = DefineTaskJob(plan.id, plan.spec, plan.list.Hash, time.Now())
+		def.Columns = plan.list.Columns
+		def.Streamed = plan.list.Streamed
 	}
 	def.Submission = plan.submission
 	return def
 }
 
 // Compare refuses a job that the plan contradicts.
-func (plan Plan) Compare(j *Job) error {
+func (plan Plan) Compare(ctx context.Context, j *Job) error {
 	if plan.submission != nil {
 		home, _ := os.UserHomeDir() // without one, no ~ can have been expanded
 		if differences := jobstate.SubmissionDifferences(j.Def, plan.submission, home); len(differences) > 0 {
@@ -84,8 +102,11 @@ func (plan Plan) Compare(j *Job) error {
 				strings.Join(differences, "; ")))
 		}
 	}
-	if plan.listHash != nil && !bytes.Equal(plan.listHash, j.Def.GetListHash()) {
-		return plan.conflict("and not with this list of tasks; give the same list to resume it")
+	switch same, err := plan.HasListOf(ctx, j); {
+	case err != nil:
+		return err
+	case !same:
+		return plan.conflict("and not with this list of tasks; give the same list, add --resume to run what has no completed result in it")
 	}
 	if err := jobstate.CheckKind(plan.spec, jobstate.IsTaskJob(j.Def.GetSpec())); err != nil {
 		return err
@@ -93,12 +114,37 @@ func (plan Plan) Compare(j *Job) error {
 	return jobstate.CheckSpec(j.Def, plan.spec)
 }
 
+// HasListOf reports whether a plan has the same list as a stored job, or none. Two that are still to arrive count as the
+// same if their columns are.
+func (plan Plan) HasListOf(ctx context.Context, j *Job) (bool, error) {
+	switch {
+	case plan.list.Hash == nil:
+		return true, nil
+	case plan.list.Streamed:
+		return j.Def.GetStreamed() && slices.Equal(plan.list.Columns, j.Def.GetColumns()), nil
+	case !j.Def.GetStreamed():
+		return bytes.Equal(plan.list.Hash, j.Def.GetListHash()), nil
+	}
+	// A list that has arrived in parts is known only to the journal, and may not have arrived whole.
+	earlier, _, err := j.Reader().Earlier(ctx)
+	if err != nil || earlier.State.Feeder != "" || earlier.State.ListTrouble != "" {
+		return false, err
+	}
+	known := earlier.Known()
+	for _, input := range plan.list.Inputs() {
+		if !known.Take(string(input)) {
+			return false, nil
+		}
+	}
+	return known.Unseen == 0, nil
+}
+
 func (plan Plan) conflict(difference string) error {
 	return &jobstate.ConflictError{Job: plan.id, Difference: "job " + plan.id + " exists, " + difference}
 }
 
 func (c *Client) create(ctx context.Context, plan Plan, def *pb.Job) (*Job, error) {
-	hasTasks := plan.listHash != nil
+	hasTasks := plan.list.Hash != nil
 	if err := jobstate.CheckKind(plan.spec, hasTasks); err != nil {
 		return nil, err
 	}
@@ -110,7 +156,7 @@ func (c *Client) create(ctx context.Context, plan Plan, def *pb.Job) (*Job, erro
 		return nil, err
 	}
 	if hasTasks {
-		return c.CreateTaskJob(ctx, def, plan.entries)
+		return c.CreateTaskJob(ctx, def, plan.list.Entries)
 	}
 	return c.Create(ctx, def)
 }

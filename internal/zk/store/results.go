@@ -114,7 +114,7 @@ func (r *resultReader) result(ctx context.Context, number int) (job.TaskResult, 
 	if err != nil {
 		return job.TaskResult{}, err
 	}
-	return r.tasks.Result(number, source.GetAdded(), end.GetEnded()), nil
+	return r.tasks.Result(number, r.job.Def.GetColumns(), source.GetAdded(), end.GetEnded()), nil
 }
 
 // stream calls show with the number of each task, in the order that the query asks for. It looks at the job

@@ -138,6 +138,10 @@ func (m *taskMode) serve(request *pb.Request) bool {
 		if active {
 			m.dispatcher.Kill(kind.KillTask)
 		}
+	case *pb.Request_MoreTasks:
+		if active {
+			m.dispatcher.Feed(kind.MoreTasks)
+		}
 	case *pb.Request_RetryTasks:
 		return !active || m.dispatcher.Retry()
 	case *pb.Request_Pause:

@@ -22,6 +22,9 @@ func (d *Dispatcher) Deal() {
 	d.census = nil
 	d.patienceEnds = time.Time{}
 	d.releaseDelayed()
+	if d.halting() {
+		return
+	}
 	d.dealTrials()
 	d.dealAlone()
 	// Passed holds the workers that have a free slot, and for which no waiting task is right.
@@ -57,6 +60,9 @@ func (d *Dispatcher) Deal() {
 
 // Due is when to Deal again although nothing has happened, or zero.
 func (d *Dispatcher) Due() time.Time {
+	if d.halting() {
+		return time.Time{}
+	}
 	return jobstate.Earliest(d.queue.delayed.first(), d.copiesAt, d.nextTrial(), d.patienceEnds)
 }
 
@@ -75,6 +81,9 @@ func (d *Dispatcher) room() int {
 func (d *Dispatcher) allowedAhead(w *workerLoad) int {
 	if d.policy.GetMaxLosses() == 1 {
 		return 0 // a task would fail with a lost worker that had not even started it
+	}
+	if d.halt.limit > 0 {
+		return 0 // a task would start although the one before it has halted the job
 	}
 	byPace := int(time.Duration(w.slots) * workAhead / max(w.mean, time.Microsecond))
 	byQueue := d.queue.ready() * w.slots / (2 * d.slots)

@@ -30,6 +30,7 @@ type Commit interface {
 // master is in the journal; the rest is worked out again by the next one.
 type Dispatcher struct {
 	policy *pb.TaskPolicy
+	halt   haltRule
 	tasks  *journal.State
 	commit Commit
 	queue  queue
@@ -71,6 +72,7 @@ type Dispatcher struct {
 func New(policy *pb.TaskPolicy, tasks *journal.State, stored *pb.Tally, commit Commit) *Dispatcher {
 	d := &Dispatcher{
 		policy:       policy,
+		halt:         parseHalt(policy.GetHalt()),
 		tasks:        tasks,
 		commit:       commit,
 		workers:      map[int]*workerLoad{},
@@ -155,7 +157,7 @@ func (d *Dispatcher) reduceIs(state journal.TaskState) bool {
 // AddReduce adds the reduce step, if the job has one and its time has come.
 func (d *Dispatcher) AddReduce() {
 	name := d.policy.GetReduce()
-	if name == "" || d.tasks.Reduce >= 0 || d.tasks.Open > 0 || d.skipsReduce() {
+	if name == "" || d.tasks.Reduce >= 0 || d.tasks.Open > 0 || d.tasks.Feeder != "" || d.skipsReduce() {
 		return
 	}
 	d.record(&pb.JournalEntry{Kind: &pb.JournalEntry_Added{Added: &pb.Batch{Name: name, Inputs: [][]byte{{}}, Reduce: true}}})
@@ -166,9 +168,13 @@ func (d *Dispatcher) AddReduce() {
 func (d *Dispatcher) Verdict() (outcome job.State, message string) {
 	tasks := d.tasks
 	unreduced := d.policy.GetReduce() != "" && (tasks.Reduce < 0 || tasks.IsOpen(int64(tasks.Reduce)))
-	done := d.onlyReduceLeft() && (!unreduced || d.skipsReduce())
+	done := tasks.Feeder == "" && d.onlyReduceLeft() && (!unreduced || d.skipsReduce())
 	total := text.Count(len(tasks.Tasks), "task")
 	switch {
+	case d.halted() && (!done || tasks.Failed > 0 && d.halt.counts == "success"):
+		outcome, message = d.haltVerdict()
+	case done && tasks.ListTrouble != "":
+		outcome, message = job.Failed, fmt.Sprintf("its list ended early, after %s of which %d failed: %s", total, tasks.Failed, tasks.ListTrouble)
 	case done && tasks.Failed == 0:
 		outcome, message = job.Completed, total+" completed"
 	case done:

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/journal"
 	"github.com/muster/muster/internal/pb"
@@ -14,7 +16,8 @@ const (
 	// maxAnnounced is how many failed tasks get an event, from the start or a retry on. Results have them all.
 	maxAnnounced = 1000
 	// maxWordBytes bounds causes and signal names, which a worker may have written.
-	maxWordBytes = 64
+	maxWordBytes  = 64
+	killedMessage = "killed on request"
 )
 
 // Hear takes in a worker's notes on its runs. Notes are numbered, and a worker repeats them until they are
@@ -111,6 +114,7 @@ func (d *Dispatcher) endRun(w *workerLoad, run *journal.Run, said *pb.Outcome) {
 		w.failures++
 	}
 	stored := &pb.Outcome{Run: run.Number, Fate: pb.Fate_FATE_STOPPED}
+	d.amendKill(w, run, stored, said)
 	switch {
 	case run.Void:
 	case fate == pb.Fate_FATE_COMPLETED:
@@ -141,6 +145,9 @@ func (d *Dispatcher) endRun(w *workerLoad, run *journal.Run, said *pb.Outcome) {
 // The worker is nil if the master itself has said it.
 func (d *Dispatcher) accept(w *workerLoad, task int, stored, said *pb.Outcome) {
 	copyWithinLimits(stored, said)
+	if w != nil {
+		stored.Host = w.host
+	}
 	if stored.GetFate() == pb.Fate_FATE_FAILED {
 		d.announceFailure(w, task, stored)
 	}
@@ -165,6 +172,11 @@ func copyWithinLimits(stored, said *pb.Outcome) {
 	stored.Fate = said.GetFate()
 	stored.ExitCode = said.ExitCode
 	stored.Micros = max(said.GetMicros(), 0)
+	stored.StartUnixMicros = said.GetStartUnixMicros()
+	stored.CpuMicros = max(said.GetCpuMicros(), 0)
+	stored.PeakMemoryBytes = max(said.GetPeakMemoryBytes(), 0)
+	stored.StdoutBytes = max(said.GetStdoutBytes(), 0)
+	stored.StderrBytes = max(said.GetStderrBytes(), 0)
 	stored.Output = said.GetOutput()[:min(len(said.GetOutput()), job.MaxOutputBytes)]
 	stored.Truncated = said.GetTruncated() || len(stored.GetOutput()) < len(said.GetOutput())
 	if said.GetFate() == pb.Fate_FATE_FAILED {
@@ -172,6 +184,7 @@ func copyWithinLimits(stored, said *pb.Outcome) {
 		stored.Signal = text.Head(said.GetSignal(), maxWordBytes)
 		stored.Message = text.Head(said.GetMessage(), job.MaxMessageBytes)
 		stored.StderrTail = text.Tail(said.GetStderrTail(), job.MaxStderrBytes)
+		stored.StdoutTail = text.Tail(said.GetStdoutTail(), job.MaxStderrBytes)
 	}
 }
 
@@ -187,11 +200,7 @@ func (d *Dispatcher) cutIfOverTotal(task int, result *pb.Outcome) {
 			job.MaxTotalOutputBytes>>20)
 		d.commit.Emit(job.OutputsCut, &pb.Event{Message: message})
 	}
-	result.Output = nil
-	result.StderrTail = ""
-	result.Message = ""
-	result.Truncated = true
-	result.Cut = true
+	journal.CutTexts(result)
 }
 
 // announceFailure publishes an event for a failed task, within the limit on those.
@@ -225,8 +234,27 @@ func (d *Dispatcher) failTask(task int, cause job.Cause, message string) {
 // Kill fails a task, unless it has ended.
 func (d *Dispatcher) Kill(task int64) {
 	if d.tasks.IsOpen(task) {
-		d.failTask(int(task), job.CauseKilled, "killed on request")
+		d.failTask(int(task), job.CauseKilled, killedMessage)
 	}
+}
+
+// amendKill fills in the end of a run that was stopped because its task was killed, so that the task's result gains what
+// the run has written. The result itself was stored at the request, when the run was still going.
+func (d *Dispatcher) amendKill(w *workerLoad, run *journal.Run, stored, said *pb.Outcome) {
+	task := d.tasks.Tasks[run.Task]
+	isLatest := task.State == journal.Failed && task.Killed && run.Attempt == int(task.Attempt)
+	hasRoom := d.tasks.OutputBytes+journal.OutputBytes(said)+len(killedMessage) <= job.MaxTotalOutputBytes
+	if !run.Void || !isLatest || !hasRoom || said.GetStartUnixMicros() == 0 {
+		return
+	}
+	killed := proto.CloneOf(said)
+	killed.Fate = pb.Fate_FATE_FAILED
+	killed.Cause = string(job.CauseKilled)
+	killed.Message = killedMessage
+	copyWithinLimits(stored, killed)
+	stored.Fate = pb.Fate_FATE_STOPPED
+	stored.Host = w.host
+	stored.Amends = true
 }
 
 // Retry lets the failed tasks run again. It returns false, and does nothing, while the reduce step is reading them.

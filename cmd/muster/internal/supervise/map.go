@@ -204,7 +204,7 @@ func (m *mapper) checkSameJob(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return m.withStoredJob(ctx, func(stored *store.Job) error { return m.explainConflict(plan.Compare(stored)) })
+	return m.withStoredJob(ctx, func(stored *store.Job) error { return m.explainConflict(plan.Compare(ctx, stored)) })
 }
 
 // checkCommand warns if the job has been run with another command. It refuses if this one would not run at all, because

@@ -1,0 +1,11 @@
+package procrun
+
+import "github.com/muster/muster/internal/runner/proctree"
+
+// Usage returns what the command has used. It is zero until the command has exited.
+func (p *Process) Usage() proctree.Usage {
+	if !isClosed(p.command.Exited) {
+		return proctree.Usage{}
+	}
+	return p.command.Usage
+}
