@@ -45,6 +45,11 @@ type Settings struct {
 	IsolationTimeout time.Duration
 	// Linger is how long what a successful command left running may take to finish.
 	Linger time.Duration
+	// StdinWorker is nil unless it was given.
+	StdinWorker               *int
+	StackCommand, HealthCheck string
+	HealthCheckTimeout        time.Duration
+	LeaveExitCode             int
 
 	// TaskLists names all lists of tasks, and Tasks the last of them. Slots is 0 unless it was given.
 	TaskLists                    []string
@@ -60,6 +65,11 @@ type Settings struct {
 	Exec, Webhook, CursorFile string
 	HookRetries               int
 	HookTimeout               time.Duration
+
+	// These are for the verbs progress, checkpoint done and drain.
+	Allow            time.Duration
+	ForAll, Rollback bool
+	Host             string
 
 	// Many verbs share these.
 	JSON, Force, Watch, Wait, OwnRole bool

@@ -95,8 +95,25 @@ func specSettings(s *Settings) []setting {
 		{
 			name:  "first-progress-timeout",
 			kind:  duration,
-			help:  "the allowance for an attempt's first report (default: five times as long)",
+			help:  "the allowance for an attempt's first report or output (default: five times as long)",
 			apply: into(&s.Spec.FirstProgressTimeout, positiveDuration),
+		},
+		{
+			name:  "silence-timeout",
+			kind:  duration,
+			help:  "fail a worker as hung when it prints nothing for this long (default: never)",
+			apply: into(&s.Spec.SilenceTimeout, anyDuration),
+		},
+		{
+			name:  "silence-rank",
+			kind:  number,
+			help:  "apply --silence-timeout to this rank alone, if it prints for all",
+			apply: into(&s.Spec.SilenceRank, optional(between(0, job.MaxWorkers-1))),
+		},
+		{
+			name:  "unit",
+			help:  "worker, or node: the workers of one wrapper join, fail, leave and are replaced together",
+			apply: into(&s.Spec.Unit, oneOf(job.UnitWorker, job.UnitNode)),
 		},
 		{
 			name:             "event-retention",

@@ -113,6 +113,36 @@ func processSettings(s *Settings) []setting {
 			help:        "how long what a successful command left running may take to finish",
 			apply:       into(&s.Linger, anyDuration),
 		},
+		{
+			name:  "stack-command",
+			help:  "line for sh that prints the stack of process {pid}, such as: gdb -batch -ex bt -p {pid}",
+			apply: into(&s.StackCommand, anyText),
+		},
+		{
+			name:  "stdin-worker",
+			kind:  number,
+			help:  "give this worker the input, as for a debugger (default: the only worker, or none)",
+			apply: into(&s.StdinWorker, optional(between(0, job.MaxWorkers-1))),
+		},
+		{
+			name:  "health-check",
+			help:  "line for sh that must pass before this host offers workers, and again after a root cause here",
+			apply: into(&s.HealthCheck, anyText),
+		},
+		{
+			name:        "health-check-timeout",
+			kind:        duration,
+			defaultText: "1m",
+			help:        "how long --health-check may take",
+			apply:       into(&s.HealthCheckTimeout, positiveDuration),
+		},
+		{
+			name:        "leave-exit-code",
+			kind:        number,
+			defaultText: "0",
+			help:        "what to exit with after SIGTERM or SIGINT has made the workers leave",
+			apply:       into(&s.LeaveExitCode, between(0, 255)),
+		},
 		{name: "no-wait", kind: boolean, help: "start the command without waiting for all workers", apply: into(&s.NoWait, truth)},
 		{
 			name:           "metadata",

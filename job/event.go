@@ -73,7 +73,7 @@ const (
 	CauseReported       Cause = "reported"        // the worker has said that it failed
 	CauseProcessGone    Cause = "process_gone"    // its process has died without a word
 	CauseSessionExpired Cause = "session_expired" // its process or host is dead, frozen or cut off
-	CauseHung           Cause = "hung"            // it has reported no progress in time
+	CauseHung           Cause = "hung"            // it has reported no progress, or printed nothing, in time
 	CauseMemoryLimit    Cause = "memory_limit"    // it has used more memory than it may
 
 	// Only tasks fail for these causes.
@@ -111,8 +111,15 @@ type Event struct {
 	Signal     string `json:"signal,omitempty"`
 	Message    string `json:"message,omitempty"`
 	StderrTail string `json:"stderr_tail,omitempty"`
-	// Traceback is that of a Python exception, if PyTorch has recorded one.
+	// Traceback is that of a Python exception or crash, if the command has recorded or printed one.
 	Traceback string `json:"traceback,omitempty"`
+	// Evidence says in one sentence why a root cause is this worker, or why it is undetermined.
+	Evidence string `json:"evidence,omitempty"`
+	// Undetermined marks a root cause for which no evidence points to one worker. The other fields are then only those of
+	// the first failure that was noticed.
+	Undetermined bool `json:"undetermined,omitempty"`
+	// Stacks says where the workers stood, if the root cause is a hang. The culprit's group is the first.
+	Stacks []StackGroup `json:"stacks,omitempty"`
 	// KnockOn marks a failure in a generation that was already broken.
 	KnockOn bool `json:"knock_on,omitempty"`
 	// Omitted counts the failures and leaves that came with this one but were not sent to workers.
@@ -150,6 +157,9 @@ type EventQuery struct {
 
 // String phrases the event for people, without its number and time. It may hold a worker's own text.
 func (e Event) String() string {
+	if e.Undetermined {
+		return string(e.Type) + " " + e.Evidence
+	}
 	var parts []string
 	if e.Worker != nil {
 		parts = append(parts, fmt.Sprintf("worker %d (attempt %d) on %s", *e.Worker, e.Attempt, e.Host))

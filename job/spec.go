@@ -18,6 +18,15 @@ const (
 	Ignore        Policy = "ignore"         // the job goes on without the worker
 )
 
+// Unit is what a job gains, loses and replaces as a whole.
+type Unit string
+
+// The units.
+const (
+	UnitWorker Unit = "worker" // each worker by itself
+	UnitNode   Unit = "node"   // the workers of one wrapper together
+)
+
 // Spec is what a job should be. A field left zero takes its default when the job is created, and the
 // stored value when the job is resumed.
 type Spec struct {
@@ -52,6 +61,13 @@ type Spec struct {
 	ProgressTimeout time.Duration
 	// FirstProgressTimeout is the allowance for an attempt's first report. It defaults to five times as long.
 	FirstProgressTimeout time.Duration
+	// SilenceTimeout, if set, is how long a wrapped command may print nothing before it is hung. Its first output may take
+	// FirstProgressTimeout, or else five times as long.
+	SilenceTimeout time.Duration
+	// SilenceRank, if set, is the only rank to which SilenceTimeout applies. It suits a program in which one rank prints for all.
+	SilenceRank *int
+	// Unit defaults to UnitWorker.
+	Unit Unit
 	// EventRetention is how many of the newest events are kept, at least.
 	EventRetention int
 	// Tasks applies to a task job. Of the other fields a task job takes only Grace, EventRetention, Workers as a limit,
@@ -131,8 +147,16 @@ func (s Spec) Validate() error {
 		return invalid("event-retention is %d; use %d to %d", s.EventRetention, MinRetention, MaxRetention)
 	case s.ProgressTimeout < 0 || s.FirstProgressTimeout < 0:
 		return invalid("a progress timeout is negative; use a positive duration such as 5m")
-	case s.FirstProgressTimeout > 0 && s.ProgressTimeout == 0:
+	case s.SilenceTimeout < 0:
+		return invalid("silence-timeout is %s; use a positive duration such as 5m", s.SilenceTimeout)
+	case s.FirstProgressTimeout > 0 && s.ProgressTimeout == 0 && s.SilenceTimeout == 0:
 		return invalid("first-progress-timeout does nothing without progress-timeout; give both")
+	case s.SilenceRank != nil && s.SilenceTimeout == 0:
+		return invalid("silence-rank does nothing without silence-timeout; give both")
+	case s.SilenceRank != nil && (*s.SilenceRank < 0 || s.Size() > 0 && *s.SilenceRank >= s.Size()):
+		return invalid("silence-rank is %d, and the job has no such rank; use the one that prints, such as 0", *s.SilenceRank)
+	case s.Unit != "" && s.Unit != UnitWorker && s.Unit != UnitNode:
+		return invalid("unit is %q; use worker or node", s.Unit)
 	}
 	for _, code := range slices.Concat(s.FatalExitCodes, s.FreeExitCodes) {
 		if code < 1 || code > 255 {

@@ -245,6 +245,9 @@ components:
         message: { type: string }
         stderr_tail: { type: string }
         traceback: { type: string }
+        evidence: { type: string }
+        undetermined: { type: boolean }
+        stacks: { type: array, items: { $ref: "#/components/schemas/StackGroup" } }
         knock_on: { type: boolean }
         omitted: { type: integer }
         role: { type: string }
@@ -254,6 +257,28 @@ components:
         input: { type: string }
         size: { type: integer }
         missing: { type: array, items: { type: integer } }
+    StackGroup:
+      type: object
+      properties:
+        role: { type: string }
+        workers: { type: array, items: { type: integer } }
+        count: { type: integer }
+        ranges: { type: string }
+        waits_in: { type: string }
+        state: { type: string }
+        cores: { type: number }
+        frames: { type: array, items: { $ref: "#/components/schemas/StackFrame" } }
+        source: { type: string }
+        problem: { type: string }
+        child_frames: { type: array, items: { $ref: "#/components/schemas/StackFrame" } }
+    StackFrame:
+      type: object
+      properties:
+        function: { type: string }
+        file: { type: string }
+        line: { type: integer }
+        program: { type: boolean }
+        native: { type: boolean }
     OptionalEvent:
       oneOf: [{ $ref: "#/components/schemas/Event" }, { type: "null" }]
     Summary:

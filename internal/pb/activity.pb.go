@@ -35,7 +35,9 @@ type ActivityRequest struct {
 	// For an agent: the job whose output is wanted. Without one it tells its load.
 	JobUid string `protobuf:"bytes,5,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
 	// For an agent: also send the records that have an AttemptEnd, which older readers would take for output.
-	AttemptEnds   bool `protobuf:"varint,6,opt,name=attempt_ends,json=attemptEnds,proto3" json:"attempt_ends,omitempty"`
+	AttemptEnds bool `protobuf:"varint,6,opt,name=attempt_ends,json=attemptEnds,proto3" json:"attempt_ends,omitempty"`
+	// Asks for a Sample of each worker of the process, instead of a log.
+	Samples       bool `protobuf:"varint,7,opt,name=samples,proto3" json:"samples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +114,13 @@ func (x *ActivityRequest) GetAttemptEnds() bool {
 	return false
 }
 
+func (x *ActivityRequest) GetSamples() bool {
+	if x != nil {
+		return x.Samples
+	}
+	return false
+}
+
 type Activity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// log starts at this offset.
@@ -132,7 +141,8 @@ type Activity struct {
 	// The agent has no folder for the job, which has never started there or has been purged.
 	NoLog bool `protobuf:"varint,11,opt,name=no_log,json=noLog,proto3" json:"no_log,omitempty"`
 	// The worker's attempt that has written log, or without a log its latest. It is 0 for the line between two attempts.
-	Attempt       int64 `protobuf:"varint,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt       int64   `protobuf:"varint,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Sample        *Sample `protobuf:"bytes,13,opt,name=sample,proto3" json:"sample,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +259,13 @@ func (x *Activity) GetAttempt() int64 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Activity) GetSample() *Sample {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
 }
 
 type Output struct {
@@ -682,14 +699,15 @@ var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/activity.proto\x12\tmuster.v1\"\xaf\x01\n" +
+	"\x18muster/v1/activity.proto\x12\tmuster.v1\x1a\x19muster/v1/diagnosis.proto\"\xc9\x01\n" +
 	"\x0fActivityRequest\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x17\n" +
 	"\ajob_uid\x18\x05 \x01(\tR\x06jobUid\x12!\n" +
-	"\fattempt_ends\x18\x06 \x01(\bR\vattemptEnds\"\x93\x03\n" +
+	"\fattempt_ends\x18\x06 \x01(\bR\vattemptEnds\x12\x18\n" +
+	"\asamples\x18\a \x01(\bR\asamples\"\xbe\x03\n" +
 	"\bActivity\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x10\n" +
 	"\x03log\x18\x02 \x01(\fR\x03log\x12&\n" +
@@ -703,7 +721,8 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\awritten\x18\n" +
 	" \x01(\v2\x12.muster.v1.WrittenR\awritten\x12\x15\n" +
 	"\x06no_log\x18\v \x01(\bR\x05noLog\x12\x18\n" +
-	"\aattempt\x18\f \x01(\x03R\aattempt\"\xe2\x01\n" +
+	"\aattempt\x18\f \x01(\x03R\aattempt\x12)\n" +
+	"\x06sample\x18\r \x01(\v2\x11.muster.v1.SampleR\x06sample\"\xe2\x01\n" +
 	"\x06Output\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\bR\x06stderr\x12\x12\n" +
@@ -761,22 +780,24 @@ var file_muster_v1_activity_proto_goTypes = []any{
 	(*Load)(nil),            // 5: muster.v1.Load
 	(*Usage)(nil),           // 6: muster.v1.Usage
 	(*Progress)(nil),        // 7: muster.v1.Progress
+	(*Sample)(nil),          // 8: muster.v1.Sample
 }
 var file_muster_v1_activity_proto_depIdxs = []int32{
-	6, // 0: muster.v1.Activity.usage:type_name -> muster.v1.Usage
-	7, // 1: muster.v1.Activity.progress:type_name -> muster.v1.Progress
-	7, // 2: muster.v1.Activity.workers:type_name -> muster.v1.Progress
-	2, // 3: muster.v1.Activity.outputs:type_name -> muster.v1.Output
-	5, // 4: muster.v1.Activity.load:type_name -> muster.v1.Load
-	3, // 5: muster.v1.Activity.written:type_name -> muster.v1.Written
-	3, // 6: muster.v1.Output.before:type_name -> muster.v1.Written
-	4, // 7: muster.v1.Output.end:type_name -> muster.v1.AttemptEnd
-	4, // 8: muster.v1.Output.of:type_name -> muster.v1.AttemptEnd
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	6,  // 0: muster.v1.Activity.usage:type_name -> muster.v1.Usage
+	7,  // 1: muster.v1.Activity.progress:type_name -> muster.v1.Progress
+	7,  // 2: muster.v1.Activity.workers:type_name -> muster.v1.Progress
+	2,  // 3: muster.v1.Activity.outputs:type_name -> muster.v1.Output
+	5,  // 4: muster.v1.Activity.load:type_name -> muster.v1.Load
+	3,  // 5: muster.v1.Activity.written:type_name -> muster.v1.Written
+	8,  // 6: muster.v1.Activity.sample:type_name -> muster.v1.Sample
+	3,  // 7: muster.v1.Output.before:type_name -> muster.v1.Written
+	4,  // 8: muster.v1.Output.end:type_name -> muster.v1.AttemptEnd
+	4,  // 9: muster.v1.Output.of:type_name -> muster.v1.AttemptEnd
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_activity_proto_init() }
@@ -784,6 +805,7 @@ func file_muster_v1_activity_proto_init() {
 	if File_muster_v1_activity_proto != nil {
 		return
 	}
+	file_muster_v1_diagnosis_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -561,9 +561,12 @@ type Status struct {
 	RollCall   int64                  `protobuf:"varint,2,opt,name=roll_call,json=rollCall,proto3" json:"roll_call,omitempty"`
 	CommandPid int64                  `protobuf:"varint,3,opt,name=command_pid,json=commandPid,proto3" json:"command_pid,omitempty"`
 	// Each of these is left out if it has not changed on this link.
-	Arrivals      *Arrivals `protobuf:"bytes,4,opt,name=arrivals,proto3" json:"arrivals,omitempty"`
-	Saving        *Saving   `protobuf:"bytes,5,opt,name=saving,proto3" json:"saving,omitempty"`
-	Progress      *Progress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Arrivals *Arrivals `protobuf:"bytes,4,opt,name=arrivals,proto3" json:"arrivals,omitempty"`
+	Saving   *Saving   `protobuf:"bytes,5,opt,name=saving,proto3" json:"saving,omitempty"`
+	Progress *Progress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Sample   *Sample   `protobuf:"bytes,7,opt,name=sample,proto3" json:"sample,omitempty"`
+	// Its timeout has run out. It waits for a StackCall before it ends.
+	Hung          bool `protobuf:"varint,8,opt,name=hung,proto3" json:"hung,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -638,6 +641,20 @@ func (x *Status) GetProgress() *Progress {
 		return x.Progress
 	}
 	return nil
+}
+
+func (x *Status) GetSample() *Sample {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
+}
+
+func (x *Status) GetHung() bool {
+	if x != nil {
+		return x.Hung
+	}
+	return false
 }
 
 // Arrivals is all the barriers at which an attempt waits, as of having heard a release.
@@ -847,7 +864,7 @@ var File_muster_v1_link_proto protoreflect.FileDescriptor
 
 const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\x1a\x15muster/v1/tasks.proto\"!\n" +
+	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x19muster/v1/diagnosis.proto\x1a\x15muster/v1/store.proto\x1a\x15muster/v1/tasks.proto\"!\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"\xc4\x01\n" +
 	"\x05Hello\x12\x18\n" +
@@ -888,7 +905,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"groupCount\"_\n" +
 	"\x06Report\x12-\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\x12&\n" +
-	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xe9\x01\n" +
+	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xa8\x02\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n" +
 	"\troll_call\x18\x02 \x01(\x03R\brollCall\x12\x1f\n" +
@@ -896,7 +913,9 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"commandPid\x12/\n" +
 	"\barrivals\x18\x04 \x01(\v2\x13.muster.v1.ArrivalsR\barrivals\x12)\n" +
 	"\x06saving\x18\x05 \x01(\v2\x11.muster.v1.SavingR\x06saving\x12/\n" +
-	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressR\bprogress\"p\n" +
+	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressR\bprogress\x12)\n" +
+	"\x06sample\x18\a \x01(\v2\x11.muster.v1.SampleR\x06sample\x12\x12\n" +
+	"\x04hung\x18\b \x01(\bR\x04hung\"p\n" +
 	"\bArrivals\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -950,7 +969,8 @@ var file_muster_v1_link_proto_goTypes = []any{
 	(*Grant)(nil),     // 17: muster.v1.Grant
 	(*Notes)(nil),     // 18: muster.v1.Notes
 	(*Progress)(nil),  // 19: muster.v1.Progress
-	(*Barrier)(nil),   // 20: muster.v1.Barrier
+	(*Sample)(nil),    // 20: muster.v1.Sample
+	(*Barrier)(nil),   // 21: muster.v1.Barrier
 }
 var file_muster_v1_link_proto_depIdxs = []int32{
 	12, // 0: muster.v1.Update.phase:type_name -> muster.v1.Phase
@@ -967,13 +987,14 @@ var file_muster_v1_link_proto_depIdxs = []int32{
 	9,  // 11: muster.v1.Status.arrivals:type_name -> muster.v1.Arrivals
 	11, // 12: muster.v1.Status.saving:type_name -> muster.v1.Saving
 	19, // 13: muster.v1.Status.progress:type_name -> muster.v1.Progress
-	10, // 14: muster.v1.Arrivals.arrivals:type_name -> muster.v1.Arrival
-	20, // 15: muster.v1.Arrival.barrier:type_name -> muster.v1.Barrier
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	20, // 14: muster.v1.Status.sample:type_name -> muster.v1.Sample
+	10, // 15: muster.v1.Arrivals.arrivals:type_name -> muster.v1.Arrival
+	21, // 16: muster.v1.Arrival.barrier:type_name -> muster.v1.Barrier
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_link_proto_init() }
@@ -982,6 +1003,7 @@ func file_muster_v1_link_proto_init() {
 		return
 	}
 	file_muster_v1_activity_proto_init()
+	file_muster_v1_diagnosis_proto_init()
 	file_muster_v1_store_proto_init()
 	file_muster_v1_tasks_proto_init()
 	type x struct{}

@@ -253,7 +253,9 @@ type Submission struct {
 	// Set if the tasks have a template or columns. An older agent would run them wrongly, so command names no program then.
 	TaskCommand []string `protobuf:"bytes,12,rep,name=task_command,json=taskCommand,proto3" json:"task_command,omitempty"`
 	// The last word of task_command is a template.
-	Template      bool `protobuf:"varint,13,opt,name=template,proto3" json:"template,omitempty"`
+	Template bool `protobuf:"varint,13,opt,name=template,proto3" json:"template,omitempty"`
+	// The line for sh that takes a stack.
+	StackCommand  string `protobuf:"bytes,14,opt,name=stack_command,json=stackCommand,proto3" json:"stack_command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +381,13 @@ func (x *Submission) GetTemplate() bool {
 	return false
 }
 
+func (x *Submission) GetStackCommand() string {
+	if x != nil {
+		return x.StackCommand
+	}
+	return ""
+}
+
 // Demand is how many slots a submitted job needs and can use, and how many of those have no worker.
 type Demand struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -473,7 +482,12 @@ type Spec struct {
 	Roles        []*Role `protobuf:"bytes,16,rep,name=roles,proto3" json:"roles,omitempty"`
 	CompleteWith string  `protobuf:"bytes,17,opt,name=complete_with,json=completeWith,proto3" json:"complete_with,omitempty"`
 	// Set in a task job. Workers is then a limit, and it and the join timeout may be 0 for none.
-	Tasks         *TaskPolicy `protobuf:"bytes,18,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks               *TaskPolicy `protobuf:"bytes,18,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	SilenceTimeoutNanos int64       `protobuf:"varint,19,opt,name=silence_timeout_nanos,json=silenceTimeoutNanos,proto3" json:"silence_timeout_nanos,omitempty"`
+	// If set, the silence timeout applies to this rank alone.
+	SilenceRank *int64 `protobuf:"varint,20,opt,name=silence_rank,json=silenceRank,proto3,oneof" json:"silence_rank,omitempty"`
+	// "node" if the workers of one wrapper come and go together. Empty means each worker by itself.
+	Unit          string `protobuf:"bytes,21,opt,name=unit,proto3" json:"unit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -632,6 +646,27 @@ func (x *Spec) GetTasks() *TaskPolicy {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *Spec) GetSilenceTimeoutNanos() int64 {
+	if x != nil {
+		return x.SilenceTimeoutNanos
+	}
+	return 0
+}
+
+func (x *Spec) GetSilenceRank() int64 {
+	if x != nil && x.SilenceRank != nil {
+		return *x.SilenceRank
+	}
+	return 0
+}
+
+func (x *Spec) GetUnit() string {
+	if x != nil {
+		return x.Unit
+	}
+	return ""
 }
 
 type TaskPolicy struct {
@@ -1267,9 +1302,11 @@ type Record struct {
 	Format int64                  `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Claim  *Claim                 `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
 	// Set in the transaction that deletes the liveness node.
-	Result        *Result `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Result *Result `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	// The attempt was still alive after a failure in this generation, of which no master had told it.
+	OutlivedGeneration int64 `protobuf:"varint,4,opt,name=outlived_generation,json=outlivedGeneration,proto3" json:"outlived_generation,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -1323,6 +1360,13 @@ func (x *Record) GetResult() *Result {
 	return nil
 }
 
+func (x *Record) GetOutlivedGeneration() int64 {
+	if x != nil {
+		return x.OutlivedGeneration
+	}
+	return 0
+}
+
 // Claim asks for a worker number.
 type Claim struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1356,7 +1400,9 @@ type Claim struct {
 	// The folder on its host in which the wrapper keeps the files of attempts, if it does.
 	LogDir string `protobuf:"bytes,17,opt,name=log_dir,json=logDir,proto3" json:"log_dir,omitempty"`
 	// It can run the tasks of a job that has columns.
-	ReadsColumns  bool `protobuf:"varint,18,opt,name=reads_columns,json=readsColumns,proto3" json:"reads_columns,omitempty"`
+	ReadsColumns bool `protobuf:"varint,18,opt,name=reads_columns,json=readsColumns,proto3" json:"reads_columns,omitempty"`
+	// The attempt answers a StackCall.
+	GivesSamples  bool `protobuf:"varint,19,opt,name=gives_samples,json=givesSamples,proto3" json:"gives_samples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1517,6 +1563,13 @@ func (x *Claim) GetReadsColumns() bool {
 	return false
 }
 
+func (x *Claim) GetGivesSamples() bool {
+	if x != nil {
+		return x.GivesSamples
+	}
+	return false
+}
+
 // Result is how an attempt ended.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1531,8 +1584,10 @@ type Result struct {
 	// Set if the cause is hung.
 	Stall *Stall `protobuf:"bytes,8,opt,name=stall,proto3" json:"stall,omitempty"`
 	// The newest checkpoints that the attempt has saved, and the generation that it saved them in.
-	Saved         []int64 `protobuf:"varint,9,rep,packed,name=saved,proto3" json:"saved,omitempty"`
-	SavedIn       int64   `protobuf:"varint,10,opt,name=saved_in,json=savedIn,proto3" json:"saved_in,omitempty"`
+	Saved   []int64 `protobuf:"varint,9,rep,packed,name=saved,proto3" json:"saved,omitempty"`
+	SavedIn int64   `protobuf:"varint,10,opt,name=saved_in,json=savedIn,proto3" json:"saved_in,omitempty"`
+	// What was last seen of an attempt that failed, or that was stopped because another did.
+	Sample        *Sample `protobuf:"bytes,11,opt,name=sample,proto3" json:"sample,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1637,6 +1692,13 @@ func (x *Result) GetSavedIn() int64 {
 	return 0
 }
 
+func (x *Result) GetSample() *Sample {
+	if x != nil {
+		return x.Sample
+	}
+	return nil
+}
+
 // Stall is the evidence by which, of several hung attempts, the one that stopped first is told.
 type Stall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1645,7 +1707,9 @@ type Stall struct {
 	// The last step that it reported.
 	Step int64 `protobuf:"varint,2,opt,name=step,proto3" json:"step,omitempty"`
 	// For how long it had been silent.
-	SilentNanos   int64 `protobuf:"varint,3,opt,name=silent_nanos,json=silentNanos,proto3" json:"silent_nanos,omitempty"`
+	SilentNanos int64 `protobuf:"varint,3,opt,name=silent_nanos,json=silentNanos,proto3" json:"silent_nanos,omitempty"`
+	// Its own timeout had not quite run out. It counts as hung because another worker had failed.
+	Induced       bool `protobuf:"varint,4,opt,name=induced,proto3" json:"induced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1699,6 +1763,13 @@ func (x *Stall) GetSilentNanos() int64 {
 		return x.SilentNanos
 	}
 	return 0
+}
+
+func (x *Stall) GetInduced() bool {
+	if x != nil {
+		return x.Induced
+	}
+	return false
 }
 
 // Grant is the master's answer to a claim.
@@ -1848,7 +1919,9 @@ type Phase struct {
 	// The attempts of this admission, and of earlier ones, must stop for good.
 	Evicted int64 `protobuf:"varint,15,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// The job is about to give up its slots, so a command that exits on being asked to save has not completed.
-	Parting       bool `protobuf:"varint,16,opt,name=parting,proto3" json:"parting,omitempty"`
+	Parting bool `protobuf:"varint,16,opt,name=parting,proto3" json:"parting,omitempty"`
+	// Set while the stacks of all members are being taken.
+	StackCall     *StackCall `protobuf:"bytes,17,opt,name=stack_call,json=stackCall,proto3" json:"stack_call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1993,6 +2066,13 @@ func (x *Phase) GetParting() bool {
 		return x.Parting
 	}
 	return false
+}
+
+func (x *Phase) GetStackCall() *StackCall {
+	if x != nil {
+		return x.StackCall
+	}
+	return nil
 }
 
 // Shape says which worker numbers the job wants filled: those below numbers that are not closed.
@@ -2206,6 +2286,7 @@ type Head struct {
 	Blamed        map[string]int64 `protobuf:"bytes,26,rep,name=blamed,proto3" json:"blamed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Goodput       *Goodput         `protobuf:"bytes,27,opt,name=goodput,proto3" json:"goodput,omitempty"`
 	Slow          []*SlowWorker    `protobuf:"bytes,28,rep,name=slow,proto3" json:"slow,omitempty"`
+	StackCalls    int64            `protobuf:"varint,29,opt,name=stack_calls,json=stackCalls,proto3" json:"stack_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2427,6 +2508,13 @@ func (x *Head) GetSlow() []*SlowWorker {
 		return x.Slow
 	}
 	return nil
+}
+
+func (x *Head) GetStackCalls() int64 {
+	if x != nil {
+		return x.StackCalls
+	}
+	return 0
 }
 
 // Goodput is how a group job's time has been spent, from its creation until a moment.
@@ -3093,7 +3181,12 @@ type Incident struct {
 	RestartAtUnixMicros int64  `protobuf:"varint,5,opt,name=restart_at_unix_micros,json=restartAtUnixMicros,proto3" json:"restart_at_unix_micros,omitempty"`
 	SuspectStall        *Stall `protobuf:"bytes,6,opt,name=suspect_stall,json=suspectStall,proto3" json:"suspect_stall,omitempty"`
 	// All commands have been told to start again.
-	Restarted     bool `protobuf:"varint,7,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	Restarted bool `protobuf:"varint,7,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	// How likely a cause the suspect is, from 1 for the likeliest, and when it began by ZooKeeper's clock.
+	SuspectRank       int64 `protobuf:"varint,8,opt,name=suspect_rank,json=suspectRank,proto3" json:"suspect_rank,omitempty"`
+	SuspectUnixMillis int64 `protobuf:"varint,9,opt,name=suspect_unix_millis,json=suspectUnixMillis,proto3" json:"suspect_unix_millis,omitempty"`
+	// That time comes from the suspect's own evidence, and not from its end.
+	SuspectDated  bool `protobuf:"varint,10,opt,name=suspect_dated,json=suspectDated,proto3" json:"suspect_dated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3173,6 +3266,27 @@ func (x *Incident) GetSuspectStall() *Stall {
 func (x *Incident) GetRestarted() bool {
 	if x != nil {
 		return x.Restarted
+	}
+	return false
+}
+
+func (x *Incident) GetSuspectRank() int64 {
+	if x != nil {
+		return x.SuspectRank
+	}
+	return 0
+}
+
+func (x *Incident) GetSuspectUnixMillis() int64 {
+	if x != nil {
+		return x.SuspectUnixMillis
+	}
+	return 0
+}
+
+func (x *Incident) GetSuspectDated() bool {
+	if x != nil {
+		return x.SuspectDated
 	}
 	return false
 }
@@ -3459,14 +3573,18 @@ type Event struct {
 	Size       int64                  `protobuf:"varint,16,opt,name=size,proto3" json:"size,omitempty"`
 	Missing    []int64                `protobuf:"varint,17,rep,packed,name=missing,proto3" json:"missing,omitempty"`
 	// The event is sent to workers; omitted counts like events of its commit that are not.
-	Notice        bool   `protobuf:"varint,18,opt,name=notice,proto3" json:"notice,omitempty"`
-	Omitted       int64  `protobuf:"varint,19,opt,name=omitted,proto3" json:"omitted,omitempty"`
-	Traceback     string `protobuf:"bytes,20,opt,name=traceback,proto3" json:"traceback,omitempty"`
-	Role          string `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
-	Name          string `protobuf:"bytes,22,opt,name=name,proto3" json:"name,omitempty"`
-	Checkpoint    int64  `protobuf:"varint,23,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
-	Task          *int64 `protobuf:"varint,24,opt,name=task,proto3,oneof" json:"task,omitempty"`
-	Input         string `protobuf:"bytes,25,opt,name=input,proto3" json:"input,omitempty"`
+	Notice     bool   `protobuf:"varint,18,opt,name=notice,proto3" json:"notice,omitempty"`
+	Omitted    int64  `protobuf:"varint,19,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	Traceback  string `protobuf:"bytes,20,opt,name=traceback,proto3" json:"traceback,omitempty"`
+	Role       string `protobuf:"bytes,21,opt,name=role,proto3" json:"role,omitempty"`
+	Name       string `protobuf:"bytes,22,opt,name=name,proto3" json:"name,omitempty"`
+	Checkpoint int64  `protobuf:"varint,23,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Task       *int64 `protobuf:"varint,24,opt,name=task,proto3,oneof" json:"task,omitempty"`
+	Input      string `protobuf:"bytes,25,opt,name=input,proto3" json:"input,omitempty"`
+	// Of a root cause: why it is this one, or that no evidence points to any; and where the workers stood.
+	Evidence      string        `protobuf:"bytes,26,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Undetermined  bool          `protobuf:"varint,27,opt,name=undetermined,proto3" json:"undetermined,omitempty"`
+	Stacks        []*StackGroup `protobuf:"bytes,28,rep,name=stacks,proto3" json:"stacks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3676,6 +3794,27 @@ func (x *Event) GetInput() string {
 	return ""
 }
 
+func (x *Event) GetEvidence() string {
+	if x != nil {
+		return x.Evidence
+	}
+	return ""
+}
+
+func (x *Event) GetUndetermined() bool {
+	if x != nil {
+		return x.Undetermined
+	}
+	return false
+}
+
+func (x *Event) GetStacks() []*StackGroup {
+	if x != nil {
+		return x.Stacks
+	}
+	return nil
+}
+
 // Cancel asks that the job be cancelled.
 type Cancel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3774,6 +3913,51 @@ func (x *Restart) GetReason() string {
 	return ""
 }
 
+// Alarm says that an attempt has failed in a generation. Workers that have no link answer it with a sign of life.
+type Alarm struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alarm) Reset() {
+	*x = Alarm{}
+	mi := &file_muster_v1_store_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alarm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alarm) ProtoMessage() {}
+
+func (x *Alarm) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
+func (*Alarm) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *Alarm) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 // Request waits in a queue until a master has carried it out or refused it.
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3794,7 +3978,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3806,7 +3990,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3819,7 +4003,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -3969,7 +4153,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3981,7 +4165,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3994,7 +4178,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -4029,7 +4213,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4041,7 +4225,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4054,7 +4238,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -4082,7 +4266,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4094,7 +4278,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4107,7 +4291,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -4135,7 +4319,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4147,7 +4331,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4160,7 +4344,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Entry) GetKey() string {
@@ -4181,7 +4365,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\x1a\x15muster/v1/tasks.proto\"\xd4\x03\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\x1a\x19muster/v1/diagnosis.proto\x1a\x15muster/v1/tasks.proto\"\xd4\x03\n" +
 	"\x03Job\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
@@ -4203,7 +4387,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"EarlierRun\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xec\x04\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\x91\x05\n" +
 	"\n" +
 	"Submission\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x10\n" +
@@ -4220,7 +4404,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\vrequire_dir\x18\v \x01(\bR\n" +
 	"requireDir\x12!\n" +
 	"\ftask_command\x18\f \x03(\tR\vtaskCommand\x12\x1a\n" +
-	"\btemplate\x18\r \x01(\bR\btemplate\x1a6\n" +
+	"\btemplate\x18\r \x01(\bR\btemplate\x12#\n" +
+	"\rstack_command\x18\x0e \x01(\tR\fstackCommand\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -4232,7 +4417,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05least\x18\x01 \x01(\x03R\x05least\x12\x12\n" +
 	"\x04most\x18\x02 \x01(\x03R\x04most\x12\x16\n" +
 	"\x06vacant\x18\x03 \x01(\x03R\x06vacant\x12\x14\n" +
-	"\x05whole\x18\x04 \x01(\bR\x05whole\"\xf5\x05\n" +
+	"\x05whole\x18\x04 \x01(\bR\x05whole\"\xf6\x06\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1d\n" +
 	"\n" +
@@ -4255,8 +4440,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06spares\x18\x0f \x01(\x03R\x06spares\x12%\n" +
 	"\x05roles\x18\x10 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12#\n" +
 	"\rcomplete_with\x18\x11 \x01(\tR\fcompleteWith\x12+\n" +
-	"\x05tasks\x18\x12 \x01(\v2\x15.muster.v1.TaskPolicyR\x05tasksB\x16\n" +
-	"\x14_max_worker_restarts\"\xd2\x02\n" +
+	"\x05tasks\x18\x12 \x01(\v2\x15.muster.v1.TaskPolicyR\x05tasks\x122\n" +
+	"\x15silence_timeout_nanos\x18\x13 \x01(\x03R\x13silenceTimeoutNanos\x12&\n" +
+	"\fsilence_rank\x18\x14 \x01(\x03H\x01R\vsilenceRank\x88\x01\x01\x12\x12\n" +
+	"\x04unit\x18\x15 \x01(\tR\x04unitB\x16\n" +
+	"\x14_max_worker_restartsB\x0f\n" +
+	"\r_silence_rank\"\xd2\x02\n" +
 	"\n" +
 	"TaskPolicy\x12\x18\n" +
 	"\aretries\x18\x01 \x01(\x03R\aretries\x12*\n" +
@@ -4314,11 +4503,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\fdesk_address\x18\x05 \x01(\tR\vdeskAddress\x12\x1d\n" +
 	"\n" +
 	"host_epoch\x18\x06 \x01(\x03R\thostEpoch\x12)\n" +
-	"\x10descriptor_limit\x18\a \x01(\x03R\x0fdescriptorLimit\"s\n" +
+	"\x10descriptor_limit\x18\a \x01(\x03R\x0fdescriptorLimit\"\xa4\x01\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
-	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\"\xdc\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\x12/\n" +
+	"\x13outlived_generation\x18\x04 \x01(\x03R\x12outlivedGeneration\"\x81\x05\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -4339,11 +4529,12 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05slots\x18\x0f \x01(\x03R\x05slots\x12\x1c\n" +
 	"\tadmission\x18\x10 \x01(\x03R\tadmission\x12\x17\n" +
 	"\alog_dir\x18\x11 \x01(\tR\x06logDir\x12#\n" +
-	"\rreads_columns\x18\x12 \x01(\bR\freadsColumns\x1a;\n" +
+	"\rreads_columns\x18\x12 \x01(\bR\freadsColumns\x12#\n" +
+	"\rgives_samples\x18\x13 \x01(\bR\fgivesSamples\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_number\"\xae\x02\n" +
+	"\a_number\"\xd9\x02\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12 \n" +
@@ -4356,13 +4547,15 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05stall\x18\b \x01(\v2\x10.muster.v1.StallR\x05stall\x12\x14\n" +
 	"\x05saved\x18\t \x03(\x03R\x05saved\x12\x19\n" +
 	"\bsaved_in\x18\n" +
-	" \x01(\x03R\asavedInB\f\n" +
+	" \x01(\x03R\asavedIn\x12)\n" +
+	"\x06sample\x18\v \x01(\v2\x11.muster.v1.SampleR\x06sampleB\f\n" +
 	"\n" +
-	"_exit_code\"V\n" +
+	"_exit_code\"p\n" +
 	"\x05Stall\x12\x16\n" +
 	"\x06frozen\x18\x01 \x01(\bR\x06frozen\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12!\n" +
-	"\fsilent_nanos\x18\x03 \x01(\x03R\vsilentNanos\"\xf6\x01\n" +
+	"\fsilent_nanos\x18\x03 \x01(\x03R\vsilentNanos\x12\x18\n" +
+	"\ainduced\x18\x04 \x01(\bR\ainduced\"\xf6\x01\n" +
 	"\x05Grant\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x18\n" +
@@ -4374,7 +4567,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x03seq\x18\x06 \x01(\x03R\x03seq\x12\x16\n" +
 	"\x06fenced\x18\a \x01(\bR\x06fenced\x12\x14\n" +
 	"\x05shape\x18\b \x01(\x03R\x05shape\x12\x1c\n" +
-	"\tdismissed\x18\t \x01(\bR\tdismissed\"\x8a\x04\n" +
+	"\tdismissed\x18\t \x01(\bR\tdismissed\"\xbf\x04\n" +
 	"\x05Phase\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -4397,7 +4590,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"checkpoint\x12+\n" +
 	"\x11checkpoint_wanted\x18\x0e \x01(\x03R\x10checkpointWanted\x12\x18\n" +
 	"\aevicted\x18\x0f \x01(\x03R\aevicted\x12\x18\n" +
-	"\aparting\x18\x10 \x01(\bR\aparting\"\xb1\x01\n" +
+	"\aparting\x18\x10 \x01(\bR\aparting\x123\n" +
+	"\n" +
+	"stack_call\x18\x11 \x01(\v2\x14.muster.v1.StackCallR\tstackCall\"\xb1\x01\n" +
 	"\x05Shape\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x18\n" +
 	"\anumbers\x18\x02 \x01(\x03R\anumbers\x12\x16\n" +
@@ -4417,7 +4612,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xea\b\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\x8b\t\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
@@ -4448,7 +4643,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06demand\x18\x19 \x01(\v2\x11.muster.v1.DemandR\x06demand\x123\n" +
 	"\x06blamed\x18\x1a \x03(\v2\x1b.muster.v1.Head.BlamedEntryR\x06blamed\x12,\n" +
 	"\agoodput\x18\x1b \x01(\v2\x12.muster.v1.GoodputR\agoodput\x12)\n" +
-	"\x04slow\x18\x1c \x03(\v2\x15.muster.v1.SlowWorkerR\x04slow\x1a9\n" +
+	"\x04slow\x18\x1c \x03(\v2\x15.muster.v1.SlowWorkerR\x04slow\x12\x1f\n" +
+	"\vstack_calls\x18\x1d \x01(\x03R\n" +
+	"stackCalls\x1a9\n" +
 	"\vBlamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa4\x04\n" +
@@ -4507,7 +4704,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x11since_unix_micros\x18\x05 \x01(\x03R\x0fsinceUnixMicros\":\n" +
 	"\bLateness\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
-	"\x06micros\x18\x02 \x01(\x03R\x06micros\"\xa0\x02\n" +
+	"\x06micros\x18\x02 \x01(\x03R\x06micros\"\x98\x03\n" +
 	"\bIncident\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -4517,7 +4714,11 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\fsuspect_zxid\x18\x04 \x01(\x03R\vsuspectZxid\x123\n" +
 	"\x16restart_at_unix_micros\x18\x05 \x01(\x03R\x13restartAtUnixMicros\x125\n" +
 	"\rsuspect_stall\x18\x06 \x01(\v2\x10.muster.v1.StallR\fsuspectStall\x12\x1c\n" +
-	"\trestarted\x18\a \x01(\bR\trestarted\"9\n" +
+	"\trestarted\x18\a \x01(\bR\trestarted\x12!\n" +
+	"\fsuspect_rank\x18\b \x01(\x03R\vsuspectRank\x12.\n" +
+	"\x13suspect_unix_millis\x18\t \x01(\x03R\x11suspectUnixMillis\x12#\n" +
+	"\rsuspect_dated\x18\n" +
+	" \x01(\bR\fsuspectDated\"9\n" +
 	"\n" +
 	"WorkerPage\x12+\n" +
 	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xfa\x03\n" +
@@ -4541,7 +4742,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x0etasks_withheld\x18\x0f \x01(\bR\rtasksWithheld\x12*\n" +
 	"\x11began_unix_micros\x18\x10 \x01(\x03R\x0fbeganUnixMicros\"5\n" +
 	"\tEventPage\x12(\n" +
-	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x9e\x05\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x8d\x06\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1f\n" +
 	"\vunix_micros\x18\x02 \x01(\x03R\n" +
@@ -4574,7 +4775,10 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"checkpoint\x18\x17 \x01(\x03R\n" +
 	"checkpoint\x12\x17\n" +
 	"\x04task\x18\x18 \x01(\x03H\x02R\x04task\x88\x01\x01\x12\x14\n" +
-	"\x05input\x18\x19 \x01(\tR\x05inputB\t\n" +
+	"\x05input\x18\x19 \x01(\tR\x05input\x12\x1a\n" +
+	"\bevidence\x18\x1a \x01(\tR\bevidence\x12\"\n" +
+	"\fundetermined\x18\x1b \x01(\bR\fundetermined\x12-\n" +
+	"\x06stacks\x18\x1c \x03(\v2\x15.muster.v1.StackGroupR\x06stacksB\t\n" +
 	"\a_workerB\f\n" +
 	"\n" +
 	"_exit_codeB\a\n" +
@@ -4585,7 +4789,11 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xc1\x02\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"'\n" +
+	"\x05Alarm\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x01 \x01(\x03R\n" +
+	"generation\"\xc1\x02\n" +
 	"\aRequest\x12(\n" +
 	"\x05scale\x18\x01 \x01(\v2\x10.muster.v1.ScaleH\x00R\x05scale\x12(\n" +
 	"\x05drain\x18\x02 \x01(\v2\x10.muster.v1.DrainH\x00R\x05drain\x12%\n" +
@@ -4627,7 +4835,7 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 	return file_muster_v1_store_proto_rawDescData
 }
 
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_muster_v1_store_proto_goTypes = []any{
 	(*Job)(nil),        // 0: muster.v1.Job
 	(*EarlierRun)(nil), // 1: muster.v1.EarlierRun
@@ -4666,23 +4874,27 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*Event)(nil),      // 34: muster.v1.Event
 	(*Cancel)(nil),     // 35: muster.v1.Cancel
 	(*Restart)(nil),    // 36: muster.v1.Restart
-	(*Request)(nil),    // 37: muster.v1.Request
-	(*Scale)(nil),      // 38: muster.v1.Scale
-	(*Drain)(nil),      // 39: muster.v1.Drain
-	(*Save)(nil),       // 40: muster.v1.Save
-	(*Entry)(nil),      // 41: muster.v1.Entry
-	nil,                // 42: muster.v1.Submission.EnvEntry
-	nil,                // 43: muster.v1.Submission.RequireEntry
-	nil,                // 44: muster.v1.Claim.MetadataEntry
-	nil,                // 45: muster.v1.Head.BlamedEntry
-	(*Batch)(nil),      // 46: muster.v1.Batch
+	(*Alarm)(nil),      // 37: muster.v1.Alarm
+	(*Request)(nil),    // 38: muster.v1.Request
+	(*Scale)(nil),      // 39: muster.v1.Scale
+	(*Drain)(nil),      // 40: muster.v1.Drain
+	(*Save)(nil),       // 41: muster.v1.Save
+	(*Entry)(nil),      // 42: muster.v1.Entry
+	nil,                // 43: muster.v1.Submission.EnvEntry
+	nil,                // 44: muster.v1.Submission.RequireEntry
+	nil,                // 45: muster.v1.Claim.MetadataEntry
+	nil,                // 46: muster.v1.Head.BlamedEntry
+	(*Sample)(nil),     // 47: muster.v1.Sample
+	(*StackCall)(nil),  // 48: muster.v1.StackCall
+	(*StackGroup)(nil), // 49: muster.v1.StackGroup
+	(*Batch)(nil),      // 50: muster.v1.Batch
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
 	2,  // 1: muster.v1.Job.submission:type_name -> muster.v1.Submission
 	1,  // 2: muster.v1.Job.earlier_runs:type_name -> muster.v1.EarlierRun
-	42, // 3: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
-	43, // 4: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
+	43, // 3: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
+	44, // 4: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
 	8,  // 5: muster.v1.Spec.roles:type_name -> muster.v1.Role
 	5,  // 6: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
 	7,  // 7: muster.v1.Tally.names:type_name -> muster.v1.NameTally
@@ -4690,46 +4902,49 @@ var file_muster_v1_store_proto_depIdxs = []int32{
 	13, // 9: muster.v1.Record.claim:type_name -> muster.v1.Claim
 	14, // 10: muster.v1.Record.result:type_name -> muster.v1.Result
 	9,  // 11: muster.v1.Claim.process:type_name -> muster.v1.Process
-	44, // 12: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	45, // 12: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
 	15, // 13: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	19, // 14: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	18, // 15: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	39, // 16: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	17, // 17: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	30, // 18: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	34, // 19: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	34, // 20: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	24, // 21: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	39, // 22: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	25, // 23: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	28, // 24: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	29, // 25: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
-	6,  // 26: muster.v1.Head.tally:type_name -> muster.v1.Tally
-	3,  // 27: muster.v1.Head.demand:type_name -> muster.v1.Demand
-	45, // 28: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
-	21, // 29: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
-	23, // 30: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
-	22, // 31: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
-	38, // 32: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	27, // 33: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	26, // 34: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	26, // 35: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	34, // 36: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	15, // 37: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	32, // 38: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	13, // 39: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	16, // 40: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	34, // 41: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	38, // 42: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	39, // 43: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	40, // 44: muster.v1.Request.save:type_name -> muster.v1.Save
-	34, // 45: muster.v1.Request.emit:type_name -> muster.v1.Event
-	46, // 46: muster.v1.Request.more_tasks:type_name -> muster.v1.Batch
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	47, // 14: muster.v1.Result.sample:type_name -> muster.v1.Sample
+	19, // 15: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	18, // 16: muster.v1.Phase.shape:type_name -> muster.v1.Shape
+	40, // 17: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	48, // 18: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
+	17, // 19: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	30, // 20: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	34, // 21: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	34, // 22: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	24, // 23: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	40, // 24: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	25, // 25: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	28, // 26: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	29, // 27: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	6,  // 28: muster.v1.Head.tally:type_name -> muster.v1.Tally
+	3,  // 29: muster.v1.Head.demand:type_name -> muster.v1.Demand
+	46, // 30: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
+	21, // 31: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
+	23, // 32: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
+	22, // 33: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
+	39, // 34: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	27, // 35: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	26, // 36: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	26, // 37: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	34, // 38: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	15, // 39: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	32, // 40: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	13, // 41: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	16, // 42: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	34, // 43: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	49, // 44: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
+	39, // 45: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	40, // 46: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	41, // 47: muster.v1.Request.save:type_name -> muster.v1.Save
+	34, // 48: muster.v1.Request.emit:type_name -> muster.v1.Event
+	50, // 49: muster.v1.Request.more_tasks:type_name -> muster.v1.Batch
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -4737,13 +4952,14 @@ func file_muster_v1_store_proto_init() {
 	if File_muster_v1_store_proto != nil {
 		return
 	}
+	file_muster_v1_diagnosis_proto_init()
 	file_muster_v1_tasks_proto_init()
 	file_muster_v1_store_proto_msgTypes[2].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[34].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[37].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[38].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -4759,7 +4975,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

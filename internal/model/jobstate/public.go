@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/model/stack"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
 )
@@ -38,6 +39,10 @@ func Event(id, uid string, e *pb.Event) job.Event {
 		Missing:    ints(e.GetMissing()),
 		Task:       convert[int](e.Task),
 		Input:      e.GetInput(),
+
+		Evidence:     e.GetEvidence(),
+		Undetermined: e.GetUndetermined(),
+		Stacks:       stack.Public(e.GetStacks()),
 	}
 }
 
@@ -240,5 +245,8 @@ func PID(w *pb.Worker) int64 { return cmp.Or(w.GetCommandPid(), w.GetClaim().Get
 
 // Describe phrases a failure in one line.
 func Describe(e *pb.Event) string {
+	if e.GetUndetermined() {
+		return "undetermined"
+	}
 	return fmt.Sprintf("worker %d on %s: %s", e.GetWorker(), e.GetHost(), e.GetMessage())
 }

@@ -36,7 +36,18 @@ func NewSpec(s job.Spec) *pb.Spec {
 
 		ProgressTimeoutNanos:      int64(s.ProgressTimeout),
 		FirstProgressTimeoutNanos: int64(s.FirstProgressTimeout),
+		SilenceTimeoutNanos:       int64(s.SilenceTimeout),
+		SilenceRank:               convert[int64](s.SilenceRank),
+		Unit:                      storedUnit(s.Unit),
 	}
+}
+
+// storedUnit leaves the default out, so that an older build can still repeat a submission.
+func storedUnit(unit job.Unit) string {
+	if unit == job.UnitWorker {
+		return ""
+	}
+	return string(unit)
 }
 
 // CheckSpec refuses a spec that contradicts the stored job in any field that it sets.
@@ -65,6 +76,9 @@ func CheckSpec(stored *pb.Job, s job.Spec) error {
 	compare("free-exit-codes", len(s.FreeExitCodes) > 0, codes(s.FreeExitCodes), have.GetFreeExitCodes())
 	compare("progress-timeout", s.ProgressTimeout != 0, s.ProgressTimeout, time.Duration(have.GetProgressTimeoutNanos()))
 	compare("first-progress-timeout", s.FirstProgressTimeout != 0, s.FirstProgressTimeout, FirstProgressTimeout(have))
+	compare("silence-timeout", s.SilenceTimeout != 0, s.SilenceTimeout, time.Duration(have.GetSilenceTimeoutNanos()))
+	compare("silence-rank", s.SilenceRank != nil, orUnlimited(s.SilenceRank), orUnlimited(have.SilenceRank))
+	compare("unit", s.Unit != "", s.Unit, cmp.Or(have.GetUnit(), string(job.UnitWorker)))
 	compareTaskPolicies(s.Tasks, have.GetTasks(), compare)
 	if len(differences) == 0 {
 		return nil

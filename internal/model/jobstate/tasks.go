@@ -63,6 +63,8 @@ func CheckKind(s job.Spec, hasTasks bool) error {
 		{"restart-delay", s.RestartDelay > 0},
 		{"a list of exit codes", len(s.FatalExitCodes)+len(s.FreeExitCodes) > 0},
 		{"progress-timeout", s.ProgressTimeout > 0},
+		{"silence-timeout", s.SilenceTimeout > 0},
+		{"unit", s.Unit == job.UnitNode},
 	} {
 		if hasTasks && setting.set {
 			return fault.New(job.ErrInvalid, "%s is not for a task job, whose workers come and go; "+
