@@ -40,6 +40,8 @@ var schemaTypes = map[string]any{
 	"Role":        job.Role{},
 	"SlowWorker":  job.SlowWorker{},
 	"Snapshot":    job.Snapshot{},
+	"StackGroup":  job.StackGroup{},
+	"StackFrame":  job.Frame{},
 	"Straggler":   job.Straggler{},
 	"Summary":     job.Summary{},
 	"KeptFrom":    job.KeptFrom{},

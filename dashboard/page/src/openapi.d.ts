@@ -991,6 +991,7 @@ export interface components {
             cause?: string;
             checkpoint?: number;
             epoch: number;
+            evidence?: string;
             exit_code?: number;
             generation: number;
             host?: string;
@@ -1007,12 +1008,14 @@ export interface components {
             seq: number;
             signal?: string;
             size?: number;
+            stacks?: components["schemas"]["StackGroup"][];
             stderr_tail?: string;
             task?: number;
             /** Format: date-time */
             time: string;
             traceback?: string;
             type: string;
+            undetermined?: boolean;
             worker?: number;
         };
         /** @description A snapshot replaces the workers, history frames give the events before it and may repeat some, and each delta's n is one more than the last. A client that falls behind gets a new snapshot. */
@@ -1140,6 +1143,26 @@ export interface components {
             progress?: components["schemas"]["Progress"];
             workers: components["schemas"]["Worker"][];
         } & components["schemas"]["Summary"];
+        StackFrame: {
+            file?: string;
+            function: string;
+            line?: number;
+            native?: boolean;
+            program?: boolean;
+        };
+        StackGroup: {
+            child_frames?: components["schemas"]["StackFrame"][];
+            cores?: number;
+            count: number;
+            frames?: components["schemas"]["StackFrame"][];
+            problem?: string;
+            ranges: string;
+            role?: string;
+            source?: string;
+            state?: string;
+            waits_in?: string;
+            workers: number[];
+        };
         Straggler: {
             last: number;
             of: number;
