@@ -132,7 +132,8 @@ type verbGroup struct {
 func (a *app) verbGroups() []verbGroup {
 	return []verbGroup{
 		{"Run a job:", []*cobra.Command{
-			pipelineService(a.runVerb()), pipelineService(a.mapVerb()), service(a.masterVerb()), pipelineService(a.workerVerb()),
+			pipelineService(a.runVerb()), pipelineService(a.mapVerb()), pipelineService(a.torchrunVerb()),
+			service(a.masterVerb()), pipelineService(a.workerVerb()),
 		}},
 		{"Run a cluster:", []*cobra.Command{
 			a.submitVerb(), service(a.agentVerb()), service(a.schedulerVerb()),

@@ -44,8 +44,8 @@ func (a *app) run(command []string) error {
 	return supervise.Run(cfg)
 }
 
-// checkLocalJob checks the settings that run and map share, and drops those that are not meant for them.
-func (a *app) checkLocalJob() error {
+// dropOuterSettings drops the settings that are not meant for a job that this process starts, and checks its store.
+func (a *app) dropOuterSettings() error {
 	s := a.settings
 	if a.namesOuterJob("job") {
 		s.Job = ""
@@ -54,20 +54,28 @@ func (a *app) checkLocalJob() error {
 	if a.namesOuterJob("zk") || dataDirBeatsZK {
 		s.ZooKeeper.Servers = ""
 	}
-	switch {
-	case s.Spec.Size() > wrapper.MaxProcs:
-		return fault.New(job.ErrInvalid,
-			"one process has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)
-	case s.Spec.Size() == 0 && s.DataDir == "" && s.ZooKeeper.Servers == "":
-		return fault.New(job.ErrInvalid, "how many workers? Say it with -n, as in: muster run -n 4 -- ./work.sh")
-	case s.DataDir != "" && s.ZooKeeper.Servers != "":
+	if s.DataDir != "" && s.ZooKeeper.Servers != "" {
 		return fault.New(job.ErrInvalid, "--data-dir is for the embedded server, but zk is set too (%s); leave one out",
 			a.origin("zk").Source)
 	}
 	return nil
 }
 
-// superviseConfig wires up run and map. From here on the process catches its signals.
+// checkLocalJob checks the settings that run and map share.
+func (a *app) checkLocalJob() error {
+	s := a.settings
+	err := a.dropOuterSettings()
+	switch {
+	case s.Spec.Size() > wrapper.MaxProcs:
+		return fault.New(job.ErrInvalid,
+			"one process has a limit of %d workers; for more, use muster master and several muster worker --procs", wrapper.MaxProcs)
+	case s.Spec.Size() == 0 && s.DataDir == "" && s.ZooKeeper.Servers == "":
+		return fault.New(job.ErrInvalid, "how many workers? Say it with -n, as in: muster run -n 4 -- ./work.sh")
+	}
+	return err
+}
+
+// superviseConfig wires up run, map and torchrun. From here on the process catches its signals.
 func (a *app) superviseConfig(command []string) supervise.Config {
 	a.stopWaitingAt(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	// The master and the workers would each narrate the same job, so they only warn.

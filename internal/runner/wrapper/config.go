@@ -38,6 +38,8 @@ type Config struct {
 	// Signals are the signals that the wrapper gets. The first SIGTERM or SIGINT makes the workers leave, and the
 	// second cuts their grace short. All others are passed on to the commands.
 	Signals <-chan os.Signal
+	// StopSignals are further signals that act as SIGTERM does. The commands get the one that came.
+	StopSignals []syscall.Signal
 	// Logs says where the output and other files of each attempt are kept.
 	Logs logdir.Config
 
@@ -56,6 +58,10 @@ type GroupConfig struct {
 	// Output says where one attempt's output goes. A writer with a Flush method is flushed at the attempt's end.
 	// The writers may block. That slows the command down, and the wrapper waits for them before it returns.
 	Output func(worker int) (stdout, stderr io.Writer)
+	// Adapt, if set, may change each command just before it starts. An error fails the attempt.
+	Adapt func(*Launch) error
+	// IsNode makes LOCAL_RANK count within this wrapper even if it has only one worker.
+	IsNode bool
 }
 
 // TaskConfig says how to run the commands of a worker in a task job.

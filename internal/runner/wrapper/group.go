@@ -25,8 +25,9 @@ type groupCommand struct {
 	shown *inspect.Worker
 	// files takes what --log-dir keeps of the attempt. It may be used even if it is nil.
 	files *logdir.Attempt
-	// errorFile is where PyTorch records an uncaught exception.
-	errorFile string
+	// errorFile is where PyTorch records an uncaught exception. It is removed at the end, unless keepsErrorFile.
+	errorFile      string
+	keepsErrorFile bool
 	// ending closes when the command has exited or must stop. From then on its output waits for no reader.
 	ending chan struct{}
 	// phase is the job's, as orders saw it last.
@@ -91,18 +92,17 @@ func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error
 	if w.cfg.Procs > 1 {
 		stdin = nil
 	}
-	stdout, stderr := g.cfg.Output(int(w.grant.GetWorker()))
+	launch, err := g.prepare(placement, socketEnv)
+	if err != nil {
+		return err
+	}
 	g.shown = w.beginLog()
 	g.files = w.beginFiles(g.attempt, placement)
 	out := procrun.Output{Observe: g.shown.Log, Drain: procrun.DrainInBackground()}
-	out.Stdout, out.Stderr = g.files.Tee(w.stdout.Writer(stdout, g.ending), w.stderr.Writer(stderr, g.ending))
+	out.Stdout, out.Stderr = g.files.Tee(w.stdout.Writer(launch.Stdout, g.ending), w.stderr.Writer(launch.Stderr, g.ending))
 
-	view, _ := g.attempt.View()
-	env := groupVariables(w.process.Def(), view, placement, w.index, w.cfg.Procs)
-	env = append(env, "TORCHELASTIC_ERROR_FILE="+g.errorFile)
-	env = append(env, socketEnv...)
 	w.releasePort()
-	if err := g.start(w.cfg.Command, env, stdin, out); err != nil {
+	if err := g.start(launch.Argv, launch.Env, stdin, out); err != nil {
 		return err
 	}
 
@@ -222,6 +222,8 @@ func (g *groupCommand) cleanUp() {
 	g.process.LetExit(g.worker.signals.hurrying.Done())
 	g.process.Close(g.worker.signals.awaitingOutput.Done())
 	g.files.SaveCopy(logdir.ErrorFile, g.errorFile)
-	_ = os.Remove(g.errorFile) // most commands write none
+	if !g.keepsErrorFile {
+		_ = os.Remove(g.errorFile) // most commands write none
+	}
 	g.shown.SetPID(0)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -30,7 +31,7 @@ type leaveError struct{ signal syscall.Signal }
 func (e leaveError) Error() string { return "the wrapper got " + procrun.SignalName(e.signal) }
 
 // handleSignals counts the signals to stop, and gives all others to passOn.
-func handleSignals(signals <-chan os.Signal, passOn func(syscall.Signal)) *stopSignals {
+func handleSignals(signals <-chan os.Signal, alsoStop []syscall.Signal, passOn func(syscall.Signal)) *stopSignals {
 	leaving, leave := context.WithCancelCause(context.Background())
 	hurrying, hurry := context.WithCancel(context.Background())
 	awaitingOutput, giveUpOutput := context.WithCancel(context.Background())
@@ -43,7 +44,7 @@ func handleSignals(signals <-chan os.Signal, passOn func(syscall.Signal)) *stopS
 			case received := <-signals:
 				sig, _ := received.(syscall.Signal)
 				switch {
-				case sig != syscall.SIGTERM && sig != syscall.SIGINT:
+				case sig != syscall.SIGTERM && sig != syscall.SIGINT && !slices.Contains(alsoStop, sig):
 					passOn(sig)
 				case leaving.Err() != nil:
 					hurry()

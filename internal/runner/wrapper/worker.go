@@ -77,7 +77,8 @@ func (w *worker) newClaim() *pb.Claim {
 	} else if w.grant != nil {
 		claim.Number = new(w.grant.GetWorker())
 	}
-	if w.cfg.Procs > 1 {
+	// An agent runs a wrapper for each booking, and all of them are one node.
+	if w.admission == 0 && w.cfg.Procs > 1 || w.cfg.Group.IsNode {
 		claim.Group = w.process.Self().GetToken()
 	}
 	w.restartRound = w.process.View().Phase.GetRestartRound()

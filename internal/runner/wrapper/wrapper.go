@@ -121,7 +121,7 @@ func (w *wrapper) runLocally(env []string) error {
 }
 
 func (w *wrapper) run() (err error) {
-	w.signals = handleSignals(w.cfg.Signals, w.commands.Signal)
+	w.signals = handleSignals(w.cfg.Signals, w.cfg.StopSignals, w.commands.Signal)
 	defer w.signals.close()
 	if w.server, err = wrapsock.Listen(); err != nil {
 		return err

@@ -26,6 +26,8 @@ type narrator struct {
 	size int
 	// routine lists further kinds of event to leave out.
 	routine []job.EventType
+	// noStatusLine is for commands that draw on the terminal themselves.
+	noStatusLine bool
 }
 
 func (s *supervisor) newNarrator(size int) *narrator {
@@ -42,7 +44,8 @@ func (s *supervisor) newMapNarrator(size int) *narrator {
 // run narrates the events that follow the one numbered after, until the job or ctx ends.
 func (n *narrator) run(ctx context.Context, after int64) {
 	changed := notify.NewBell()
-	if n.console.Live() {
+	hasStatusLine := n.console.Live() && !n.noStatusLine
+	if hasStatusLine {
 		var status sync.WaitGroup
 		defer status.Wait()
 		showing, stop := context.WithCancel(ctx)
@@ -57,7 +60,7 @@ func (n *narrator) run(ctx context.Context, after int64) {
 			return
 		}
 		changed.Ring()
-		if describe.WorthALine(event, n.size, n.console.Live()) && !slices.Contains(n.routine, event.Type) {
+		if describe.WorthALine(event, n.size, hasStatusLine) && !slices.Contains(n.routine, event.Type) {
 			n.log.WithField("seq", event.Seq).Info(event)
 		}
 	}

@@ -2,13 +2,14 @@
 // named, the master and the workers. It narrates the job, turns signals into a cancel or a suspension, and resumes
 // a job that an earlier process has left unfinished.
 //
-// Run and Map are the entry points. Besides the errors of the parts, they return those in errors.go.
+// Run and Map are the entry points, and RunNode for one of several like nodes. Besides the errors of the parts, they return those in errors.go.
 //
 // The package may use whatever cmd/muster may, except conf and cobra: it knows no flags, and no exit codes.
 package supervise
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -54,13 +55,16 @@ type Config struct {
 	Failures io.Writer
 	// Announce is called when the master has started, to show its dashboard's address.
 	Announce func(jobID string, master *jobmaster.Master)
+
+	// sharesJob means that other processes on this machine may run the same job. idMayChange gives the job another ID if one does.
+	sharesJob, idMayChange bool
 }
 
 // supervisor is what a run and a map share: an open store, and a job in it that may not exist yet.
 type supervisor struct {
 	// cfg has its Master completed with the store and the job.
 	cfg Config
-	// verb is "run" or "map", for IDs and messages.
+	// verb is "run", "map" or "torchrun", for IDs and messages.
 	verb   string
 	jobID  string
 	client *zkstate.Client
@@ -108,13 +112,27 @@ func withSupervisor(cfg Config, verb string, work func(context.Context, *supervi
 	if s.jobID, err = s.chooseJob(ctx); err != nil {
 		return err
 	}
-	s.cfg.Master.Job = s.jobID
-	announced, err := runs.Announce(runs.Run{Job: s.jobID, Servers: zk.Servers, Root: zk.Root})
-	if err != nil {
-		return err
+	if !cfg.sharesJob {
+		announced, err := s.announceRun()
+		if err != nil {
+			return err
+		}
+		withdraw = announced
 	}
-	withdraw = announced
+	s.cfg.Master.Job = s.jobID
 	return work(ctx, s)
+}
+
+// announceRun lets this user's other commands find the job by its ID, until withdraw is called.
+func (s *supervisor) announceRun() (withdraw func(), err error) {
+	zk := s.cfg.Master.ZooKeeper
+	withdraw, err = runs.Announce(runs.Run{Job: s.jobID, Servers: zk.Servers, Root: zk.Root})
+	if errors.Is(err, job.ErrInvalid) && s.cfg.idMayChange {
+		s.cfg.Log.Infof("job %s is already being run on this machine, so this one gets another ID", s.jobID)
+		s.jobID = s.verb + "-" + store.RandomHex(3)
+		return runs.Announce(runs.Run{Job: s.jobID, Servers: zk.Servers, Root: zk.Root})
+	}
+	return withdraw, err
 }
 
 // startStore starts an embedded server that only this user can reach. If that fails later, the run is aborted.
