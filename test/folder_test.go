@@ -31,6 +31,7 @@ func TestEveryReaderWorksOnTheFolderOfAJobThatHasEnded(t *testing.T) {
 	contains(c, c.read(dir, "why"), "KeyError: 7")
 	contains(c, c.read(dir, "events", "--follow"), "root_cause worker 1", "job_completed")
 	contains(c, c.read(dir, "jobs"), "demo")
+	equal(c, c.read(dir, "logs", "--id=1", "--attempt=1"), "out 1 1\nerr 1 1\n")
 	c.read(dir, "wait")
 	dashboard := c.muster("dashboard", "--data-dir", dir)
 	response := rig.Must(http.Get(urlOf(c, dashboard) + "/metrics"))

@@ -125,17 +125,21 @@ func doneForGood(spec *pb.Spec, phase *pb.Phase, status jobstate.NumberStatus) b
 
 // fetchFromAgents yields the worker's part of a submitted job's output, which agents keep after its process has gone.
 func (i *inspection) fetchFromAgents(ctx context.Context) error {
-	midLine := false
+	// midLine is the last stretch if that has not ended its line.
+	var midLine job.Output
 	return i.client.output(ctx, i.job, false, func(o job.Output) bool {
 		if o.Trouble == "" && o.Worker != int(i.number) {
 			return true
 		}
 		// A line that a gap has cut must not be joined to what follows the gap.
-		if o.Trouble != "" && midLine && !i.yield(job.Activity{Log: []byte("\n")}, nil) {
+		if o.Trouble != "" && midLine.Data != nil && !i.yield(job.Activity{Log: []byte("\n"), Attempt: midLine.Attempt}, nil) {
 			return false
 		}
-		midLine = len(o.Data) > 0 && o.Data[len(o.Data)-1] != '\n'
-		return i.yield(job.Activity{Log: o.Data, Trouble: o.Trouble}, nil)
+		midLine = job.Output{}
+		if len(o.Data) > 0 && o.Data[len(o.Data)-1] != '\n' {
+			midLine = o
+		}
+		return i.yield(job.Activity{Log: o.Data, Attempt: o.Attempt, Trouble: o.Trouble}, nil)
 	})
 }
 
@@ -154,6 +158,7 @@ func (i *inspection) fetch(ctx context.Context, w *pb.Worker) error {
 	request := &pb.ActivityRequest{Worker: i.number, Offset: i.offset, Follow: i.follow}
 	err := inspect.Fetch(ctx, i.job.Def.GetSecret(), process, request, func(reply *pb.Activity) bool {
 		shown := job.Activity{Log: reply.GetLog(), Skipped: reply.GetOffset() - i.offset, Progress: jobstate.Progress(reply.GetProgress())}
+		shown.Attempt = int(reply.GetAttempt())
 		if usage := reply.GetUsage(); usage != nil {
 			shown.Usage = &job.Usage{Cores: usage.GetCores(), MemoryBytes: usage.GetMemoryBytes()}
 		}

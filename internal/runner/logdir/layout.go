@@ -50,7 +50,7 @@ func droppedLine(bytes int64) string {
 	return fmt.Sprintf("[muster: %d bytes are missing here: the disk was full or too slow]\n", bytes)
 }
 
-// Job is the folder of one job's files.
+// Job is the folder of one job's files. The empty Job has none.
 type Job string
 
 // JobIn returns a job's folder within dir. Its name has the start of the UID, since an ID may be used again.
@@ -70,6 +70,9 @@ func (j Job) Folder(worker, attempt int) string {
 
 // Attempts lists, in order, the attempts of a worker that have a folder.
 func (j Job) Attempts(worker int) (attempts []int) {
+	if j == "" {
+		return nil
+	}
 	entries, _ := os.ReadDir(j.worker(worker)) // no folder, no attempts
 	for _, entry := range entries {
 		digits, isAttempt := strings.CutPrefix(entry.Name(), attemptPrefix)
