@@ -21,6 +21,8 @@ type Logs struct {
 	Shown Ranks
 	// Attempt is 0 unless it was given.
 	Attempt int
+	// Output is the file that a report is written to.
+	Output string
 }
 
 // Ranks is a set of worker numbers. The zero Ranks has all of them.
@@ -53,6 +55,7 @@ func logSettings(s *Settings) []setting {
 			help:  "print the output of these workers only, such as 0,4-7 or none (default: all)",
 			apply: into(&s.Logs.Shown, ranks),
 		},
+		{name: "output", kind: path, help: "the file to write", apply: into(&s.Logs.Output, anyText)},
 		{name: "attempt", kind: number, help: "only this attempt of the worker, from 1", apply: into(&s.Logs.Attempt, between(1, 1<<30))},
 	}
 }
