@@ -2,8 +2,6 @@ package test
 
 import (
 	"crypto/sha256"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -18,7 +16,9 @@ func (c *cluster) read(dir string, args ...string) string {
 	return c.muster(append(args, "--data-dir", dir)...).Expect(0).Out.String()
 }
 
-func storeHash(dir string) [sha256.Size]byte { return sha256.Sum256(rig.Must(os.ReadFile(dir + "/muster.db"))) }
+func storeHash(dir string) [sha256.Size]byte {
+	return sha256.Sum256(rig.Must(os.ReadFile(dir + "/muster.db")))
+}
 
 func TestEveryReaderWorksOnTheFolderOfAJobThatHasEnded(t *testing.T) {
 	c := alone(t)
@@ -34,9 +34,8 @@ func TestEveryReaderWorksOnTheFolderOfAJobThatHasEnded(t *testing.T) {
 	equal(c, c.read(dir, "logs", "--id=1", "--attempt=1"), "out 1 1\nerr 1 1\n")
 	c.read(dir, "wait")
 	dashboard := c.muster("dashboard", "--data-dir", dir)
-	response := rig.Must(http.Get(urlOf(c, dashboard) + "/metrics"))
-	defer response.Body.Close()
-	contains(c, string(rig.Must(io.ReadAll(response.Body))),
+	contains(c, get(c, urlOf(c, dashboard)+"/api/v1/jobs/demo/workers/1/log", 200), "err 1 1\n--- attempt 2 ---\nout 1 2\n")
+	contains(c, get(c, urlOf(c, dashboard)+"/metrics", 200),
 		`muster_job_goodput_ratio{job_id="demo"} 0.`, `muster_job_time_seconds{job_id="demo",spent="lost"}`)
 	c.muster("status", "--job=other", "--data-dir", dir).Expect(5, "with --job: demo")
 	equal(c, storeHash(dir), before)

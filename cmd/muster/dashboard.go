@@ -45,7 +45,7 @@ Without --token-file it makes a token up, and prints it only to a terminal.`,
 			return unlessInterrupted(err)
 		}
 		token := cmp.Or(s.Token, store.RandomHex(16))
-		handler := dashboard.Handler(client, dashboard.Options{Token: token, Hosts: []string{listener.Host()}})
+		handler := a.dashboardHandler(client, dashboard.Options{Token: token, Hosts: []string{listener.Host()}})
 		stopServing := listener.Start(handler, 0, s.ZooKeeper.Log)
 		defer stopServing(false)
 		if a.folder.idle() {

@@ -18,5 +18,9 @@ func (a *app) prepareLogDir() (logdir.Config, error) {
 		return logdir.Config{}, nil
 	}
 	dir, err := logdir.Prepare(dir)
-	return logdir.Config{Dir: dir, Limit: s.Logs.Limit}, err
+	cfg := logdir.Config{Dir: dir, Limit: s.Logs.Limit}
+	if s.DataDir != "" {
+		cfg.Reserve = logdir.ReserveForStore(dir)
+	}
+	return cfg, err
 }

@@ -48,7 +48,7 @@ func (p *logPrinter) printFiles(files logdir.Job, attempts []int) error {
 	midLine := false
 	for i, attempt := range attempts {
 		if p.attempt == 0 && attempt > 1 {
-			heading := fmt.Sprintf("--- attempt %d ---\n", attempt)
+			heading := attemptHeading(attempt)
 			if midLine {
 				heading = "\n" + heading
 			}
@@ -96,3 +96,6 @@ func (p *logPrinter) printFile(folder, name string, attempt int, midLine *bool) 
 		}
 	}
 }
+
+// attemptHeading is the line before each attempt but the first, as in a wrapper's memory.
+func attemptHeading(attempt int) string { return fmt.Sprintf("--- attempt %d ---\n", attempt) }

@@ -38,7 +38,9 @@ type file struct {
 func (f *file) write(next batch) (refused int, err error) {
 	f.lost += next.dropped
 	text := next.text
-	err = f.attempt.makeFolder()
+	if err = f.attempt.makeFolder(); err == nil {
+		err = f.attempt.writer.cfg.checkReserve(len(text))
+	}
 	for more := err == nil; more; more = err == nil && len(text) > 0 {
 		var stored int
 		stored, err = f.writeSome(text)

@@ -152,3 +152,14 @@ func TestADiskThatDoesNotAnswerHoldsNoCommandUp(t *testing.T) {
 		t.Error("the last words are lost")
 	}
 }
+
+func TestTheReserveOfTheDiskIsLeftFree(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	w := NewWriter(Config{Dir: dir, Reserve: 100 * freeBytes(dir)}, t.Logf)
+	w.Begin(place(1)).Save(Stacks, []byte("stack"))
+	settle(t, w)
+	if got := read(jobOf(w).Folder(2, 1), Stacks); got != droppedLine(5) {
+		t.Errorf("read %q", got)
+	}
+}

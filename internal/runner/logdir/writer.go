@@ -32,6 +32,8 @@ type Config struct {
 	Dir string
 	// Limit is how many bytes are kept of each stream of an attempt. At least the last half of that is always there.
 	Limit int64
+	// Reserve is how many bytes to leave free on the disk.
+	Reserve int64
 	// Layout, if set, chooses another folder for each attempt. The usual one under Dir is then a link to it, by which readers
 	// find it. Only such links are removed as attempts pile up.
 	Layout func(Place) Choice
