@@ -95,7 +95,8 @@ func (p *logPrinter) printFromBestSource(ctx context.Context, summary job.Summar
 	over := summary.State.Final() || p.folder.idle()
 	follow := p.settings.Follow && !over
 	if p.attempt > w.Attempt && !follow && summary.Placement == nil {
-		return fault.New(job.ErrInvalid, "worker %d has had %s, so it has no attempt %d", p.worker, text.Count(w.Attempt, "attempt"), p.attempt)
+		return fault.New(job.ErrInvalid, "worker %d has had %s, so it has no attempt %d",
+			p.worker, text.Count(w.Attempt, "attempt"), p.attempt)
 	}
 	files := p.findFiles(summary, w)
 	attempts := files.Attempts(p.worker)
@@ -106,7 +107,7 @@ func (p *logPrinter) printFromBestSource(ctx context.Context, summary job.Summar
 	if len(attempts) > 0 && !growing {
 		return p.printFiles(files, attempts)
 	}
-	var err error = errNotFetched
+	err := errNotFetched
 	if !p.folder.idle() {
 		err = p.printFetched(ctx)
 	}
@@ -160,7 +161,8 @@ func (p *logPrinter) printFetched(ctx context.Context) error {
 	case found:
 		return nil
 	case !numbered:
-		return fmt.Errorf("no output of worker %d is marked with an attempt, as by an earlier version of Muster; leave --attempt out", p.worker)
+		return fmt.Errorf("worker %d has no output that is marked with an attempt; if its Muster is an earlier one, leave --attempt out",
+			p.worker)
 	}
 	return fmt.Errorf("attempt %d of worker %d has printed nothing that its host still has", p.attempt, p.worker)
 }

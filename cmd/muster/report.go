@@ -88,7 +88,8 @@ func (a *app) secretsOfJob(ctx context.Context) (secrets htmlreport.Secrets, err
 		return secrets, err
 	}
 	for _, secret := range stored {
-		secrets.Values = append(secrets.Values, auth.HTTPToken(secret), hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret))
+		secrets.Values = append(secrets.Values, auth.HTTPToken(secret))
+		secrets.Values = append(secrets.Values, hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret))
 	}
 	_, password, _ := strings.Cut(s.ZooKeeper.Auth, ":")
 	secrets.Values = append(secrets.Values, s.Token, s.ZooKeeper.Auth, password)

@@ -63,7 +63,11 @@ func chanceOfBeingLast(times, barriers, workers int) (chance float64) {
 // slowWorkers is the public form of the stored verdicts on workers' pace.
 func slowWorkers(verdicts []*pb.SlowWorker) (slow []job.SlowWorker) {
 	for _, v := range verdicts {
-		slow = append(slow, job.SlowWorker{Worker: int(v.GetWorker()), StepSeconds: v.GetStepSeconds(), PeerStepSeconds: v.GetPeerStepSeconds()})
+		slow = append(slow, job.SlowWorker{
+			Worker:          int(v.GetWorker()),
+			StepSeconds:     v.GetStepSeconds(),
+			PeerStepSeconds: v.GetPeerStepSeconds(),
+		})
 	}
 	return slow
 }

@@ -116,7 +116,8 @@ func TestAVerdictOutlastsTheHistoryAndNotTheAttempt(t *testing.T) {
 
 func TestTheStopwatchLeavesOutTheStartUp(t *testing.T) {
 	var watch Stopwatch
-	for _, report := range []struct{ second, step, want int64 }{{1, 0, 0}, {30, 10, 0}, {31, 10, 0}, {35, 20, 10}, {36, 20, 10}, {42, 30, 17}} {
+	reports := []struct{ second, step, want int64 }{{1, 0, 0}, {30, 10, 0}, {31, 10, 0}, {35, 20, 10}, {36, 20, 10}, {42, 30, 17}}
+	for _, report := range reports {
 		if got := watch.Report(time.Unix(report.second, 0), report.step, 0); got != time.Duration(report.want)*time.Second {
 			t.Errorf("at %d s it says %s", report.second, got)
 		}

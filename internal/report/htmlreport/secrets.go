@@ -19,7 +19,8 @@ const (
 	// nothing to read.
 	minSecretBytes = 4
 	// secretName matches the end of a name whose value is a secret, be it a variable, a flag or a key of JSON.
-	secretName = `(?i:token|secret|passw(?:or)?d|passphrase|credentials?|auth|authorization|(?:api|access|secret|private)[-_]?key|(?-i:_KEY))`
+	secretName = `(?i:token|secret|passw(?:or)?d|passphrase|credentials?|auth|authorization|` +
+		`(?:api|access|secret|private)[-_]?key|(?-i:_KEY))`
 	// assignment matches what stands between a name and its value, and quotedOrWord the value.
 	assignment   = `\\?["']?[ \t]*[=:][ \t]*`
 	quotedOrWord = `(?:"[^"\n]*"|'[^'\n]*'|(?i:bearer |basic )?[^\s&,;)}]+)`

@@ -35,7 +35,8 @@ func (s *scene) play(steps string) {
 			case "hosted":
 				in.Attempts[len(in.Attempts)-1].Record.Claim.Hosted = true
 			case "working":
-				in.Reports = append(in.Reports, Report{Token: words[1], Status: &pb.Status{Progress: &pb.Progress{WorkingNanos: int64(span)}}})
+				status := &pb.Status{Progress: &pb.Progress{WorkingNanos: int64(span)}}
+				in.Reports = append(in.Reports, Report{Token: words[1], Status: status})
 			case "idle":
 			default:
 				s.observe(&in, words)
@@ -87,11 +88,11 @@ func TestGoodputUnderEachPolicy(t *testing.T) {
 			87: answer b
 			104: completed b; completed d`},
 		"ignore": {policy: job.Ignore, want: "70 10 0 0 10", steps: saved + "70: failed a\n 71: answer b\n 90: completed b"},
-		"a failure that no master sees": {policy: job.RestartAll, want: "60 20 30 4 10", steps: saved + `100: takeover; failed a; earlier 30s
+		"a failure with no master": {policy: job.RestartAll, want: "60 20 30 4 10", steps: saved + `100: takeover; failed a; earlier 30s
 			100: claim c after=a
 			104: takeover; stopped b; claim d after=b
 			124: completed c; completed d`},
-		"an end that no master sees": {
+		"an end with no master": {
 			steps: joined + "500: takeover; completed a; earlier 400s; completed b; earlier 390s",
 			want:  "100 0 0 0 400",
 		},
