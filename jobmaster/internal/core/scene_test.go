@@ -175,9 +175,6 @@ func (s *scene) step(in Inputs) string {
 			fmt.Fprintf(&b, "demand %d to %d slots, %d vacant", d.GetLeast(), d.GetMost(), d.GetVacant())
 			fmt.Fprintln(&b, map[bool]string{true: ", all or none"}[d.GetWhole()])
 		}
-		if commit.Head.GetGoodput().GetSeq() != commit.Head.GetSeq() {
-			fmt.Fprintln(&b, "an event came after the goodput was booked, which readers take for an earlier version's")
-		}
 		s.stored.Head = commit.Head
 		s.stored.Workers = jobstate.Extended(s.stored.Workers, s.def.GetSpec(), commit.Head.GetPhase())
 		for _, page := range commit.Pages {
