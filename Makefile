@@ -21,7 +21,7 @@ TRAINERS := .tools/trainers@2.10
 PAGE := dashboard/page
 STRICT_OPENAPI := $(PAGE)/node_modules/.strict-openapi.json
 
-.PHONY: api build test test-tools lint lint-python generate page page-types check-generated bench sim mutants chaos soak fuzz gloo trainers dist clean
+.PHONY: api build test test-tools lint lint-python generate page page-types check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -73,6 +73,9 @@ chaos:
 
 soak:
 	go test ./test/chaos -run TestSoak -v -count 1 -timeout 0 -soak $(SOAK)
+
+diagnose: test-tools
+	go test ./test/diagnose -run TestAllFaults -v -count 1 -timeout 1h -diagnose
 
 fuzz:
 	@for package in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname | sort -u); do \

@@ -151,6 +151,7 @@ func joinWrapper(ctx context.Context, _ Config) (*Worker, error) {
 		client.Close()
 		return nil, member.NoGenerations(client.Def())
 	}
+	client.OfferStacks(currentGoroutine().dump)
 	return &Worker{attempt: client, finish: func(ctx context.Context, result *pb.Result) error {
 		defer client.Close()
 		if job.WorkerState(result.GetState()) == job.WorkerStateFailed {
@@ -175,7 +176,7 @@ func register(ctx context.Context, cfg Config, slots int) (*member.Process, *mem
 	if err != nil {
 		return nil, nil, err
 	}
-	claim := &pb.Claim{Metadata: cfg.Metadata, Role: cfg.Role, Slots: int64(slots)}
+	claim := &pb.Claim{Metadata: cfg.Metadata, Role: cfg.Role, Slots: int64(slots), GivesSamples: slots == 0}
 	if cfg.ID != nil {
 		claim.Number = new(int64(*cfg.ID))
 		claim.Pinned = true
@@ -198,11 +199,14 @@ func joinAlone(ctx context.Context, cfg Config) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	attempt.ExpectProgress()
+	attempt.Examine(currentGoroutine())
+	attempt.ExpectProgress(0)
 	return &Worker{attempt: attempt, finish: func(ctx context.Context, result *pb.Result) error {
 		defer process.Close()
 		if known, _ := attempt.View(); errors.Is(known.Stop, ErrHung) {
-			result = attempt.HungResult(ctx, os.Getpid())
+			result = attempt.HungResult(attempt.Evidence())
+		} else {
+			result.Sample = attempt.Evidence()
 		}
 		_, err := attempt.End(ctx, result, nil)
 		return err

@@ -180,6 +180,10 @@ func (w *Worker) Progress(step, total int64, note string) {
 	w.attempt.Progress(&pb.Progress{Step: step, Total: total, Text: text.Head(note, job.MaxMessageBytes)})
 }
 
+// Allow is a report of progress after which the next may take as long as d, as for an evaluation. Every worker that waits
+// meanwhile must call it too.
+func (w *Worker) Allow(d time.Duration) { w.attempt.Progress(&pb.Progress{AllowNanos: int64(d)}) }
+
 // Emit adds a custom event to the job's history, with a message of up to job.MaxMessageBytes. It returns when
 // the event is stored. It is published once, before the attempt's end.
 func (w *Worker) Emit(ctx context.Context, name, message string) error {

@@ -140,7 +140,7 @@ func (a *app) verbGroups() []verbGroup {
 			a.nodesVerb(), a.cordonVerb(), a.uncordonVerb(), a.safeModeVerb(),
 		}},
 		{"Observe:", []*cobra.Command{
-			a.statusVerb(), a.whyVerb(), a.eventsVerb(), a.logsVerb(), a.reportVerb(), a.resultsVerb(),
+			a.statusVerb(), a.whyVerb(), a.stacksVerb(), a.eventsVerb(), a.logsVerb(), a.reportVerb(), a.resultsVerb(),
 			a.waitVerb(), a.jobsVerb(), service(a.dashboardVerb()), a.urlVerb(),
 		}},
 		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb(), a.commitVerb()}},

@@ -13,11 +13,12 @@ import (
 
 func (a *app) progressVerb() *cobra.Command {
 	return takesDashedText(a.verb(&cobra.Command{
-		Use:     "progress [STEP [TOTAL]]",
-		Short:   "Show how far this worker has come, and that it is not hung",
-		Example: `  muster progress 40 100 --text "epoch 2"`,
-		Args:    cobra.MaximumNArgs(2),
-	}, "text", func(args []string) (err error) {
+		Use:   "progress [STEP [TOTAL]]",
+		Short: "Show how far this worker has come, and that it is not hung",
+		Example: `  muster progress 40 100 --text "epoch 2"
+  muster progress --allow 30m --text evaluating    # on every worker that waits for the evaluation`,
+		Args: cobra.MaximumNArgs(2),
+	}, "text allow", func(args []string) (err error) {
 		var numbers [2]int64
 		for i, arg := range args {
 			if numbers[i], err = strconv.ParseInt(arg, 10, 64); err != nil || numbers[i] < 0 {
@@ -25,6 +26,7 @@ func (a *app) progressVerb() *cobra.Command {
 			}
 		}
 		progress := &pb.Progress{Step: numbers[0], Total: numbers[1], Text: text.Head(a.settings.Text, job.MaxMessageBytes)}
+		progress.AllowNanos = int64(a.settings.Allow)
 		_, err = callWrapper("progress", wrapperTimeout, &pb.Call{Request: &pb.Call_Progress{Progress: progress}})
 		return err
 	}))

@@ -14,8 +14,10 @@ import (
 var (
 	// ofCollective matches the errors of gloo, NCCL and PyTorch's store.
 	ofCollective = regexp.MustCompile(`(?i)gloo|nccl|c10d|Dist(Network|Store|Backend)Error|TCPStore|monitoredBarrier|Horovod`)
+	// ofOwnHost matches errors in which no peer has a part, although they may speak of a timeout.
+	ofOwnHost = regexp.MustCompile(`DataLoader|CUDA error`)
 	// peerAbsent matches a collective that has waited in vain, or has met another. peerLost matches a broken connection.
-	peerAbsent = regexp.MustCompile(`(?i)timed out|\btimeout\b[^=(]|TimeoutError|collective mismatch|mismatch between collectives|` +
+	peerAbsent = regexp.MustCompile(`(?i)timed out|(operation|wait|application|socket|collective|i/o) timeout|TimeoutError|mismatch between collectives|` +
 		`op\.preamble\.length|failed to pass monitoredBarrier|communicator was aborted`)
 	peerLost = regexp.MustCompile(`(?i)connection (was likely )?(closed|reset|refused|aborted|lost)|Connection(Reset|Refused|Aborted)Error|` +
 		`broken ?pipe|socket closed|connectFullMesh failed|remote process exit|ncclRemoteError|generation \d+ has ended`)
@@ -25,22 +27,14 @@ var (
 func KindOf(message, where string) pb.CrashKind {
 	lost, absent := peerLost.MatchString(message), peerAbsent.MatchString(message)
 	switch {
-	case !lost && !absent:
+	case !lost && !absent, ofOwnHost.MatchString(message):
 		return pb.CrashKind_CRASH_KIND_UNSPECIFIED
 	case where == "" && !ofCollective.MatchString(message):
-		return connectionKind(message)
+		return pb.CrashKind_CRASH_KIND_CONNECTION
 	case absent:
 		return pb.CrashKind_CRASH_KIND_PEER_ABSENT
 	}
 	return pb.CrashKind_CRASH_KIND_PEER_LOST
-}
-
-// connectionKind keeps a data loader's timeout for the program's own, since no peer has a part in it.
-func connectionKind(message string) pb.CrashKind {
-	if strings.Contains(message, "DataLoader") {
-		return pb.CrashKind_CRASH_KIND_UNSPECIFIED
-	}
-	return pb.CrashKind_CRASH_KIND_CONNECTION
 }
 
 // IsOwn reports whether a crash is known, and is the program's own.

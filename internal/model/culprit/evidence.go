@@ -67,7 +67,7 @@ func stalled(odd, others []*Member) string {
 	}
 	sentence += ": it " + position(m)
 	if len(odd) > 1 {
-		sentence += ", as " + verbFor(odd[1:], "does ", "do ") + name(odd[1:]) + ","
+		sentence = strings.TrimSuffix(sentence, ",") + ", like " + name(odd[1:]) + ","
 	}
 	if len(others) > 0 {
 		sentence += " while " + clauses(others, m)
@@ -99,9 +99,9 @@ func position(m *Member) string {
 // waitAndCaller gives "barrier, called from evaluate (train.py:50)". Two ranks may wait in the same collective for different callers.
 func waitAndCaller(m *Member) string {
 	if caller := stack.Caller(stack.Position(m.Sample)); caller != "" {
-		return stack.SampleWaitsIn(m.Sample) + ", called from " + caller + ","
+		return m.waitsIn + ", called from " + caller + ","
 	}
-	return stack.SampleWaitsIn(m.Sample)
+	return m.waitsIn
 }
 
 // leftEarly gives "Worker 2 on n1 exited with status 0 while workers 0, 1 and 3 wait in all_reduce."
@@ -142,7 +142,7 @@ func doing(m *Member, withCaller, several bool) string {
 		}
 		return one
 	}
-	wait := stack.SampleWaitsIn(m.Sample)
+	wait := m.waitsIn
 	if withCaller {
 		wait = waitAndCaller(m)
 	}

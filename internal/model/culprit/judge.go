@@ -21,11 +21,14 @@ type Member struct {
 	Failure *pb.Event
 	// Sample is nil if nothing was seen of it.
 	Sample *pb.Sample
+
+	// Judge works these out once for a stall: the key of the place where the worker stands, and what it waits in, if anything.
+	stackKey, waitsIn string
 }
 
 func (m *Member) hung() bool   { return job.Cause(m.Failure.GetCause()) == job.CauseHung }
 func (m *Member) frozen() bool { return m.Sample.GetState() == stack.Stopped }
-func (m *Member) waits() bool  { return !m.Completed && stack.SampleWaitsIn(m.Sample) != "" }
+func (m *Member) waits() bool  { return !m.Completed && m.waitsIn != "" }
 
 // stalled reports whether the member has been failed for standing still, by Muster or by a collective.
 func (m *Member) stalled() bool { return m.hung() || crash.InCollective(m.Sample.GetCrash()) }

@@ -13,6 +13,10 @@ const busyCores = 0.1
 
 // judgeStall finds the workers for which the others have waited. Of several that stand at one place, the first is the culprit.
 func judgeStall(members []*Member) Verdict {
+	for _, m := range members {
+		m.stackKey = stack.Key(stack.Position(m.Sample))
+		m.waitsIn = stack.SampleWaitsIn(m.Sample)
+	}
 	odd, peers := oddOnesOut(members)
 	switch {
 	case len(odd) == 0:
@@ -76,20 +80,20 @@ func (comparison) firstOf(rules ...func() []*Member) []*Member {
 }
 
 // standsStill reports whether a worker has stopped at about the same time as those that have hung, whatever its own timeout.
+// One of which nothing was seen may have.
 func (c comparison) standsStill(m *Member) bool {
-	return !m.Completed && (m.stalled() || 2*m.Sample.GetSilentNanos() >= c.longestSilence)
+	return !m.Completed && (m.stalled() || m.Sample == nil || 2*m.Sample.GetSilentNanos() >= c.longestSilence)
 }
 
 // placeOf is equal for workers that stand at the same place, and "" for one whose place is unknown.
 func placeOf(m *Member) string {
-	key := stack.Key(stack.Position(m.Sample))
 	switch {
 	case m.Completed:
 		return "completed"
-	case key == "" && m.Sample.GetState() == stack.DiskWait:
+	case m.stackKey == "" && m.Sample.GetState() == stack.DiskWait:
 		return stack.DiskWait
 	}
-	return key
+	return m.stackKey
 }
 
 func isBusy(m *Member) bool {
@@ -117,7 +121,7 @@ func (c comparison) outsideCollective() []*Member {
 }
 
 func surelyWaits(m *Member) bool {
-	return stack.SampleWaitsIn(m.Sample) != stack.Backward || stack.SurelyWaits(stack.Position(m.Sample)) || m.Sample.GetCrash() != nil
+	return m.waitsIn != stack.Backward || stack.SurelyWaits(stack.Position(m.Sample)) || m.Sample.GetCrash() != nil
 }
 
 // minority finds the few workers that stand at another place than at least twice as many. It serves where all wait, but in
@@ -160,9 +164,9 @@ func (c comparison) hungAlone() []*Member {
 	for _, m := range c.hung {
 		places[placeOf(m)] = true
 	}
+	waitsToo := slices.ContainsFunc(c.hung, (*Member).waits)
 	mayBeStuckToo := func(m *Member) bool {
 		samePlace := placeOf(m) != "" && places[placeOf(m)]
-		waitsToo := slices.ContainsFunc(c.hung, (*Member).waits)
 		return c.standsStill(m) && !m.Sample.GetInCall() && (samePlace || waitsToo || m.Sample.GetUntimed() || m.Sample.GetAllowed())
 	}
 	if slices.ContainsFunc(others, mayBeStuckToo) {

@@ -25,3 +25,14 @@ func AnswerDelay(workers int) time.Duration {
 func Lag(workers int) time.Duration {
 	return (LinkPatience(workers) + RelinkSpan(workers)).Truncate(time.Second)
 }
+
+// A worker takes at most SampleTime to look at its program, or SlowSampleTime if a user's command does that.
+const (
+	SampleTime     = 1800 * time.Millisecond
+	SlowSampleTime = 5 * time.Second
+)
+
+// StackCallTime is how long a leader waits for the answers to a stack call.
+func StackCallTime(workers int) time.Duration {
+	return SlowSampleTime + time.Second/2 + AnswerDelay(workers)
+}

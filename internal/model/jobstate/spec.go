@@ -75,7 +75,8 @@ func CheckSpec(stored *pb.Job, s job.Spec) error {
 	compare("fatal-exit-codes", len(s.FatalExitCodes) > 0, codes(s.FatalExitCodes), have.GetFatalExitCodes())
 	compare("free-exit-codes", len(s.FreeExitCodes) > 0, codes(s.FreeExitCodes), have.GetFreeExitCodes())
 	compare("progress-timeout", s.ProgressTimeout != 0, s.ProgressTimeout, time.Duration(have.GetProgressTimeoutNanos()))
-	compare("first-progress-timeout", s.FirstProgressTimeout != 0, s.FirstProgressTimeout, FirstProgressTimeout(have))
+	timeout := time.Duration(cmp.Or(have.GetProgressTimeoutNanos(), have.GetSilenceTimeoutNanos()))
+	compare("first-progress-timeout", s.FirstProgressTimeout != 0, s.FirstProgressTimeout, FirstTimeout(have, timeout))
 	compare("silence-timeout", s.SilenceTimeout != 0, s.SilenceTimeout, time.Duration(have.GetSilenceTimeoutNanos()))
 	compare("silence-rank", s.SilenceRank != nil, orUnlimited(s.SilenceRank), orUnlimited(have.SilenceRank))
 	compare("unit", s.Unit != "", s.Unit, cmp.Or(have.GetUnit(), string(job.UnitWorker)))
@@ -111,9 +112,9 @@ func describeRoles(spec *pb.Spec) (roles []string) {
 	return roles
 }
 
-// FirstProgressTimeout is how long an attempt may take to its first report.
-func FirstProgressTimeout(spec *pb.Spec) time.Duration {
-	return time.Duration(cmp.Or(spec.GetFirstProgressTimeoutNanos(), 5*spec.GetProgressTimeoutNanos()))
+// FirstTimeout is how long an attempt may take to its first sign of life, if each further one may take timeout.
+func FirstTimeout(spec *pb.Spec, timeout time.Duration) time.Duration {
+	return cmp.Or(time.Duration(spec.GetFirstProgressTimeoutNanos()), 5*timeout)
 }
 
 // codes is the stored form of a list of exit codes.

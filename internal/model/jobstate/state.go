@@ -35,9 +35,9 @@ type Attempt struct {
 	Registered, Ended int64
 	// EndedAt is the time of Ended by ZooKeeper's clock.
 	EndedAt time.Time
-	// Leaving and RollCall come from the attempt's markers.
-	Leaving  bool
-	RollCall int64
+	// These come from the attempt's markers. Outlived is the generation in which it has answered an alarm.
+	Leaving            bool
+	RollCall, Outlived int64
 }
 
 // Cancel is a stored request to cancel the job.

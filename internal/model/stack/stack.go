@@ -140,6 +140,20 @@ func OfCommand(stacks []*pb.Stack) (main, child int) {
 	return main, -1
 }
 
+// ParentsFirst orders the stacks of a command's processes for OfCommand, when nothing else says which has started which.
+func ParentsFirst(a, b *pb.Stack) int {
+	depth := func(s *pb.Stack) int {
+		switch {
+		case belongsToMultiprocessing(s):
+			return 2
+		case waitsForProcess(s):
+			return 0
+		}
+		return 1
+	}
+	return depth(a) - depth(b)
+}
+
 func waitsForProcess(s *pb.Stack) bool {
 	_, own := split(s)
 	return slices.ContainsFunc(own, func(f *pb.Frame) bool { return f.GetFile() == "subprocess.py" })
@@ -149,8 +163,11 @@ func inMultiprocessing(frame *pb.Frame) bool {
 	return strings.HasPrefix(frame.GetFile(), "multiprocessing/")
 }
 
+// belongsToMultiprocessing reports whether a process is a child or a server of that module, and does not only wait for one.
 func belongsToMultiprocessing(s *pb.Stack) bool {
-	return slices.ContainsFunc(s.GetFrames(), inMultiprocessing)
+	return slices.ContainsFunc(s.GetFrames(), func(f *pb.Frame) bool {
+		return inMultiprocessing(f) && (f.GetFunction() == "_bootstrap" || f.GetFunction() == "main")
+	})
 }
 
 // runsProgramForParent reports whether multiprocessing has called the user's code. An idle child has none above it.

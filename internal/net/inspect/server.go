@@ -1,4 +1,4 @@
-// Package inspect shows a worker's log, use of resources and progress to whoever asks its process. A leader and
+// Package inspect shows a worker's log, use of resources, progress and stack to whoever asks its process. A leader and
 // an agent answer the same kind of request about what they know. Calls go to the probe port, inside the job's TLS.
 // None of it touches ZooKeeper, and nothing is measured or sent while nobody asks.
 //
@@ -45,6 +45,8 @@ type Server struct {
 	tlsConfig func() *tls.Config
 	// process is the token that a request must name, since another process may have had the port before.
 	process string
+	// sample is set once, in a process that has workers.
+	sample func(context.Context) []*pb.Sample
 	// closing is closed by Close, which then waits for the count of callers to fall to 0.
 	closing chan struct{}
 	callers notify.Value[int]
@@ -110,6 +112,10 @@ func (s *Server) Serve(ctx context.Context, conn net.Conn) {
 	}
 	s.callers.Update(func(n *int) { *n++ })
 	defer s.callers.Update(func(n *int) { *n-- })
+	if request.GetSamples() && s.sample != nil {
+		s.sendSamples(ctx, responder)
+		return
+	}
 	s.stream(ctx, request, responder)
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/muster/muster/job"
 )
@@ -61,6 +63,7 @@ func Job(ctx context.Context, source Source, id string) (Report, error) {
 			// There may be very many, and a group shows none of this.
 			event.StderrTail = ""
 			event.Traceback = ""
+			event.Stacks = nil
 			failures = append(failures, event)
 		}
 	}
@@ -105,13 +108,13 @@ func knockOns(events []job.Event) (followed []job.Event) {
 			firstOf[e.Generation] = self
 		}
 		if e.Type == job.RootCause {
-			causes[self] = true
+			causes[self] = !e.Undetermined
 			judged[firstOf[e.Generation]] = true
 		}
 	}
 	for _, e := range events {
 		self := attempt{*e.Worker, e.Attempt}
-		if !causes[self] && (e.KnockOn || judged[self]) {
+		if e.Type == job.WorkerFailed && !causes[self] && (e.KnockOn || judged[self]) {
 			followed = append(followed, e)
 		}
 	}
@@ -128,7 +131,7 @@ func groupFailures(failures []job.Event) []Group {
 	groups := []Group{}
 	indexOf := map[kind]int{}
 	for _, e := range failures {
-		key := kind{e.Generation, e.Cause, e.Message}
+		key := kind{e.Generation, e.Cause, withoutDetails(e)}
 		if e.Cause == job.CauseReported {
 			key.message = "" // every worker may word it differently
 		}
@@ -145,6 +148,20 @@ func groupFailures(failures []job.Event) []Group {
 		groups[i].Hosts = distinct(groups[i].Hosts)
 	}
 	return groups
+}
+
+// withoutDetails returns a failure's message without the ports and durations by which those of a group's workers differ.
+func withoutDetails(e job.Event) string {
+	exit, detail, _ := strings.Cut(e.Message, ": ")
+	if e.Cause == job.CauseHung {
+		exit, detail = "", e.Message
+	}
+	return exit + strings.Map(func(r rune) rune {
+		if unicode.IsDigit(r) || r == '.' {
+			return -1
+		}
+		return r
+	}, detail)
 }
 
 func distinct[T cmp.Ordered](values []T) []T {

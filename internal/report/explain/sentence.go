@@ -175,7 +175,7 @@ func forming(s job.Snapshot, stopping []job.Worker) string {
 		return "Forming"
 	case len(awaited) == 0:
 		return "Checking that every other worker is alive" + after(s.BrokenBy)
-	case onlyOneLost && s.BrokenBy != nil && s.BrokenBy.Worker != nil && *s.BrokenBy.Worker == lost[0].Worker:
+	case onlyOneLost && s.BrokenBy != nil && !s.BrokenBy.Undetermined && s.BrokenBy.Worker != nil && *s.BrokenBy.Worker == lost[0].Worker:
 		return "Waiting for " + awaited[0] + ", after it " + fate(s.BrokenBy)
 	case s.BrokenBy == nil && slices.ContainsFunc(lost, func(w job.Worker) bool { return w.State == job.WorkerStateLeft }):
 		return "Waiting for " + strings.Join(awaited, " and for ") + ", after a leave"
@@ -193,6 +193,9 @@ func after(cause *job.Event) string {
 
 // failure gives "worker 3 on n1 hung".
 func failure(e *job.Event) string {
+	if e.Undetermined {
+		return "the workers stalled for an undetermined cause"
+	}
 	if e.Worker == nil {
 		return e.Message
 	}
@@ -205,6 +208,9 @@ func fate(e *job.Event) string {
 	case job.CauseExit:
 		return e.Message
 	case job.CauseSignal:
+		if _, reason, found := strings.Cut(e.Message, e.Signal+": "); found {
+			return fmt.Sprintf("was killed by %s (%s)", e.Signal, text.Head(reason, 200))
+		}
 		return "was killed by " + e.Signal
 	case job.CauseProcessGone:
 		return "lost its process"

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/barrier"
 	"github.com/muster/muster/internal/model/jobstate"
+	"github.com/muster/muster/internal/model/stack"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/member/memberstate"
 	"github.com/muster/muster/internal/zk/store"
@@ -36,9 +37,10 @@ type Attempt struct {
 	watchdogMu sync.Mutex
 	watchdog   memberstate.Watchdog
 
-	// The process's mutex guards these two.
+	// The process's mutex guards these.
 	commandPID  int64
 	checkpoints memberstate.Checkpoints
+	evidence    evidence
 
 	// life ends with the attempt or its process. Watching counts the goroutines that end with it.
 	life     context.Context
@@ -145,6 +147,9 @@ func (a *Attempt) End(ctx context.Context, result *pb.Result, successor *pb.Clai
 	a.process.mu.Lock()
 	a.checkpoints.AddTo(result)
 	a.process.mu.Unlock()
+	if job.WorkerState(result.GetState()) == job.WorkerStateFailed {
+		defer a.process.raiseAlarm(ctx)
+	}
 	if successor == nil {
 		return nil, a.process.job.Worker().End(ctx, a.registration, grant, result, nil)
 	}
@@ -163,6 +168,7 @@ func withinLimits(result *pb.Result) *pb.Result {
 	result.Message = text.Head(result.GetMessage(), job.MaxMessageBytes)
 	result.StderrTail = text.Tail(result.GetStderrTail(), job.MaxStderrBytes)
 	result.Traceback = text.Tail(result.GetTraceback(), job.MaxTracebackBytes)
+	result.Sample = stack.BoundedSample(result.GetSample())
 	return result
 }
 
@@ -217,7 +223,7 @@ func (a *Attempt) runFallback() error {
 	for {
 		unlinked, linkChanged := p.unlinked.Load()
 		view, viewChanged := a.view.Load()
-		step := fallback.Next(view, unlinked, func() bool { return a.hung(view.Phase) })
+		step := fallback.Next(view, unlinked, func() bool { return a.hung(view.Phase) || a.answersWithItsEnd() })
 		order, err := DoFallback(a.life, p.job.Worker(), a.Token(), step)
 		if err != nil {
 			return err

@@ -60,12 +60,14 @@ func (p *Process) awaitNoLink(ctx context.Context) error {
 	return err
 }
 
-// followPhase reads the phase, and a cancel, which needs no leader. It does so only while there is no link: a watch
+// followPhase reads the phase, and a cancel and an alarm, which need no leader. It does so only while there is no link: a watch
 // fired at thousands of workers costs far more than a push.
 func (p *Process) followPhase() error {
 	bell := notify.NewBell()
 	defer p.job.Reader().WatchPhase(bell.Ring)()
 	defer p.job.Reader().WatchCancel(bell.Ring)()
+	defer p.job.Worker().WatchAlarm(bell.Ring)()
+	var alarmAnswered int64
 	for {
 		if err := cmp.Or(p.awaitNoLink(p.life), p.stagger()); err != nil {
 			return err
@@ -82,6 +84,9 @@ func (p *Process) followPhase() error {
 			return err
 		}
 		p.learn(func(v *JobView) { v.Read(phase, cancel) })
+		if alarmAnswered, err = p.answerAlarm(alarmAnswered); err != nil {
+			return err
+		}
 		if err := bell.Wait(p.life); err != nil {
 			return err
 		}

@@ -5,9 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -69,6 +72,9 @@ type Process struct {
 	unlinked notify.Value[bool]
 	// These ring when the link may have something to send: a status, progress (which can wait), or notes on tasks.
 	statusDue, progressDue, notesDue notify.Bell
+
+	// alarmed is the latest generation in which this process has raised an alarm.
+	alarmed atomic.Int64
 
 	mu sync.Mutex
 	// attempts is keyed by token.
@@ -154,6 +160,7 @@ func (p *Process) listen() (err error) {
 	secret := p.job.Def.GetSecret()
 	token := store.RandomHex(8)
 	p.inspector = inspect.NewServer(secret, token)
+	p.inspector.SampleWith(p.sampleAll)
 	p.messenger = peermsg.New(secret, timeout, p.deliver)
 	services := peerport.Services{inspect.Magic: p.inspector.Serve, peermsg.Magic: p.messenger.Serve}
 	p.endpoint, err = peerport.Listen(secret, token, timeout, services, HostOf(p.cfg.Address), localIP)
@@ -214,6 +221,13 @@ func (p *Process) attempt(token string) *Attempt {
 	return p.attempts[token]
 }
 
+// liveAttempts returns the attempts that have not ended, in no order.
+func (p *Process) liveAttempts() []*Attempt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Values(p.attempts))
+}
+
 // learn changes the view of the job, applies orders and brings every attempt up to date, all as one step.
 func (p *Process) learn(change func(*JobView), orders ...*pb.Order) {
 	p.mu.Lock()
@@ -235,11 +249,20 @@ func (p *Process) learn(change func(*JobView), orders ...*pb.Order) {
 			in.Hung = a.hung(view.Phase)
 			v.Update(a.Claim(), in)
 		})
+		a.examineIfDue()
 	}
-	newRollCall := view.Phase.GetRollCall() != rollCallBefore
-	if delay := jobstate.AnswerDelay(p.jobSize()); newRollCall && delay > 0 {
+	if view.Phase.GetRollCall() != rollCallBefore {
+		p.ringForRollCall()
+	} else if len(orders) > 0 {
+		p.statusDue.Ring()
+	}
+}
+
+// ringForRollCall has the link send the answers, which in a large job must not all come at once with the news of a failure.
+func (p *Process) ringForRollCall() {
+	if delay := jobstate.AnswerDelay(p.jobSize()); delay > 0 {
 		time.AfterFunc(delay, p.statusDue.Ring)
-	} else if newRollCall || len(orders) > 0 {
+	} else {
 		p.statusDue.Ring()
 	}
 }

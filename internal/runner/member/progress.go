@@ -1,7 +1,6 @@
 package member
 
 import (
-	"context"
 	"time"
 
 	"github.com/muster/muster/internal/model/jobstate"
@@ -9,9 +8,6 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/member/memberstate"
 )
-
-// checksPerTimeout is how often the watchdog is asked, and so how exactly a progress timeout is kept.
-const checksPerTimeout = 16
 
 // withWatchdog is the only way to the attempt's watchdog.
 func (a *Attempt) withWatchdog(use func(*memberstate.Watchdog)) {
@@ -45,42 +41,77 @@ func (a *Attempt) Progress(progress *pb.Progress) {
 	a.process.inspector.Of(a.view.Get().Grant.GetWorker()).SetProgress(a.latestProgress())
 }
 
-// ExpectProgress starts the job's progress timeout, if it has one. When that runs out, the attempt's reason to
-// stop is ErrHung.
-func (a *Attempt) ExpectProgress() {
-	spec := a.process.Def().GetSpec()
-	timeout := time.Duration(spec.GetProgressTimeoutNanos())
-	if timeout <= 0 {
-		return
-	}
-	a.withWatchdog(func(w *memberstate.Watchdog) { w.Start(jobstate.FirstProgressTimeout(spec), timeout) })
-	a.watching.Go(func() { a.stopWhenHung(timeout) })
+// ReportedAt is when the attempt last reported progress, or zero.
+func (a *Attempt) ReportedAt() (at time.Time) {
+	a.withWatchdog(func(w *memberstate.Watchdog) { at = w.ReportedAt() })
+	return at
 }
 
-// ExpectNoProgress stops the progress timeout for good.
+// Printed shows that the attempt's command has written something.
+func (a *Attempt) Printed() {
+	a.withWatchdog(func(w *memberstate.Watchdog) { w.Printed(time.Now()) })
+}
+
+// PauseTimeouts stops the timeouts of all attempts that the process has now, until resume is called.
+func (p *Process) PauseTimeouts() (resume func()) {
+	var resumes []func()
+	for _, a := range p.liveAttempts() {
+		resumes = append(resumes, a.pauseWatchdog())
+	}
+	return func() {
+		for _, resume := range resumes {
+			resume()
+		}
+	}
+}
+
+// ExpectProgress starts the job's progress timeout, if it has one, and a timeout on the command's silence, unless that is 0.
+// When either runs out, the attempt's reason to stop is ErrHung.
+func (a *Attempt) ExpectProgress(silence time.Duration) {
+	spec := a.process.Def().GetSpec()
+	timeout := time.Duration(spec.GetProgressTimeoutNanos())
+	var shortest time.Duration
+	a.withWatchdog(func(w *memberstate.Watchdog) {
+		w.Start(time.Now(), jobstate.FirstTimeout(spec, timeout), timeout)
+		w.TimeOutput(jobstate.FirstTimeout(spec, silence), silence)
+		shortest = w.ShortestTimeout()
+	})
+	if shortest > 0 {
+		a.watching.Go(func() { a.stopWhenHung(shortest) })
+	}
+}
+
+// ExpectNoProgress stops the timeouts for good.
 func (a *Attempt) ExpectNoProgress() { a.withWatchdog((*memberstate.Watchdog).Stop) }
 
-// stopWhenHung asks the watchdog at intervals, until the attempt is hung or has ended.
+// stopWhenHung asks the watchdog whenever that is due, until the attempt is hung or has ended. Once in each timeout it looks
+// whether the command is frozen.
 func (a *Attempt) stopWhenHung(timeout time.Duration) {
-	checks := time.NewTicker(max(timeout/checksPerTimeout, time.Millisecond))
-	defer checks.Stop()
+	looks := time.NewTicker(timeout)
+	defer looks.Stop()
 	frozenBefore := false
-	for check := 1; !a.hung(a.view.Get().Phase); check++ {
+	for !a.hung(a.view.Get().Phase) {
+		var next time.Duration
+		a.withWatchdog(func(w *memberstate.Watchdog) { next = w.NextCheck() })
+		if next == 0 {
+			return
+		}
 		select {
-		case <-checks.C:
+		case <-time.After(next):
+		case <-looks.C:
+			frozen := a.frozenInCall()
+			if frozen && frozenBefore {
+				a.withWatchdog(func(w *memberstate.Watchdog) { w.DeclareHung(time.Now(), timeout) })
+			}
+			frozenBefore = frozen
 		case <-a.life.Done():
 			return
 		}
-		if check%checksPerTimeout != 0 {
-			continue
-		}
-		frozen := a.frozenInCall()
-		if frozen && frozenBefore {
-			a.withWatchdog(func(w *memberstate.Watchdog) { w.DeclareHung(timeout) })
-		}
-		frozenBefore = frozen
 	}
-	a.stop(ErrHung)
+	a.process.mu.Lock()
+	defer a.process.mu.Unlock()
+	a.view.Update((*AttemptView).NoteHung)
+	a.examineIfDue()
 }
 
 // frozenInCall reports whether the command has been stopped in the middle of a call, where the watchdog is paused.
@@ -89,13 +120,13 @@ func (a *Attempt) frozenInCall() bool {
 	a.withWatchdog(func(w *memberstate.Watchdog) { paused = w.Paused() })
 	a.process.mu.Lock()
 	pid := int(a.commandPID)
+	held := a.evidence.sample.GetStackFollows()
 	a.process.mu.Unlock()
-	return paused && pid != 0 && inspect.Frozen(a.life, pid)
+	return paused && pid != 0 && !held && inspect.Frozen(a.life, pid)
 }
 
-// HungResult is the result of an attempt that is hung, whose work is done by process pid.
-func (a *Attempt) HungResult(ctx context.Context, pid int) (result *pb.Result) {
-	frozen := inspect.Frozen(ctx, pid)
-	a.withWatchdog(func(w *memberstate.Watchdog) { result = w.Result(frozen) })
+// HungResult is the result of an attempt that is hung. It takes over the sample, which may be nil.
+func (a *Attempt) HungResult(sample *pb.Sample) (result *pb.Result) {
+	a.withWatchdog(func(w *memberstate.Watchdog) { result = w.Result(time.Now(), sample) })
 	return result
 }

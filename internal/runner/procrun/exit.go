@@ -26,6 +26,19 @@ func (e Exit) BySIGTERM() bool {
 	return e.Status.ExitStatus() == shellsCode || e.Status.Signaled() && e.Status.Signal() == syscall.SIGTERM
 }
 
+// Signal returns the signal by which the command has crashed or been killed, or a program that it ran as a shell does. It
+// returns 0 for any other exit.
+func (e Exit) Signal() syscall.Signal {
+	if e.Status.Signaled() {
+		return e.Status.Signal()
+	}
+	switch sig := syscall.Signal(e.Status.ExitStatus() - 128); sig {
+	case syscall.SIGABRT, syscall.SIGBUS, syscall.SIGKILL, syscall.SIGSEGV:
+		return sig
+	}
+	return 0
+}
+
 // String describes the exit for a person, as in "killed by SIGSEGV".
 func (e Exit) String() string {
 	description := fmt.Sprintf("exited with status %d", e.Status.ExitStatus())

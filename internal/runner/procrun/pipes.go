@@ -56,6 +56,9 @@ func openPipes(output Output) (*pipes, error) {
 	var err error
 	p.stderr, err = openStream(output.Stderr, func(chunk []byte) {
 		p.stderrTail.add(chunk)
+		if output.ObserveStderr != nil {
+			output.ObserveStderr(chunk)
+		}
 		observe(chunk)
 	}, output.Drain)
 	if err != nil {

@@ -46,6 +46,8 @@ type Output struct {
 	Stdout, Stderr io.Writer
 	// Observe, if not nil, is shown both streams too, from two goroutines.
 	Observe func(chunk []byte)
+	// ObserveStderr, if not nil, is shown stderr alone.
+	ObserveStderr func(chunk []byte)
 	// Drain says what becomes of a stream that outlasts the tree.
 	Drain Drain
 }

@@ -53,8 +53,13 @@ type GroupConfig struct {
 	NoWait bool
 	// CheckpointSignal, if set, is sent to a command when the job asks for a checkpoint.
 	CheckpointSignal syscall.Signal
-	// Stdin goes to the command, but only if the wrapper has one worker.
-	Stdin *os.File
+	// Stdin goes to the command of the worker with the number StdinWorker. If that is nil, only a wrapper's only worker gets it.
+	Stdin       *os.File
+	StdinWorker *int
+	// SilenceTimeout, if set, replaces the job's.
+	SilenceTimeout time.Duration
+	// StackCommand, if set, is a line for sh that prints the stack of the process {pid}.
+	StackCommand string
 	// Output says where one attempt's output goes. A writer with a Flush method is flushed at the attempt's end.
 	// The writers may block. That slows the command down, and the wrapper waits for them before it returns.
 	Output func(worker int) (stdout, stderr io.Writer)

@@ -1,17 +1,19 @@
 package wrapper
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"os"
 	"path/filepath"
-	"syscall"
+	"time"
 
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/net/inspect"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/logdir"
 	"github.com/muster/muster/internal/runner/member"
+	"github.com/muster/muster/internal/runner/memlimit"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
 	"github.com/muster/muster/job"
@@ -21,6 +23,12 @@ import (
 type groupCommand struct {
 	*execution
 	cfg GroupConfig
+	// number is the worker's.
+	number int64
+	// These three look out for why the command hangs or ends.
+	examiner *examiner
+	oom      memlimit.OOMWatch
+	prompt   promptWatch
 	// shown is the log and the usage that muster logs and the dashboard show.
 	shown *inspect.Worker
 	// files takes what --log-dir keeps of the attempt. It may be used even if it is nil.
@@ -44,10 +52,12 @@ func runGroupCommand(w *worker, attempt *member.Attempt) (end ending, cleanUp fu
 	g := &groupCommand{
 		execution: newExecution(w, attempt, w.name),
 		cfg:       w.cfg.Group,
+		number:    w.grant.GetWorker(),
+		examiner:  newExaminer(w),
 		ending:    make(chan struct{}),
 		errorFile: filepath.Join(os.TempDir(), "muster-error-"+rand.Text()+".json"),
 	}
-	socketEnv, revoke := w.server.Share(attempt, g.report.set)
+	socketEnv, revoke := w.server.ShareWithStacks(attempt, g.report.set, &g.examiner.offers)
 	placement, err := g.placement()
 	if err != nil {
 		// If the read has failed because the attempt must stop, then that is its end.
@@ -60,10 +70,6 @@ func runGroupCommand(w *worker, attempt *member.Attempt) (end ending, cleanUp fu
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
 	end = g.awaitEnd()
-	if end.state() == job.WorkerStateFailed {
-		end.result.StderrTail = g.process.StderrTail()
-		addTraceback(end.result, g.errorFile)
-	}
 	return end, func() {
 		defer revoke()
 		g.cleanUp()
@@ -88,21 +94,19 @@ func (g *groupCommand) placement() (*pb.Placement, error) {
 // launch starts the command, and tells the job that it runs.
 func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error {
 	w := g.worker
-	stdin := g.cfg.Stdin
-	if w.cfg.Procs > 1 {
-		stdin = nil
-	}
 	launch, err := g.prepare(placement, socketEnv)
 	if err != nil {
 		return err
 	}
 	g.shown = w.beginLog()
 	g.files = w.beginFiles(g.attempt, placement)
-	out := procrun.Output{Observe: g.shown.Log, Drain: procrun.DrainInBackground()}
+	out := procrun.Output{Observe: g.observe, ObserveStderr: g.examiner.observeStderr, Drain: procrun.DrainInBackground()}
 	out.Stdout, out.Stderr = g.files.Tee(w.stdout.Writer(launch.Stdout, g.ending), w.stderr.Writer(launch.Stderr, g.ending))
+	out.Stdout = g.examiner.sampler.Filter(out.Stdout)
+	out.Stderr = g.examiner.sampler.Filter(out.Stderr)
 
 	w.releasePort()
-	if err := g.start(launch.Argv, launch.Env, stdin, out); err != nil {
+	if err := g.start(launch.Argv, launch.Env, g.stdin(), out); err != nil {
 		return err
 	}
 
@@ -111,8 +115,30 @@ func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error
 	}
 	g.attempt.Started(g.process.PID())
 	g.shown.SetPID(g.process.PID())
-	g.attempt.ExpectProgress()
+	g.attempt.ExpectProgress(g.silenceTimeout())
+	g.oom = memlimit.WatchOOM(g.process.PID())
+	g.examiner.pid = g.process.PID()
+	g.examiner.errorFile = g.errorFile
+	g.attempt.Examine(g.examiner)
 	return nil
+}
+
+// observe is shown all of the command's output.
+func (g *groupCommand) observe(chunk []byte) {
+	g.shown.Log(chunk)
+	g.attempt.Printed()
+	g.watchForPrompt(chunk)
+}
+
+// silenceTimeout is how long the command may print nothing, or 0 for no limit.
+func (g *groupCommand) silenceTimeout() time.Duration {
+	spec := g.worker.spec()
+	view, _ := g.attempt.View()
+	rank := jobstate.RanksOf(spec, view.Phase.GetFormed()).Of(int(g.number))
+	if spec.SilenceRank != nil && int(spec.GetSilenceRank()) != rank {
+		return g.cfg.SilenceTimeout
+	}
+	return cmp.Or(g.cfg.SilenceTimeout, time.Duration(spec.GetSilenceTimeoutNanos()))
 }
 
 // awaitEnd waits for a verdict on the command, and carries it out.
@@ -120,9 +146,14 @@ func (g *groupCommand) awaitEnd() ending {
 	w := g.worker
 	v, exit, stop := g.await(g)
 	close(g.ending)
+	// A command that is held for its stack must run again, unless it is now killed for that.
+	defer g.examiner.sampler.Close()
+	if v != killAsHung && v != stopGracefully {
+		g.examiner.sampler.Close()
+	}
 	switch v {
 	case takeReport:
-		return failed(job.CauseReported, g.report.message)
+		return g.failedWithStderr(job.CauseReported, g.report.message)
 	case takeExit:
 		return g.takeExit(exit)
 	case leaveJob:
@@ -132,21 +163,30 @@ func (g *groupCommand) awaitEnd() ending {
 	case awaitEviction:
 		return g.awaitEviction()
 	case killAsHung:
-		result := g.attempt.HungResult(w.signals.hurrying, g.process.PID())
-		g.process.BeginKill()
-		return ending{result: result}
+		return g.killHung()
 	case stopGracefully:
-		g.terminate(syscall.SIGTERM)
-	default:
-		g.process.Kill()
+		return g.stopForJob(stop)
 	}
-	return stoppedBy(stop)
+	g.process.Kill()
+	end := stoppedBy(stop)
+	if end.state() == job.WorkerStateFailed {
+		end.result.StderrTail = g.process.StderrTail()
+	}
+	return end
+}
+
+func (g *groupCommand) failedWithStderr(cause job.Cause, message string) ending {
+	end := failed(cause, message)
+	end.result.StderrTail = g.process.StderrTail()
+	return end
 }
 
 // takeExit ends the attempt as its command's exit says. A success counts only once the descendants are gone.
 func (g *groupCommand) takeExit(exit procrun.Exit) ending {
 	if !exit.Success() {
-		return exited(exit)
+		end := exited(exit)
+		g.explainExit(end.result, exit)
+		return end
 	}
 	g.attempt.ExpectNoProgress()
 	err := g.linger(func(ctx context.Context) {
@@ -156,7 +196,7 @@ func (g *groupCommand) takeExit(exit procrun.Exit) ending {
 		_ = member.AwaitStop(ctx, g.attempt.View) // the reason makes no difference
 	})
 	if err != nil {
-		return failed(job.CauseSignal, "what the command left running was killed, because "+err.Error())
+		return g.failedWithStderr(job.CauseSignal, "what the command left running was killed, because "+err.Error())
 	}
 	return exited(exit)
 }
@@ -226,4 +266,5 @@ func (g *groupCommand) cleanUp() {
 		_ = os.Remove(g.errorFile) // most commands write none
 	}
 	g.shown.SetPID(0)
+	g.prompt.leave()
 }

@@ -37,7 +37,7 @@ func (g *groupCommand) prepare(placement *pb.Placement, socketEnv []string) (*La
 	return launch, nil
 }
 
-// torchDefaults returns the variables that torchrun sets unless the user has, given all the others.
+// torchDefaults returns the variables that are set for Python and PyTorch unless the user has, given all the others.
 func torchDefaults(env []string) (defaults []string) {
 	isSet := func(name string) bool {
 		_, set := procrun.LookupEnv(env, name)
@@ -50,6 +50,10 @@ func torchDefaults(env []string) (defaults []string) {
 	// With it, a collective that fails or times out ends its process. PyTorch reads the older name only if the newer is not set.
 	if !isSet("TORCH_NCCL_ASYNC_ERROR_HANDLING") && !isSet("NCCL_ASYNC_ERROR_HANDLING") {
 		defaults = append(defaults, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1")
+	}
+	// With it, Python prints its stacks when it crashes, and when it is aborted because it hangs.
+	if !isSet("PYTHONFAULTHANDLER") {
+		defaults = append(defaults, "PYTHONFAULTHANDLER=1")
 	}
 	return defaults
 }

@@ -109,9 +109,6 @@ type groupFacts struct {
 
 // groupVerdict decides about the command of a worker of a group.
 func groupVerdict(o observation, facts groupFacts) verdict {
-	// A command that fails as it is told to stop counts as stopped. But under a policy that restarts, a failure
-	// during a restart costs nothing, and may be the root cause.
-	failureIsExcused := o.stop.dismisses() || o.stop == stopRestarting && !facts.restartsOnFailure
 	switch {
 	case o.reported:
 		return takeReport
@@ -123,7 +120,7 @@ func groupVerdict(o observation, facts groupFacts) verdict {
 	// Many commands save and exit when they are warned of a pre-emption.
 	case o.exited && facts.warnedOfEviction && !o.exit.Status.Signaled():
 		return awaitEviction
-	case o.exited && (o.exit.Success() || !failureIsExcused):
+	case o.exited && (o.exit.Success() || !failureIsExcused(o.stop, facts.restartsOnFailure)):
 		return takeExit
 	case o.stop == stopHung:
 		return killAsHung
@@ -131,6 +128,12 @@ func groupVerdict(o observation, facts groupFacts) verdict {
 		return stopGracefully
 	}
 	return keepRunning
+}
+
+// failureIsExcused reports whether a command that fails as it is told to stop counts as stopped. Under a policy that restarts,
+// a failure during a restart costs nothing, and may be the root cause.
+func failureIsExcused(stop stopReason, restartsOnFailure bool) bool {
+	return stop.dismisses() || stop == stopRestarting && !restartsOnFailure
 }
 
 // taskVerdict decides about the command of a task. A leave alone does not stop it: package member orders the stop,

@@ -70,6 +70,8 @@ func (w *worker) newClaim() *pb.Claim {
 		GraceNanos:  int64(w.cfg.Grace),
 		Slots:       int64(w.slots),
 		Admission:   w.admission,
+
+		GivesSamples: !w.servesTasks(),
 	}
 	if w.cfg.ID != nil {
 		claim.Number = new(int64(*w.cfg.ID + w.index))

@@ -7,9 +7,10 @@
 //   - worker.go takes one worker from attempt to attempt.
 //   - group.go runs the command of an attempt in a group job, and tasks.go the commands of one in a task job.
 //   - execution.go holds what those two share. Both run their commands through package procrun.
+//   - examine.go gathers the evidence on a command that hangs or crashes, and diagnose.go adds it to the attempt's end.
 //   - verdict.go and ending.go are pure. They decide when a command is stopped, and what follows an attempt.
 //
-// The package may use member, wrapsock, procrun, proctree, pyclient, output and logdir, and the packages below the
+// The package may use member, wrapsock, procrun, proctree, sampler, memlimit, pyclient, output and logdir, and the packages below the
 // runner group.
 package wrapper
 
@@ -33,6 +34,7 @@ import (
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
 	"github.com/muster/muster/internal/runner/pyclient"
+	"github.com/muster/muster/internal/runner/sampler"
 	"github.com/muster/muster/internal/runner/wrapsock"
 	"github.com/muster/muster/job"
 )
@@ -85,7 +87,8 @@ type wrapper struct {
 	server  *wrapsock.Server
 	signals *stopSignals
 	// logs is nil if no files are kept.
-	logs *logdir.Writer
+	logs     *logdir.Writer
+	samplers *sampler.Shared
 	// commands holds all that run, to pass signals on to them.
 	commands procrun.Set
 	// slots is how many tasks each worker runs at once. It is 0 for the workers of a group.
@@ -123,6 +126,7 @@ func (w *wrapper) runLocally(env []string) error {
 func (w *wrapper) run() (err error) {
 	w.signals = handleSignals(w.cfg.Signals, w.cfg.StopSignals, w.commands.Signal)
 	defer w.signals.close()
+	w.samplers = sampler.NewShared(w.cfg.Group.StackCommand)
 	if w.server, err = wrapsock.Listen(); err != nil {
 		return err
 	}

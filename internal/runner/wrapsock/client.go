@@ -29,6 +29,8 @@ type Client struct {
 	// progress is the program's latest report.
 	progress notify.Value[*pb.Progress]
 
+	// life ends at Close. Running counts the goroutines that end with it.
+	life    context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
@@ -36,7 +38,7 @@ type Client struct {
 // Dial attaches to the attempt that a key names.
 func Dial(ctx context.Context, socket, key string) (*Client, error) {
 	life, stop := context.WithCancel(context.Background())
-	c := &Client{socket: socket, key: key, stop: stop}
+	c := &Client{socket: socket, key: key, life: life, stop: stop}
 	c.running.Go(func() { c.follow(life) })
 	c.running.Go(func() { c.relayProgress(life) })
 	view, err := c.view.Wait(ctx, func(v member.AttemptView) bool { return v.Grant != nil || v.Stop != nil })

@@ -43,6 +43,8 @@ type sharedAttempt struct {
 	Attempt
 	// fail has the wrapper fail the attempt.
 	fail func(message string)
+	// offers is nil unless the wrapper takes the command's stacks.
+	offers *StackOffers
 	// life ends when the key is revoked, and so do the calls that were made with it.
 	life context.Context
 }
@@ -74,9 +76,14 @@ func (s *Server) Close() {
 // Share serves an attempt to the programs that get env, until revoke is called. Fail is called if one of them asks to
 // fail the attempt.
 func (s *Server) Share(attempt Attempt, fail func(message string)) (env []string, revoke func()) {
+	return s.ShareWithStacks(attempt, fail, nil)
+}
+
+// ShareWithStacks is Share for a command whose stacks are wanted. Offers gets the programs that offer theirs.
+func (s *Server) ShareWithStacks(attempt Attempt, fail func(message string), offers *StackOffers) (env []string, revoke func()) {
 	key := rand.Text()
 	life, end := context.WithCancel(s.life)
-	s.attempts.Store(key, &sharedAttempt{Attempt: attempt, fail: fail, life: life})
+	s.attempts.Store(key, &sharedAttempt{Attempt: attempt, fail: fail, offers: offers, life: life})
 	env = []string{SocketVariable + "=" + s.listener.Addr().String(), KeyVariable + "=" + key}
 	return env, func() {
 		s.attempts.Delete(key)
@@ -152,6 +159,12 @@ func (s *sharedAttempt) answer(ctx context.Context, call *pb.Call, responder *ex
 		return nil
 	case *pb.Call_Fail:
 		s.fail(request.Fail)
+		return nil
+	case *pb.Call_OfferStacks:
+		s.offers.serve(ctx, responder)
+		return nil
+	case *pb.Call_StackDump:
+		s.offers.add(request.StackDump)
 		return nil
 	}
 	if err := member.CheckCall(call); err != nil {

@@ -37,8 +37,8 @@ type bucket struct {
 
 // listedAttempt is what the names in a listing say of an attempt.
 type listedAttempt struct {
-	alive, leaving bool
-	rollCall       int64
+	alive, leaving     bool
+	rollCall, outlived int64
 }
 
 // Changes is what a Refresh found.
@@ -160,7 +160,7 @@ func (c *AttemptCache) compare(number int, alive []string, changes *Changes) (un
 	}
 	for _, token := range slices.Sorted(maps.Keys(listed)) {
 		now := listed[token]
-		attempt := jobstate.Attempt{Token: token, Alive: now.alive, Leaving: now.leaving, RollCall: now.rollCall}
+		attempt := jobstate.Attempt{Token: token, Alive: now.alive, Leaving: now.leaving, RollCall: now.rollCall, Outlived: now.outlived}
 		before, known := b.attempts[token]
 		switch {
 		case !known || before.alive != now.alive:
@@ -196,6 +196,10 @@ func (c *AttemptCache) parseListings(number int, alive []string) (listed map[str
 		attempt.alive = attempt.alive || !isMarker
 		attempt.leaving = attempt.leaving || marker == leavingMarker
 		attempt.rollCall = max(attempt.rollCall, rollCall)
+		if generation, found := strings.CutPrefix(marker, outlivedMarker); found {
+			outlived, _ := strconv.ParseInt(generation, 10, 64) // 0 for a foreign name
+			attempt.outlived = max(attempt.outlived, outlived)
+		}
 		listed[token] = attempt
 	}
 	return listed, foreign
@@ -227,6 +231,7 @@ func (c *AttemptCache) readRecords(ctx context.Context, attempts []jobstate.Atte
 			a.Problem = damaged(paths[i], errors.New("it is not an attempt's record")).Error()
 		default:
 			a.Record = record
+			a.Outlived = max(a.Outlived, record.GetOutlivedGeneration())
 		}
 		// A live attempt that has a grant and is no member was refused by an earlier master.
 		if a.Alive && a.Answered {

@@ -29,7 +29,7 @@ const (
 	cancelName = "cancel"
 	pauseName  = "pause"
 	grantName  = "/grant"
-	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving" or "TOKEN.ROLLCALL".
+	// A marker is an ephemeral sibling of a liveness node, named "TOKEN.leaving", "TOKEN.ROLLCALL" or "TOKEN.outlivedGENERATION".
 	markerSeparator = "."
 	leavingMarker   = "leaving"
 )

@@ -23,9 +23,11 @@ type Registration struct {
 	Claim *pb.Claim
 }
 
+func (r Registration) record() *pb.Record { return &pb.Record{Format: jobstate.Format, Claim: r.Claim} }
+
 func (w Worker) registerOps(r Registration) []session.Op {
 	return []session.Op{
-		create(w.job.dir.record(r.Token), &pb.Record{Format: jobstate.Format, Claim: r.Claim}),
+		create(w.job.dir.record(r.Token), r.record()),
 		createEphemeral(w.job.dir.alive(r.Token), nil),
 	}
 }
@@ -130,8 +132,12 @@ func (w Worker) AnswerRollCall(ctx context.Context, token string, rollCall int64
 
 // mark creates a marker beside an attempt's liveness node, unless it exists or the attempt has ended.
 func (w Worker) mark(ctx context.Context, token, marker string) error {
-	err := persist(ctx, w.job.conn, require(w.job.dir.alive(token)), createEphemeral(w.job.dir.marker(token, marker), nil))
-	// A marker only speeds things up, so it is not worth waiting for room under a quota.
+	return unlessNeedless(persist(ctx, w.job.conn, require(w.job.dir.alive(token)), createEphemeral(w.job.dir.marker(token, marker), nil)))
+}
+
+// unlessNeedless drops the errors of a marker that exists, or whose attempt has ended. The job can do without a marker, so it is
+// not worth waiting for room under a quota either.
+func unlessNeedless(err error) error {
 	if errors.Is(err, session.ErrNodeExists) || errors.Is(err, session.ErrNoNode) || errors.Is(err, session.ErrQuota) {
 		return nil
 	}

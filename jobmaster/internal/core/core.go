@@ -46,9 +46,9 @@ type Output struct {
 	Answers []*pb.Answer
 	// Assignments are the tasks of each worker whose tasks have changed.
 	Assignments []*pb.Docket
-	// Sweep holds the tokens of attempts that are over, whose znodes can be deleted.
-	Sweep    []string
-	Warnings []string
+	// Over holds the tokens of attempts that are over, and Sweep those of them whose znodes can be deleted now.
+	Over, Sweep []string
+	Warnings    []string
 	// Wake is when to step again if nothing happens. Zero means never.
 	Wake time.Time
 }

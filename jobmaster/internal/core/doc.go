@@ -19,7 +19,9 @@
 //
 //	generations        forming a generation, and breaking it
 //	failurePolicy      what a failure or a leave leads to
-//	rootCauseSearch    which of several failures came first
+//	rootCauseSearch    the roll call after a failure, and which of several failures came first
+//	stackCaller        has all members take their stacks before any is killed
+//	evidence           what has been seen of each member, for package culprit to judge
 //	checkpointTracker  who has saved what
 //	scaler             scales, drains and growth
 //	barrierTracker     barriers

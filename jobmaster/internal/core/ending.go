@@ -38,6 +38,8 @@ type ending struct {
 	zxid int64
 	// at is when ZooKeeper took that record, by its own clock.
 	at time.Time
+	// outlived is set for a silent death after the attempt had answered an alarm, to the generation of that.
+	outlived int64
 	// verdict means that the master ends the attempt, whose liveness node still exists.
 	verdict bool
 }
@@ -53,7 +55,7 @@ func endingOf(attempt jobstate.Attempt) ending {
 		message = "it ended, and its record cannot be read"
 	}
 	expired := &pb.Result{State: string(job.WorkerStateFailed), Cause: string(job.CauseSessionExpired), Message: message}
-	return ending{token: attempt.Token, result: expired}
+	return ending{token: attempt.Token, result: expired, outlived: attempt.Outlived}
 }
 
 // verdict is an end that the master has decided on.
@@ -62,10 +64,10 @@ func verdict(w *pb.Worker, result *pb.Result) ending {
 }
 
 // applyEndings publishes ends and a cancel in ZooKeeper's order. Silent deaths have no place in that
-// order. They go first, as the likeliest causes, unless the user has given up on the job anyway.
+// order. They go first, as the likeliest causes, unless they came after a failure or the user has given up on the job anyway.
 func (c *Core) applyEndings() {
 	place := func(e ending) int64 {
-		if e.zxid == 0 && c.cancel != nil {
+		if e.zxid == 0 && (c.cancel != nil || e.outlived == c.phase.GetGeneration()) {
 			return math.MaxInt64
 		}
 		return e.zxid
@@ -113,29 +115,36 @@ func (c *Core) end(e ending) {
 	c.events.ended(number, event, e)
 }
 
-// endEvent describes the end of a member. It cuts the result's texts, which any client may have written.
+// endEvent describes the end of a member.
 func (c *Core) endEvent(number int, result *pb.Result) *pb.Event {
 	w := c.roster.workers[number]
 	event := &pb.Event{
-		Worker:   new(int64(number)),
-		Attempt:  w.GetGrant().GetAttempt(),
-		Host:     hostOf(w),
-		Pid:      jobstate.PID(w),
-		ExitCode: result.ExitCode,
-		Signal:   text.Head(result.GetSignal(), maxWordBytes),
-		Message:  result.GetMessage(),
+		Worker:  new(int64(number)),
+		Attempt: w.GetGrant().GetAttempt(),
+		Host:    hostOf(w),
+		Pid:     jobstate.PID(w),
 	}
+	describeResult(event, result)
 	// The end of a member of a broken generation belongs to that one, and not to the one that is forming.
 	if incident := c.head.GetIncident(); incident != nil && w.GetGrant().GetGeneration() <= incident.GetGeneration() {
 		event.Generation = incident.GetGeneration()
 	}
 	if job.WorkerState(result.GetState()) == job.WorkerStateFailed {
-		event.Cause = text.Head(cmp.Or(result.GetCause(), string(job.CauseReported)), maxWordBytes)
-		event.StderrTail = text.Tail(result.GetStderrTail(), job.MaxStderrBytes)
-		event.Traceback = text.Tail(result.GetTraceback(), job.MaxTracebackBytes)
 		event.KnockOn = c.events.isKnockOn(w)
 	}
 	return event
+}
+
+// describeResult puts into an event how an attempt has ended. It cuts the result's texts, which any client may have written.
+func describeResult(event *pb.Event, result *pb.Result) {
+	event.ExitCode = result.ExitCode
+	event.Signal = text.Head(result.GetSignal(), maxWordBytes)
+	event.Message = result.GetMessage()
+	if job.WorkerState(result.GetState()) == job.WorkerStateFailed {
+		event.Cause = text.Head(cmp.Or(result.GetCause(), string(job.CauseReported)), maxWordBytes)
+		event.StderrTail = text.Tail(result.GetStderrTail(), job.MaxStderrBytes)
+		event.Traceback = text.Tail(result.GetTraceback(), job.MaxTracebackBytes)
+	}
 }
 
 // applyLeavers acts as soon as a worker says that it is leaving, so that peers which fail when its command

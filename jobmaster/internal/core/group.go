@@ -56,13 +56,11 @@ func (g *groupMode) nextDeadline() time.Time {
 
 func (g *groupMode) observe(in Inputs) {
 	for _, attempt := range in.Attempts {
-		if number, isMember := g.roster.members[attempt.Token]; isMember && attempt.Alive {
-			g.rootCause.observeAnswer(number, attempt.RollCall)
-		}
+		g.rootCause.observeAttempt(attempt)
 	}
 	for _, report := range in.Reports {
 		if number, isMember := g.roster.members[report.Token]; isMember {
-			g.rootCause.observeAnswer(number, report.Status.GetRollCall())
+			g.rootCause.observeStatus(number, report.Status, g.policy.wouldStopAll(number))
 			g.barriers.observe(report.Token, report.Status.GetArrivals())
 			g.checkpoints.observe(report.Token, report.Status.GetSaving())
 			g.goodput.observe(number, report.Status.GetProgress())
@@ -131,6 +129,7 @@ func (g *groupMode) form() {
 	}
 	g.scaler.reportIfApplied()
 	g.policy.generationFormed()
+	g.rootCause.generationFormed()
 	g.checkpoints.generationFormed()
 	g.generations.start(formed)
 }

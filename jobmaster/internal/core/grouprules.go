@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -34,11 +35,21 @@ func (g *groupMode) isKnockOn(w *pb.Worker) bool {
 
 func (g *groupMode) ended(number int, event *pb.Event, e ending) {
 	g.checkpoints.memberEnded(number, e.result)
-	g.rootCause.memberEnded(number)
-	switch job.WorkerState(e.result.GetState()) {
+	state := job.WorkerState(e.result.GetState())
+	opensIncident := state == job.WorkerStateFailed && g.head.GetIncident() == nil && !g.stoppingOrEnded()
+	if opensIncident {
+		g.generations.openIncident()
+		g.head.FirstFailure = cmp.Or(g.head.GetFirstFailure(), event)
+		g.rootCause.begin()
+	}
+	g.rootCause.memberEnded(number, event, e)
+	switch state {
 	case job.WorkerStateFailed:
 		g.generations.noteLoss()
-		g.failed(number, event, e)
+		g.failed(number, event)
+		if opensIncident {
+			g.rootCause.followFirstFailure(e.result)
+		}
 	case job.WorkerStateLeft:
 		g.generations.noteLoss()
 		g.policy.onLeave(number)
@@ -49,20 +60,15 @@ func (g *groupMode) ended(number int, event *pb.Event, e ending) {
 	g.goodput.ended(number, e)
 }
 
-// failed adds a failure to the present incident, or opens one, and then applies the job's policy.
-func (g *groupMode) failed(number int, event *pb.Event, e ending) {
+// failed adds a failure to the present incident, and applies the job's policy. A job that was stopping already has no incident.
+func (g *groupMode) failed(number int, event *pb.Event) {
 	if g.head.GetIncident() == nil {
-		if g.stoppingOrEnded() {
-			return
-		}
-		g.generations.openIncident()
-		g.rootCause.begin()
+		return
 	}
 	if g.head.GetFirstFailure() == nil {
 		g.head.FirstFailure = proto.CloneOf(event)
 	}
 	g.roster.change(number, func(w *pb.Worker) { w.FailedIn = g.head.GetIncidents() })
-	g.rootCause.consider(number, event, e)
 	if !g.stoppingOrEnded() {
 		g.policy.onFailure(number, event)
 	}

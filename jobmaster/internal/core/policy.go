@@ -57,6 +57,13 @@ func (p *failurePolicy) onFailure(number int, failure *pb.Event) {
 	}
 }
 
+// wouldStopAll reports whether a failure of a worker now would have all commands stopped.
+func (p *failurePolicy) wouldStopAll(number int) bool {
+	policy := p.roleOf(number).Policy
+	budgetSpent := policy == job.RestartWorker && p.phase.GetRestarts() >= p.spec.GetMaxRestarts()
+	return policy == job.RestartAll || policy == job.Fail || budgetSpent
+}
+
 // onLeave breaks the generation. Under the policy fail it also fails the job, unless the job has asked for the
 // leave or can shrink.
 func (p *failurePolicy) onLeave(number int) {

@@ -3,6 +3,8 @@ package core
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -42,6 +44,8 @@ type record struct {
 	lateness []*pb.Lateness
 	// lossNotices counts the failures and leaves that workers have been told of since the last generation formed.
 	lossNotices int
+	// kept holds the tokens of ended attempts whose records must stay for now.
+	kept map[string]bool
 
 	effects
 }
@@ -66,6 +70,7 @@ func newRecord(def *pb.Job, epoch int64, head *pb.Head, now time.Time) *record {
 		phase:    head.GetPhase(),
 		released: head.GetBarriers(),
 		lateness: head.GetLateness(),
+		kept:     map[string]bool{},
 	}
 	head.Barriers = nil
 	head.Lateness = nil
@@ -168,7 +173,18 @@ func (r *record) fence(token string) {
 }
 
 // sweep lets the znodes of an attempt that is over be deleted.
-func (r *record) sweep(token string) { r.out.Sweep = append(r.out.Sweep, token) }
+func (r *record) sweep(token string) { r.out.Over = append(r.out.Over, token) }
+
+// keep puts off the sweep of an attempt until sweepKept, since the next master may need the evidence in its record.
+func (r *record) keep(token string) { r.kept[token] = true }
+
+func (r *record) sweepKept() {
+	for _, token := range r.out.Over { // these have ended in this very step
+		delete(r.kept, token)
+	}
+	r.out.Over = append(r.out.Over, slices.Sorted(maps.Keys(r.kept))...)
+	clear(r.kept)
+}
 
 // warn adds a line to the master's log, unless it is empty.
 func (r *record) warn(problem string) {
@@ -182,6 +198,7 @@ func (r *record) finish(pages []jobstate.Page) Output {
 	if r.stoppingOrEnded() {
 		r.head.Holdups = nil
 	}
+	r.out.Sweep = slices.DeleteFunc(slices.Clone(r.out.Over), func(token string) bool { return r.kept[token] })
 	if keepFrom := r.head.GetSeq() - r.spec.GetEventRetention() + 1; keepFrom > 1 {
 		r.head.OldestSeq = jobstate.EventPageOf(keepFrom)*jobstate.EventsPerPage + 1
 	}

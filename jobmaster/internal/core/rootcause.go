@@ -1,11 +1,12 @@
 package core
 
 import (
-	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/internal/model/crash"
+	"github.com/muster/muster/internal/model/culprit"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
@@ -21,11 +22,13 @@ const (
 // rootCauseSearch finds the failure that began an incident. The first failure noticed may only be an effect:
 // the peers of a dead host exit long before its session expires. So every member must answer a roll call,
 // end, or outlive its session before the cause is named. The likeliest failure so far is stored as the
-// incident's suspect, so that the next master can go on.
+// incident's suspect, so that the next master can go on. Package culprit has the rules.
 type rootCauseSearch struct {
 	*record
-	roster *roster
-	// onFound is told each root cause.
+	roster   *roster
+	evidence *evidence
+	stacks   *stackCaller
+	// onFound is told each root cause that is determined.
 	onFound func(cause *pb.Event)
 
 	// answered holds the members from before the incident that still run, and whether each has answered the roll
@@ -37,7 +40,7 @@ type rootCauseSearch struct {
 }
 
 func newRootCauseSearch(r *record, roster *roster, onFound func(*pb.Event)) *rootCauseSearch {
-	s := &rootCauseSearch{record: r, roster: roster, onFound: onFound}
+	s := &rootCauseSearch{record: r, roster: roster, onFound: onFound, evidence: newEvidence(r, roster), stacks: newStackCaller(r, roster)}
 	if r.head.GetIncident().GetSuspect() != nil {
 		s.begin()
 	}
@@ -46,8 +49,12 @@ func newRootCauseSearch(r *record, roster *roster, onFound func(*pb.Event)) *roo
 
 func (s *rootCauseSearch) searching() bool { return s.answered != nil }
 
-// nextDeadline is when the cause is named, or zero unless a search is under way.
 func (s *rootCauseSearch) nextDeadline() time.Time {
+	return jobstate.Earliest(s.concludeAt(), s.stacks.nextDeadline(s.searching()))
+}
+
+// concludeAt is when the cause is named, or zero unless a search is under way.
+func (s *rootCauseSearch) concludeAt() time.Time {
 	switch {
 	case !s.searching():
 		return time.Time{}
@@ -72,10 +79,52 @@ func (s *rootCauseSearch) begin() {
 		}
 	}
 	s.unanswered = len(s.answered)
+	s.evidence.addCompleted()
 }
 
 func (s *rootCauseSearch) joinedBeforeIncident(number int) bool {
-	return s.roster.workers[number].GetGrant().GetSeq() <= s.head.GetIncident().GetAfterSeq()
+	incident := s.head.GetIncident()
+	return incident == nil || s.roster.workers[number].GetGrant().GetSeq() <= incident.GetAfterSeq()
+}
+
+// observeAttempt takes in what ZooKeeper shows of an attempt: a member's answer, or the evidence of one whose end an
+// earlier master has published.
+func (s *rootCauseSearch) observeAttempt(attempt jobstate.Attempt) {
+	number, isMember := s.roster.members[attempt.Token]
+	if isMember && attempt.Alive {
+		s.observeAnswer(number, attempt.RollCall)
+	}
+	if isMember && attempt.Outlived != 0 {
+		s.evidence.noteSignOfLife(attempt.Token, attempt.Outlived)
+	}
+	if !isMember && !attempt.Alive && attempt.Answered && s.searching() {
+		s.evidence.restore(attempt)
+	}
+}
+
+// observeStatus takes in what a member says over its link.
+func (s *rootCauseSearch) observeStatus(number int, status *pb.Status, stopsAll bool) {
+	if !s.joinedBeforeIncident(number) {
+		return
+	}
+	sample := status.GetSample()
+	if status.GetHung() && sample.GetStackCall() == 0 && (s.state() == job.Running || s.searching()) {
+		s.stacks.open(stopsAll, s.joinedBeforeIncident)
+	}
+	forStackCall := s.stacks.observeAnswer(number, sample.GetStackCall())
+	if forRollCall := s.searching() && sample.GetRollCall() == s.phase.GetRollCall(); forStackCall || forRollCall {
+		s.evidence.addSample(number, sample)
+		if s.awaitsEnd(sample) {
+			return
+		}
+	}
+	s.observeAnswer(number, status.GetRollCall())
+}
+
+// awaitsEnd reports whether a member's answer is not enough, because its end will bring a stack or a failure.
+func (s *rootCauseSearch) awaitsEnd(sample *pb.Sample) bool {
+	mayBeCause := sample.GetCrash().GetUncaught() || culprit.Stored(s.head.GetIncident()).MayBeEffect()
+	return sample.GetStackFollows() || crash.IsOwn(sample.GetCrash()) && mayBeCause
 }
 
 // observeAnswer takes in the latest roll call that a member has answered.
@@ -86,76 +135,98 @@ func (s *rootCauseSearch) observeAnswer(number int, rollCall int64) {
 	}
 }
 
-// memberEnded stops waiting for a member's answer.
-func (s *rootCauseSearch) memberEnded(number int) {
-	if answered, asked := s.answered[number]; asked && !answered {
+// memberEnded stops waiting for a member, and takes in its end. The search must have begun if the end is the first failure.
+func (s *rootCauseSearch) memberEnded(number int, event *pb.Event, e ending) {
+	answered, asked := s.answered[number]
+	if asked && !answered {
 		s.unanswered--
 	}
 	delete(s.answered, number)
-}
-
-// consider makes a failure the suspect if it is likelier than the one so far.
-func (s *rootCauseSearch) consider(number int, failure *pb.Event, e ending) {
+	s.stacks.memberEnded(number)
+	outlived := s.evidence.takeSignOfLife(e.token) || answered
 	if !s.searching() || !s.joinedBeforeIncident(number) {
 		return
 	}
+	s.evidence.addEnd(number, event, e)
+	if job.EventType(event.GetType()) != job.WorkerFailed {
+		return
+	}
+	failure := culprit.Failure{Result: e.result, Zxid: e.zxid, Outlived: outlived && e.zxid == 0}
+	if !e.at.IsZero() {
+		failure.UnixMillis = e.at.UnixMilli()
+	}
+	s.consider(event, culprit.SuspicionOf(failure))
+}
+
+// consider makes a failure the suspect if it is likelier than the one so far.
+func (s *rootCauseSearch) consider(failure *pb.Event, suspicion culprit.Suspicion) {
 	s.quietAt = jobstate.Earliest(s.now.Add(quietPeriod), s.began.Add(maxQuiet))
 	incident := s.head.GetIncident()
-	if suspect := incident.GetSuspect(); suspect != nil {
-		order := cmp.Or(
-			cmp.Compare(noticeRank(failure), noticeRank(suspect)),
-			compareStalls(e.result.GetStall(), incident.GetSuspectStall()),
-			cmp.Compare(e.zxid, incident.GetSuspectZxid()),
-		)
-		if order >= 0 {
-			return
-		}
+	if incident.GetSuspect() != nil && !suspicion.Before(culprit.Stored(incident)) {
+		return
 	}
 	incident.Suspect = proto.CloneOf(failure)
 	incident.Suspect.KnockOn = false
-	incident.SuspectZxid = e.zxid
-	incident.SuspectStall = e.result.GetStall()
-	if s.head.GetFirstFailure().GetSeq() >= incident.GetAfterSeq() { // this is the job's first incident
+	suspicion.Store(incident)
+	if s.isFirstIncident() {
 		s.head.FirstFailure = incident.GetSuspect()
 	}
-}
-
-// noticeRank is lower for a kind of failure that takes longer to notice. Of two failures that are noticed
-// together, that one happened first.
-func noticeRank(failure *pb.Event) int {
-	switch job.Cause(failure.GetCause()) {
-	case job.CauseSessionExpired:
-		return 0
-	case job.CauseProcessGone:
-		return 1
-	case job.CauseHung:
-		return 2
+	// Nobody need be held for a stack once a failure explains itself.
+	if !suspicion.MayBeEffect() && job.Cause(failure.GetCause()) != job.CauseHung {
+		s.stacks.release()
 	}
-	return 3
 }
 
-// compareStalls puts first the hung worker that the others are waiting for: one that is frozen, or else one at a
-// lower step. Workers in step all stall within moments of each other, so the order of their timeouts says little.
-func compareStalls(a, b *pb.Stall) int {
-	switch {
-	case a.GetFrozen() == b.GetFrozen():
-		return cmp.Compare(a.GetStep(), b.GetStep())
-	case a.GetFrozen():
-		return -1
+func (s *rootCauseSearch) isFirstIncident() bool {
+	return s.head.GetFirstFailure().GetSeq() >= s.head.GetIncident().GetAfterSeq()
+}
+
+// followFirstFailure asks for stacks if the failure that has begun the search only says that the group has stalled. It comes
+// after the policy, so that members hear of the call together with any order to stop.
+func (s *rootCauseSearch) followFirstFailure(result *pb.Result) {
+	stalled := job.Cause(result.GetCause()) == job.CauseHung || crash.InCollective(result.GetSample().GetCrash())
+	if stalled && len(s.answered) > 0 {
+		s.stacks.open(s.stoppingOrEnded() || s.head.GetIncident().GetRestarted(), s.joinedBeforeIncident)
 	}
-	return 1
 }
 
-// concludeIfDue publishes the suspect as the root cause, once there is nobody left to wait for.
+// concludeIfDue publishes the root cause, once there is nobody left to wait for.
 func (s *rootCauseSearch) concludeIfDue() {
-	if !s.due(s.nextDeadline()) {
+	if closed := s.stacks.step(s.searching()); closed {
+		s.evidence.clear()
+	}
+	if !s.due(s.concludeAt()) {
 		return
 	}
 	incident := s.head.GetIncident()
-	s.head.RootCause = s.emit(job.RootCause, proto.CloneOf(incident.GetSuspect()))
-	s.onFound(s.head.GetRootCause())
+	cause, isSuspect := s.evidence.rootCause(incident)
+	failureSeq := cause.GetSeq()
+	s.head.RootCause = s.emit(job.RootCause, cause)
+	if s.isFirstIncident() && !isSuspect {
+		s.head.FirstFailure = asFailure(cause, failureSeq)
+	}
+	if !cause.GetUndetermined() {
+		s.onFound(cause)
+	}
 	incident.Suspect = nil
-	incident.SuspectZxid = 0
+	culprit.Suspicion{}.Store(incident)
 	s.phase.RollCall = 0
 	s.answered = nil
+	s.generationFormed()
+}
+
+// asFailure returns a root cause in the form of its worker's failure. Seq is 0 if the worker has not failed by itself.
+func asFailure(cause *pb.Event, seq int64) *pb.Event {
+	failure := proto.CloneOf(cause)
+	if seq != 0 {
+		failure.Type = string(job.WorkerFailed)
+		failure.Seq = seq
+	}
+	return failure
+}
+
+// generationFormed drops a stack call that no failure has followed, and all evidence.
+func (s *rootCauseSearch) generationFormed() {
+	s.stacks.close()
+	s.evidence.clear()
 }

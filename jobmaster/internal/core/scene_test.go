@@ -17,8 +17,12 @@ import (
 
 // scene runs a core through a transcript. Each line of a step's input is one observation:
 //
-//	claim TOKEN [id=N] [after=TOKEN] [process=NAME] [role=NAME] [library] [nowait]
+//	claim TOKEN [id=N] [after=TOKEN] [process=NAME] [role=NAME] [library] [nowait] [samples]
 //	completed|failed|stopped|left|expired|gone|leaving|answer TOKEN
+//	timeout TOKEN (it says that it is hung)
+//	sample|hung|stopped|raised TOKEN [in=FUNCTION] [follows] [error=own|peer] [age=D] (evidence, over the link or with its end)
+//	outlived TOKEN (its answer to an alarm)
+//	kept TOKEN (its record, as a new master finds it)
 //	saved TOKEN [CHECKPOINT…]
 //	arrive TOKEN [BARRIER…]
 //	cancel | checkpoint | scale N | drain TOKEN
@@ -32,6 +36,8 @@ type scene struct {
 	due    time.Time
 	zxid   int64
 	claims map[string]*pb.Claim
+	// ended holds the attempts that have ended, until their records are swept.
+	ended map[string]jobstate.Attempt
 	// admission counts the admissions of a submitted job.
 	admission int64
 }
@@ -40,6 +46,7 @@ var start = time.Unix(1e9, 0)
 
 func newScene(spec job.Spec, submitted bool) *scene {
 	s := &scene{def: &pb.Job{Id: "demo", Buckets: 1, Spec: jobstate.NewSpec(spec)}, now: start, claims: map[string]*pb.Claim{}}
+	s.ended = map[string]jobstate.Attempt{}
 	if submitted {
 		s.def.Submission = &pb.Submission{}
 	}
@@ -108,13 +115,70 @@ func (s *scene) observe(in *Inputs, words []string) {
 		}
 		in.Reports = append(in.Reports, Report{Token: token, Status: &pb.Status{Arrivals: arrivals}})
 		return
+	case "timeout":
+		in.Reports = append(in.Reports, Report{Token: token, Status: &pb.Status{Hung: true}})
+		return
+	case "sample":
+		status := &pb.Status{RollCall: s.stored.Head.GetPhase().GetRollCall(), Sample: s.sample(token, words[2:])}
+		in.Reports = append(in.Reports, Report{Token: token, Status: status})
+		return
+	case "outlived":
+		attempt.Alive, attempt.Outlived = true, s.stored.Head.GetPhase().GetGeneration()
+	case "kept":
+		if kept, found := s.ended[token]; found {
+			in.Attempts = append(in.Attempts, kept)
+		}
+		return
+	case "hung":
+		attempt.Record.Result = &pb.Result{State: "failed", Cause: "hung", Message: "no progress", Sample: s.sample(token, words[2:])}
+	case "raised":
+		attempt.Record.Result = &pb.Result{State: "failed", Cause: "exit", Message: "exit 1", Sample: s.sample(token, words[2:])}
 	case "expired":
 	case "failed":
 		attempt.Record.Result = &pb.Result{State: words[0], Cause: "exit", Message: "exit 1"}
 	default:
 		attempt.Record.Result = &pb.Result{State: words[0]}
+		if len(words) > 2 {
+			attempt.Record.Result.Sample = s.sample(token, words[2:])
+		}
+	}
+	if !attempt.Alive {
+		attempt.EndedAt, attempt.Answered = s.now, slices.Contains(s.core.Members(), token)
+		s.ended[token] = attempt
 	}
 	in.Attempts = append(in.Attempts, attempt)
+}
+
+// sample describes a worker that stands in a function of its own, or in all_reduce.
+func (s *scene) sample(token string, options []string) *pb.Sample {
+	phase := s.stored.Head.GetPhase()
+	grant := s.stored.Workers[slices.IndexFunc(s.stored.Workers, func(w *pb.Worker) bool { return w.GetToken() == token })].GetGrant()
+	sample := &pb.Sample{
+		Worker:     grant.GetWorker(),
+		Attempt:    grant.GetAttempt(),
+		Generation: phase.GetFormed().GetGeneration(),
+		StackCall:  phase.GetStackCall().GetNumber(),
+		RollCall:   phase.GetRollCall(),
+	}
+	for _, option := range options {
+		switch name, value, _ := strings.Cut(option, "="); option {
+		case "in=all_reduce":
+			sample.Stack = &pb.Stack{Frames: []*pb.Frame{{Function: value, File: "torch/distributed/distributed_c10d.py", Origin: 1}}}
+		case "follows":
+			sample.StackFollows = true
+		case "error=own":
+			sample.Crash = &pb.Crash{Summary: "ValueError", Uncaught: true}
+		case "error=peer":
+			sample.Crash = &pb.Crash{Summary: "RuntimeError", Uncaught: true, Kind: pb.CrashKind_CRASH_KIND_PEER_ABSENT}
+		default:
+			if name == "age" {
+				sample.AgeNanos = int64(rig.Must(time.ParseDuration(value)))
+			} else {
+				sample.Stack = &pb.Stack{Frames: []*pb.Frame{{Function: value, File: "train.py"}}}
+			}
+		}
+	}
+	return sample
 }
 
 func (s *scene) request(words []string) *pb.Request {
@@ -150,6 +214,8 @@ func (s *scene) claim(token string, options []string) *pb.Claim {
 			claim.Role = value
 		case "library":
 			claim.Wrapped = false
+		case "samples":
+			claim.GivesSamples = true
 		case "nowait":
 			claim.NoWait = true
 		}
@@ -175,6 +241,9 @@ func (s *scene) step(in Inputs) string {
 			fmt.Fprintf(&b, "demand %d to %d slots, %d vacant", d.GetLeast(), d.GetMost(), d.GetVacant())
 			fmt.Fprintln(&b, map[bool]string{true: ", all or none"}[d.GetWhole()])
 		}
+		if call := commit.Head.GetPhase().GetStackCall(); call != nil && !proto.Equal(call, s.stored.Head.GetPhase().GetStackCall()) {
+			fmt.Fprintf(&b, "stack call %d: released %t, stops all %t\n", call.GetNumber(), call.GetReleased(), call.GetStopsAll())
+		}
 		s.stored.Head = commit.Head
 		s.stored.Workers = jobstate.Extended(s.stored.Workers, s.def.GetSpec(), commit.Head.GetPhase())
 		for _, page := range commit.Pages {
@@ -184,10 +253,16 @@ func (s *scene) step(in Inputs) string {
 		}
 		for _, event := range commit.Events {
 			fmt.Fprintln(&b, jobstate.Event("demo", "", event))
+			if len(event.GetStacks()) > 0 && !event.GetUndetermined() {
+				fmt.Fprintln(&b, "  "+event.GetEvidence())
+			}
 		}
 		for _, token := range commit.Fenced {
 			fmt.Fprintln(&b, "fence", token)
 		}
+	}
+	for _, token := range out.Sweep {
+		delete(s.ended, token)
 	}
 	for _, order := range out.Orders {
 		if note := order.GetWaiting() + order.GetGrant().GetRefusal(); note != "" {

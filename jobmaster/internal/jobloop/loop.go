@@ -152,7 +152,7 @@ func (l *Loop) Turn(ctx context.Context) error {
 		Orders:       out.Orders,
 		Answers:      out.Answers,
 		Assignments:  out.Assignments,
-		Over:         out.Sweep,
+		Over:         out.Over,
 	}
 	if out.Commit != nil {
 		if err := l.leader.Commit(ctx, out.Commit); err != nil {

@@ -83,7 +83,7 @@ func (p *process) startProgram() {
 	a.program.started = true
 	a.program.reportedAt = p.now
 	if timeout := time.Duration(p.spec().GetProgressTimeoutNanos()); timeout > 0 {
-		a.watchdog.Start(timeout, timeout)
+		a.watchdog.Start(p.now, timeout, timeout)
 	}
 	if p.chance(0.5) {
 		a.program.noticesAfter = a.view.Grant.GetSeq()

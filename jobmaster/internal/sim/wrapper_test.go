@@ -84,7 +84,7 @@ func (p *process) obeyStop(stop error) {
 	switch {
 	case errors.Is(stop, memberstate.ErrHung):
 		p.count("hung workers")
-		p.end(p.attempt.watchdog.Result(false), p.restarts())
+		p.end(p.attempt.watchdog.Result(p.now, nil), p.restarts())
 	case !p.isTaskJob():
 		p.end(memberstate.ResultOfStop(stop), p.rejoinsAfter(stop))
 	case p.stopTasks(stop):

@@ -47,6 +47,8 @@ type Console struct {
 	// status is the text of the status line, and redrawDue means that a goroutine is about to draw it.
 	status    atomic.Pointer[string]
 	redrawDue atomic.Bool
+	// prompting is the writer that has ended with a debugger's prompt, or nil. It hides the status line.
+	prompting atomic.Pointer[Lines]
 
 	// The lock of stderr's outlet guards the rest. Only the streams of that outlet touch it.
 
@@ -192,7 +194,7 @@ func (c *Console) print(to *stream, lines []byte) {
 	if err := to.write(lines); err != nil && to == c.stdout {
 		c.markBroken(err)
 	}
-	if status := *c.status.Load(); onScreen && status != "" && c.Live() {
+	if status := *c.status.Load(); onScreen && status != "" && c.Live() && c.prompting.Load() == nil {
 		columns, _, err := term.GetSize(int(c.stderr.file.Fd()))
 		if err != nil || columns == 0 {
 			columns = 80

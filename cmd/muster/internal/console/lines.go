@@ -49,6 +49,13 @@ func (l *Lines) Write(chunk []byte) (int, error) {
 			out = l.finishLine(out)
 		}
 	}
+	// A person must see a debugger's prompt, and the status line must not be drawn over what is typed there.
+	if l.prefix != "" && text.EndsInDebuggerPrompt(l.partial) {
+		out = l.finishLine(out)
+		l.console.prompting.Store(l)
+	} else {
+		l.console.prompting.CompareAndSwap(l, nil)
+	}
 	l.isBar = l.isBar || len(l.partial) > 0 && bytes.ContainsRune(piece, '\r')
 	if l.to.terminal {
 		l.partial = lastState(l.partial)
@@ -70,6 +77,7 @@ func lastState(line []byte) []byte {
 func (l *Lines) Flush() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.console.prompting.CompareAndSwap(l, nil)
 	if len(l.partial) > 0 || l.isBar {
 		l.emit(l.finishLine(nil))
 	}

@@ -33,23 +33,39 @@ func End(summary job.Summary) string {
 	return line
 }
 
-// Failures shows a job's first failure, and its latest root cause if that is another, each with its traceback or stderr.
+// Failures shows a job's first failure, and its latest root cause if that is another, each with its evidence.
 // It returns "" if no worker has failed.
 func Failures(summary job.Summary) string {
 	first, latest := summary.FirstFailure, summary.RootCause
 	if first == nil || first.Worker == nil {
 		return ""
 	}
-	report := failure("first failure", first)
-	if latest != nil && latest.Worker != nil && latest.Generation != first.Generation {
-		report += failure("latest root cause", latest)
+	switch {
+	case latest == nil || latest.Worker == nil:
+		return failure("first failure", first)
+	case latest.Generation == first.Generation:
+		return failure("first failure", latest)
 	}
-	return report
+	return failure("first failure", first) + failure("latest root cause", latest)
 }
 
+// failure shows a hang by its stacks, and a crash by its traceback or else its stderr.
 func failure(title string, e *job.Event) string {
-	line := fmt.Sprintf("%s: worker %d (attempt %d) on %s: %s", title, *e.Worker, e.Attempt, e.Host, e.Message)
-	return text.Line(line) + "\n" + text.Indent(cmp.Or(e.Traceback, e.StderrTail), "  | ")
+	if e.Undetermined {
+		title = "first noticed"
+	}
+	report := text.Line(fmt.Sprintf("%s: worker %d (attempt %d) on %s: %s", title, *e.Worker, e.Attempt, e.Host, e.Message)) + "\n"
+	if e.Cause != job.CauseHung || len(e.Stacks) == 0 || len(e.Stacks[0].Frames) == 0 {
+		report += text.Indent(cmp.Or(e.Traceback, e.StderrTail), "  | ")
+	}
+	// The evidence on a plain failure only repeats its message.
+	if e.Evidence != "" && (e.Undetermined || len(e.Stacks) > 0 || e.Traceback != "") {
+		report += "\n" + text.Line(e.Evidence) + "\n"
+	}
+	if len(e.Stacks) > 0 {
+		report += "\n" + explain.Stacks(e.Stacks)
+	}
+	return report
 }
 
 // Counts sums a job up for a status line: its tasks as a bar, or else its workers by state.

@@ -21,6 +21,8 @@ type AttemptView struct {
 	Placement *pb.Placement
 	// Stop is set once the attempt must stop. It changes again only to a reason for which StopsAtOnce holds.
 	Stop error
+
+	examinations
 }
 
 // Inputs is all that can change an AttemptView, apart from the loss of its liveness node.
@@ -46,10 +48,11 @@ func (v *AttemptView) Update(claim *pb.Claim, in Inputs) {
 	if in.Order != nil {
 		v.obey(in.Order)
 	}
-	if in.Hung {
-		v.StopFor(ErrHung)
-	}
 	v.Phase = in.Job.Phase
+	if in.Hung {
+		v.NoteHung()
+	}
+	v.ask(false)
 	v.StopFor(in.Job.Stop())
 	switch {
 	case jobstate.Evicted(v.Phase, claim):
@@ -65,6 +68,12 @@ func (v *AttemptView) Update(claim *pb.Claim, in Inputs) {
 	if in.Isolated && v.Grant != nil {
 		v.StopFor(ErrIsolated)
 	}
+}
+
+// NoteHung takes in the verdict of the attempt's Watchdog.
+func (v *AttemptView) NoteHung() {
+	v.ask(true)
+	v.StopFor(ErrHung)
 }
 
 func (v *AttemptView) obey(order *pb.Order) {
@@ -88,6 +97,10 @@ func (v *AttemptView) obey(order *pb.Order) {
 // StopFor gives the attempt a reason to stop, which may be nil. An earlier reason stays, unless the new one
 // cuts an orderly stop short. A hung attempt stays hung: that is the cause which it must report.
 func (v *AttemptView) StopFor(reason error) {
+	if v.Stop == nil && v.Examining() && !StopsAtOnce(reason) {
+		v.heldBack = cmp.Or(v.heldBack, reason)
+		return
+	}
 	moreUrgent := StopsAtOnce(reason) && !StopsAtOnce(v.Stop) && !errors.Is(v.Stop, ErrHung)
 	if v.Stop == nil || moreUrgent {
 		v.Stop = reason

@@ -22,8 +22,9 @@ type FallbackStep struct {
 // GrantChanged notes that the watch on the grant's znode has fired.
 func (f *Fallback) GrantChanged() { f.grantRead = false }
 
-// Next returns what is to be done now, and counts it as done. It calls hung only if a roll call is to be answered.
-func (f *Fallback) Next(view AttemptView, unlinked bool, hung func() bool) (step FallbackStep) {
+// Next returns what is to be done now, and counts it as done. An attempt that is hung or dying answers a roll call with its
+// end, and answersWithEnd is called to find that out.
+func (f *Fallback) Next(view AttemptView, unlinked bool, answersWithEnd func() bool) (step FallbackStep) {
 	granted := view.Grant != nil
 	if unlinked && !granted && !f.grantRead {
 		step.ReadGrant = true
@@ -34,8 +35,7 @@ func (f *Fallback) Next(view AttemptView, unlinked bool, hung func() bool) (step
 		step.Withdraw = f.marker
 		f.marker = 0
 	}
-	// An attempt that is hung answers a roll call with its end.
-	if unlinked && granted && f.marker != rollCall && !hung() {
+	if unlinked && granted && f.marker != rollCall && !view.Examining() && !answersWithEnd() {
 		step.Answer = rollCall
 		f.marker = rollCall
 	}

@@ -17,6 +17,7 @@ type Activity struct {
 	Arrivals   *pb.Arrivals
 	Saving     *pb.Saving
 	Progress   *pb.Progress
+	Sample     *pb.Sample
 }
 
 // sentStatus is what a link has carried of one attempt.
@@ -24,6 +25,7 @@ type sentStatus struct {
 	Activity
 	// rollCall is the newest that has been answered.
 	rollCall int64
+	hung     bool
 }
 
 // Reporter remembers what one link has told the leader, and works out what is left to tell. Each link gets a new
@@ -64,7 +66,10 @@ func (r *Reporter) Status(token string, view AttemptView, activity Activity, wit
 		return nil
 	}
 	before := r.statuses[token]
-	now := sentStatus{Activity: activity, rollCall: max(view.Phase.GetRollCall(), before.rollCall)}
+	now := sentStatus{Activity: activity, rollCall: before.rollCall, hung: view.Asked.Hung}
+	if !view.Examining() {
+		now.rollCall = max(view.Phase.GetRollCall(), before.rollCall)
+	}
 	if !withProgress && before.Progress != nil {
 		now.Progress = before.Progress
 	}
@@ -78,6 +83,8 @@ func (r *Reporter) Status(token string, view AttemptView, activity Activity, wit
 		CommandPid: now.CommandPID,
 		Arrivals:   ifChanged(before.Arrivals, now.Arrivals),
 		Saving:     ifChanged(before.Saving, now.Saving),
+		Sample:     ifChanged(before.Sample, now.Sample),
+		Hung:       now.hung,
 		Progress:   shortened(ifChanged(before.Progress, now.Progress)),
 	}
 }

@@ -25,7 +25,7 @@ func TestWhenAnAttemptIsHung(t *testing.T) {
 		"PrrwwWrrrrr",
 	} {
 		var watchdog Watchdog
-		watchdog.Start(8*time.Second, 4*time.Second)
+		watchdog.Start(time.Time{}, 8*time.Second, 4*time.Second)
 		phase := &pb.Phase{Generation: 1}
 		now := time.Unix(1e9, 0)
 		for i, letter := range seconds {

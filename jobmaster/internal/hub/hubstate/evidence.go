@@ -72,6 +72,7 @@ func (a *attempt) setStatus(status *pb.Status) {
 	status.Arrivals = cmp.Or(status.GetArrivals(), before.GetArrivals())
 	status.Saving = cmp.Or(status.GetSaving(), before.GetSaving())
 	status.Progress = cmp.Or(status.GetProgress(), before.GetProgress())
+	status.Sample = cmp.Or(status.GetSample(), before.GetSample())
 	a.report.Status = status
 }
 
