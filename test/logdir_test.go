@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -43,4 +44,44 @@ func TestAWorkerOfATaskJobKeepsItsTasksOutput(t *testing.T) {
 	c.master("--tasks", writeFile(c, "tasks", "a\nb\n"))
 	c.muster("worker", "--log-dir", dir, "echo").Expect(0)
 	equal(c, fileIn(c, dir+"/demo_*/worker-0/attempt-1/stdout.log"), "a\nb\n")
+}
+
+func TestOneAttemptsLogIsReadFromMemoryAndThenFromFiles(t *testing.T) {
+	c := onEmbedded(t)
+	dir := t.TempDir()
+	master := c.master("-n2")
+	wrappers := []*rig.Process{c.worker(0), c.worker(1, "--log-dir", dir, "--linger=0s")}
+	logs := func(code int, args ...string) string {
+		p := c.muster(append([]string{"logs"}, args...)...).Expect(code)
+		return p.Out.String() + p.Err.String()
+	}
+	up := func(worker, attempt int) string {
+		return fmt.Sprintf("up %d %d %d\n", worker, attempt, c.up(worker, attempt))
+	}
+	follower := c.muster("logs", "--id=0", "--attempt=1", "--follow")
+	follower.Out.Await(c, "up 0 1")
+	for worker := range 2 {
+		c.fail(worker, 1)
+		c.up(worker, 2)
+	}
+	equal(c, follower.Expect(0).Out.String(), up(0, 1)+"boom\n")
+	equal(c, logs(0, "--id=0", "--attempt=1"), up(0, 1)+"boom\n")
+	equal(c, logs(0, "--id=0", "--attempt=2"), up(0, 2))
+	contains(c, logs(2, "--id=0", "--attempt=3"), "has had 2 attempts")
+	contains(c, logs(2, "--attempt=1"), "--id")
+	whole := logs(0, "--id=1")
+
+	for worker := range 2 {
+		c.complete(worker, 2)
+	}
+	for _, p := range append(wrappers, master) {
+		p.Expect(0)
+	}
+	equal(c, logs(0, "--id=1", "--attempt=1"), up(1, 1)+"boom\n")
+	equal(c, logs(0, "--id=1"), whole)
+	contains(c, logs(1, "--id=0", "--attempt=1"), "had no --log-dir")
+	moved := t.TempDir() + "/moved"
+	rig.OK(c, os.Rename(dir, moved))
+	contains(c, logs(1, "--id=1"), "were kept in "+dir)
+	equal(c, logs(0, "--id=1", "--attempt=2", "--log-dir", moved), up(1, 2))
 }

@@ -1,6 +1,9 @@
 package test
 
 import (
+	"os"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -25,4 +28,26 @@ func TestTheReportAndTheDashboardShowACrashFromADataFolder(t *testing.T) {
 
 	tab.Open(urlOf(c, c.muster("dashboard", "--data-dir", dir))).Shows("#jobs", "completed")
 	tab.Do(chromedp.Click("#jobs a")).Shows("header", "Completed after 1 restart.")
+}
+
+func TestAReportOfASubmittedJobHasItsLogsAndNoSecretThatTheyPrint(t *testing.T) {
+	s := onEmbedded(t).site()
+	s.scheduler()
+	s.agent("a", 1)
+	url := rig.Start(s, append(s.env, "MUSTER_JOB="), rig.Build(s, "cmd/muster"), "url", "--json").Expect(0)
+	token := decode[map[string]string](s, url.Out.String())["token"]
+	script := `echo "attempt $MUSTER_ATTEMPT has $MUSTER_KEY $DATABASE ` + token + ` ends"; env >&2; [ $MUSTER_ATTEMPT = 2 ]`
+	printed := s.submit("demo", script, "--env", "DATABASE=correct-horse").Expect(0).Out.String()
+	first := s.muster("logs", "--id=0", "--attempt=1").Expect(0).Out.String()
+	equal(s, []bool{strings.Contains(first, "attempt 1 has"), strings.Contains(first, "attempt 2 has")}, []bool{true, false})
+
+	name := t.TempDir() + "/report.html"
+	s.muster("report", "--output", name).Expect(0)
+	page := string(rig.Must(os.ReadFile(name)))
+	contains(s, page, "attempt 1 has [hidden] [hidden] [hidden] ends", "attempt 2 has [hidden]", "MUSTER_ATTEMPT=1")
+	for _, secret := range regexp.MustCompile(`has (\S+) (\S+) (\S+) ends`).FindStringSubmatch(printed)[1:] {
+		if strings.Contains(page, secret) {
+			t.Errorf("the report has %s", secret)
+		}
+	}
 }

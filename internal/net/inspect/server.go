@@ -134,7 +134,7 @@ func (s *Server) stream(ctx context.Context, request *pb.ActivityRequest, respon
 	for {
 		now, changed := worker.activity.Load()
 		reply := &pb.Activity{Progress: now.progress}
-		reply.Offset, reply.Log = now.logFrom(offset)
+		reply.Offset, reply.Log, reply.Attempt = now.logFrom(offset)
 		offset = reply.GetOffset() + int64(len(reply.GetLog()))
 		if sampleDue && request.GetFollow() {
 			reply.Usage = usage.measure(ctx, now.pid)

@@ -1,7 +1,6 @@
 package htmlreport
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -85,28 +84,38 @@ func readLogs(ctx context.Context, source Source, s job.Snapshot, logs []attempt
 	return logs
 }
 
-// fetch asks the worker's wrapper, or else the agents.
+// fetch asks the worker's wrapper, or else the agents. If they do not tell attempts apart, it takes the end of the whole log.
 func (l *attemptLog) fetch(ctx context.Context, source Source, id string) {
-	var kept []byte
-	var before int64
+	own, unmarked := Tail{Name: "stdout and stderr"}, Tail{Name: "stdout and stderr of all its attempts"}
+	chosen := &unmarked
 	for activity, err := range source.Activity(ctx, id, l.Worker, false) {
+		if activity.Attempt > 0 {
+			chosen = &own
+		}
 		switch {
 		case err != nil:
 			l.Trouble = err.Error()
 		case activity.Trouble != "":
 			l.Trouble = activity.Trouble
 		case activity.Attempt == l.Attempt:
-			kept = append(kept, activity.Log...)
-			excess := max(len(kept)-tailBytes, 0)
-			before += activity.Skipped + int64(excess)
-			kept = kept[excess:]
+			own.add(activity)
+		case activity.Attempt == 0:
+			unmarked.add(activity)
 		}
 	}
-	if len(bytes.TrimSpace(kept)) > 0 {
-		l.Tails = []Tail{{Name: "stdout and stderr", Text: string(kept), Before: before}}
+	if chosen.Text != "" {
+		l.Tails = []Tail{*chosen}
 	} else if l.Trouble == "" {
 		l.Trouble = "its host has no output of it"
 	}
+}
+
+// add appends a stretch of a log, and drops what is past tailBytes.
+func (t *Tail) add(activity job.Activity) {
+	t.Text += string(activity.Log)
+	excess := max(len(t.Text)-tailBytes, 0)
+	t.Before += activity.Skipped + int64(excess)
+	t.Text = t.Text[excess:]
 }
 
 // Lines is the text from its first whole line on, as a terminal would have left it: a progress bar shows its last state.

@@ -31,7 +31,9 @@ func (l *Log) AddTask(worker, task, attempt int, stdout, stderr *Spool) {
 type LogWriter struct {
 	log    *Log
 	worker int
-	stderr bool
+	// attempt is the worker's, or 0 if it is not known.
+	attempt int
+	stderr  bool
 	// of names the attempt of a task that writes, if one does.
 	of *pb.AttemptEnd
 	// midLine means that the last byte written was no newline.
@@ -41,10 +43,13 @@ type LogWriter struct {
 	end *pb.AttemptEnd
 }
 
+// SetAttempt names the worker's attempt in all that is written from now on.
+func (w *LogWriter) SetAttempt(attempt int) { w.attempt = attempt }
+
 // Write never fails, so that a full disk does not disturb a command. The log counts what it cannot store.
 func (w *LogWriter) Write(data []byte) (int, error) {
 	for chunk := range slices.Chunk(data, maxRecordBytes) {
-		w.log.add(&pb.Output{Worker: int64(w.worker), Stderr: w.stderr, Data: chunk, Of: w.of})
+		w.log.add(&pb.Output{Worker: int64(w.worker), Attempt: int64(w.attempt), Stderr: w.stderr, Data: chunk, Of: w.of})
 		w.midLine = chunk[len(chunk)-1] != '\n'
 	}
 	return len(data), nil

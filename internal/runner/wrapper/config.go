@@ -61,6 +61,7 @@ type GroupConfig struct {
 	// StackCommand, if set, is a line for sh that prints the stack of the process {pid}.
 	StackCommand string
 	// Output says where one attempt's output goes. A writer with a Flush method is flushed at the attempt's end.
+	// One with a SetAttempt method is first told the attempt's number.
 	// The writers may block. That slows the command down, and the wrapper waits for them before it returns.
 	Output func(worker int) (stdout, stderr io.Writer)
 	// Adapt, if set, may change each command just before it starts. An error fails the attempt.

@@ -26,6 +26,11 @@ func (g *groupCommand) prepare(placement *pb.Placement, socketEnv []string) (*La
 	env = procrun.MergeEnv(env, append(torchDefaults(env), socketEnv...))
 	launch := &Launch{Argv: w.cfg.Command, Env: env, ErrorFile: g.errorFile}
 	launch.Stdout, launch.Stderr = g.cfg.Output(int(w.grant.GetWorker()))
+	for _, writer := range []io.Writer{launch.Stdout, launch.Stderr} {
+		if marked, ok := writer.(interface{ SetAttempt(int) }); ok {
+			marked.SetAttempt(int(w.grant.GetAttempt()))
+		}
+	}
 	if g.cfg.Adapt != nil {
 		if err := g.cfg.Adapt(launch); err != nil {
 			return nil, err

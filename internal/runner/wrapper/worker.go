@@ -70,6 +70,7 @@ func (w *worker) newClaim() *pb.Claim {
 		GraceNanos:  int64(w.cfg.Grace),
 		Slots:       int64(w.slots),
 		Admission:   w.admission,
+		LogDir:      w.cfg.Logs.Dir,
 
 		GivesSamples: !w.servesTasks(),
 	}
