@@ -111,8 +111,7 @@ func (r *row) Text() string {
 	return line
 }
 
-// Trouble reports whether the row is to stand out.
+// Trouble reports whether the row is to stand out. The failure that was noticed first does not, since it may be only an effect.
 func (r *row) Trouble() bool {
-	return slices.Contains([]job.EventType{job.RootCause, job.JobFailed, job.TaskFailed, job.CheckpointFailed}, r.First.Type) ||
-		r.First.Type == job.WorkerFailed && !r.First.KnockOn
+	return slices.Contains([]job.EventType{job.RootCause, job.JobFailed, job.TaskFailed, job.CheckpointFailed}, r.First.Type)
 }
