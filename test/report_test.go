@@ -36,7 +36,8 @@ func TestAReportOfASubmittedJobHasItsLogsAndNoSecretThatTheyPrint(t *testing.T) 
 	s.agent("a", 1)
 	url := rig.Start(s, append(s.env, "MUSTER_JOB="), rig.Build(s, "cmd/muster"), "url", "--json").Expect(0)
 	token := decode[map[string]string](s, url.Out.String())["token"]
-	script := `echo "attempt $MUSTER_ATTEMPT has $MUSTER_KEY $DATABASE ` + token + ` ends"; env >&2; [ $MUSTER_ATTEMPT = 2 ]`
+	script := `echo "attempt $MUSTER_ATTEMPT has $MUSTER_KEY $DATABASE ` + token + ` ends"
+		env | grep -e ^MUSTER_ -e ^DATABASE >&2; [ $MUSTER_ATTEMPT = 2 ]`
 	printed := s.submit("demo", script, "--env", "DATABASE=correct-horse").Expect(0).Out.String()
 	first := s.muster("logs", "--id=0", "--attempt=1").Expect(0).Out.String()
 	equal(s, []bool{strings.Contains(first, "attempt 1 has"), strings.Contains(first, "attempt 2 has")}, []bool{true, false})
