@@ -21,6 +21,13 @@ func clusterSettings(s *Settings) []setting {
 			apply: into(&s.Cluster.Devices, devices),
 		},
 		{
+			name:             "visible-devices",
+			defaultText:      job.DevicesOfWorker,
+			defaultOnlyShown: true,
+			help:             "the GPUs that a command sees: those of its worker, or of its whole job on the node",
+			apply:            into(&s.Cluster.Submission.VisibleDevices, oneOf(job.DevicesOfWorker, job.DevicesOfJob)),
+		},
+		{
 			name:        "min-free-disk",
 			kind:        bytesSize,
 			defaultText: "1GiB",

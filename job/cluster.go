@@ -29,6 +29,8 @@ type Submission struct {
 	Require map[string]string
 	// MemoryLimit, if set, is how many bytes the command of one worker may use.
 	MemoryLimit int64
+	// VisibleDevices says which of its node's GPUs a command sees: DevicesOfWorker or DevicesOfJob. Empty leaves it to each agent.
+	VisibleDevices string
 	// Linger is how long what a successful command left running may take to finish. Nil means 5 seconds.
 	Linger *time.Duration
 	// CheckpointSignal, such as "SIGUSR1", asks the commands to save, for example before they are pre-empted.
@@ -37,6 +39,12 @@ type Submission struct {
 	// runs on one node, at least once.
 	OnFailureRun, Cleanup []string
 }
+
+// The values of Submission.VisibleDevices.
+const (
+	DevicesOfWorker = "worker" // only the worker's own
+	DevicesOfJob    = "job"    // those of all the job's workers on the node, in order of LOCAL_RANK
+)
 
 // Validate checks everything but Job, Spec and Tasks. Its errors wrap ErrInvalid.
 func (s Submission) Validate() error {
@@ -60,6 +68,10 @@ func (s Submission) Validate() error {
 		return invalid("memory-limit is negative")
 	case s.Linger != nil && *s.Linger < 0:
 		return invalid("linger is negative")
+	case !slices.Contains([]string{"", DevicesOfWorker, DevicesOfJob}, s.VisibleDevices):
+		return invalid("visible-devices is %q; use worker or job", s.VisibleDevices)
+	case s.VisibleDevices == DevicesOfJob && s.Tasks != nil:
+		return invalid("visible-devices job is for a group, and tasks have no LOCAL_RANK to choose a device by; leave it out")
 	case s.RequireDir && s.Dir == "":
 		return invalid("require-dir needs a dir")
 	case s.Spec.Spares > 0:

@@ -25,7 +25,8 @@ const (
 	ScaleRequested      EventType = "scale_requested"
 	ScaleRolledBack     EventType = "scale_rolled_back" // the new workers did not come in time
 	JobScaled           EventType = "job_scaled"
-	JobGrowing          EventType = "job_growing" // an elastic job takes in workers that have come
+	JobGrowing          EventType = "job_growing"     // an elastic job takes in workers that have come
+	JobRenumbering      EventType = "job_renumbering" // its workers join again, so that the ranks of each host are consecutive
 	DrainRequested      EventType = "drain_requested"
 	CheckpointRequested EventType = "checkpoint_requested"
 	CheckpointSaved     EventType = "checkpoint_saved" // by every worker
@@ -52,6 +53,7 @@ func EventTypes() []EventType {
 	return []EventType{
 		JobCreated, MasterElected, WorkerJoined, WorkerRestarted, WorkerCompleted, WorkerFailed, WorkerStopped,
 		WorkerLeft, AllJoined, RootCause, RestartRequested, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing, DrainRequested,
+		JobRenumbering,
 		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, TaskFailed, TasksRetried, OutputsCut,
 		TasksWithheld, TasksResumed,
 		JobAdmitted, JobPreempted, JobQueued, JobPaused, JobResumed,

@@ -192,7 +192,7 @@ func seenIn(t *testing.T, line, recorded string) any {
 	}](t, withoutRandomness(recorded))
 	differing := `MUSTER_.*|PYTHONPATH|PYTHONUNBUFFERED|PYTHONFAULTHANDLER|PATH|TORCHELASTIC_USE_AGENT_STORE`
 	// These come from the test's own ways of starting the launchers, and from importing PyTorch.
-	differing += `|PET_MASTER_PORT|PWD|OLDPWD|SHLVL|_|LC_CTYPE|KMP_.*|__KMP_.*`
+	differing += `|PET_MASTER_PORT|PWD|OLDPWD|SHLVL|_|GORACE|LC_CTYPE|KMP_.*|__KMP_.*`
 	if !strings.Contains(line, "PORT") {
 		differing += `|MASTER_ADDR|MASTER_PORT`
 	}

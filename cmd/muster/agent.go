@@ -42,26 +42,27 @@ workers leave at once, and a third kills them.`,
 }
 
 const agentFlags = "name slots labels devices data-dir min-free-disk log-retention memory-limit cgroups run-as insecure " +
-	"advertise isolation-timeout tls-cert tls-key"
+	"visible-devices advertise isolation-timeout tls-cert tls-key"
 
 func (a *app) agentConfig() (cfg agent.Config, err error) {
 	s := a.settings
 	c := s.Cluster
 	cfg = agent.Config{
-		Member:       a.memberConfig(),
-		Slots:        cmp.Or(s.Slots, len(c.Devices), min(runtime.NumCPU(), wrapper.MaxProcs)),
-		Labels:       c.Labels,
-		Devices:      c.Devices,
-		DataDir:      s.DataDir,
-		MinFreeDisk:  c.MinFreeDisk,
-		LogRetention: c.LogRetention,
-		MemoryLimit:  c.Submission.MemoryLimit,
-		Cgroups:      c.Cgroups,
-		Env:          commandEnv(s.ZooKeeper),
-		RunAs:        c.RunAs,
-		SecretFiles:  a.secretFiles(),
-		Insecure:     c.Insecure,
-		Signals:      catchSignals(),
+		Member:         a.memberConfig(),
+		Slots:          cmp.Or(s.Slots, len(c.Devices), min(runtime.NumCPU(), wrapper.MaxProcs)),
+		Labels:         c.Labels,
+		Devices:        c.Devices,
+		VisibleDevices: c.Submission.VisibleDevices,
+		DataDir:        s.DataDir,
+		MinFreeDisk:    c.MinFreeDisk,
+		LogRetention:   c.LogRetention,
+		MemoryLimit:    c.Submission.MemoryLimit,
+		Cgroups:        c.Cgroups,
+		Env:            commandEnv(s.ZooKeeper),
+		RunAs:          c.RunAs,
+		SecretFiles:    a.secretFiles(),
+		Insecure:       c.Insecure,
+		Signals:        catchSignals(),
 	}
 	host, _ := os.Hostname() // the agent refuses an empty name
 	cfg.Member.Host = cmp.Or(c.Name, host)

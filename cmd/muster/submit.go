@@ -19,7 +19,8 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
-const submitFlags = "command priority require env dir require-dir linger memory-limit checkpoint-signal on-failure-run cleanup detach"
+const submitFlags = "command priority require env dir require-dir linger memory-limit visible-devices " +
+	"checkpoint-signal on-failure-run cleanup detach"
 
 func (a *app) submitVerb() *cobra.Command {
 	command := a.verb(&cobra.Command{
@@ -46,6 +47,7 @@ With --tasks the command runs once for each input, on up to -n slots, or on all 
 		return a.withRoot(func(ctx context.Context, client *zkstate.Client) error { return a.submit(ctx, client, submission) })
 	})
 	setFlagHelp(command, "workers", "number of workers (default 1), or MIN:MAX for an elastic job")
+	setFlagHelp(command, "visible-devices", "the GPUs that a command sees: worker, or job for all of the job's on its node (default: the agent's)")
 	return command
 }
 

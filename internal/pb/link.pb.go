@@ -436,11 +436,15 @@ func (x *Order) GetWaiting() string {
 
 // Placement is a worker's position among those of its host or wrapper.
 type Placement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	LocalRank     int64                  `protobuf:"varint,1,opt,name=local_rank,json=localRank,proto3" json:"local_rank,omitempty"`
-	LocalSize     int64                  `protobuf:"varint,2,opt,name=local_size,json=localSize,proto3" json:"local_size,omitempty"`
-	GroupRank     int64                  `protobuf:"varint,3,opt,name=group_rank,json=groupRank,proto3" json:"group_rank,omitempty"`
-	GroupCount    int64                  `protobuf:"varint,4,opt,name=group_count,json=groupCount,proto3" json:"group_count,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	LocalRank  int64                  `protobuf:"varint,1,opt,name=local_rank,json=localRank,proto3" json:"local_rank,omitempty"`
+	LocalSize  int64                  `protobuf:"varint,2,opt,name=local_size,json=localSize,proto3" json:"local_size,omitempty"`
+	GroupRank  int64                  `protobuf:"varint,3,opt,name=group_rank,json=groupRank,proto3" json:"group_rank,omitempty"`
+	GroupCount int64                  `protobuf:"varint,4,opt,name=group_count,json=groupCount,proto3" json:"group_count,omitempty"`
+	// The Claim.shared_devices of all in its group, in order of local rank, for a worker that has some.
+	Devices string `protobuf:"bytes,5,opt,name=devices,proto3" json:"devices,omitempty"`
+	// Something that the wrapper's user should know of this generation.
+	Warning       string `protobuf:"bytes,6,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +505,20 @@ func (x *Placement) GetGroupCount() int64 {
 		return x.GroupCount
 	}
 	return 0
+}
+
+func (x *Placement) GetDevices() string {
+	if x != nil {
+		return x.Devices
+	}
+	return ""
+}
+
+func (x *Placement) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
 }
 
 type Report struct {
@@ -894,7 +912,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12&\n" +
 	"\x05grant\x18\x02 \x01(\v2\x10.muster.v1.GrantR\x05grant\x122\n" +
 	"\tplacement\x18\x03 \x01(\v2\x14.muster.v1.PlacementR\tplacement\x12\x18\n" +
-	"\awaiting\x18\x04 \x01(\tR\awaiting\"\x89\x01\n" +
+	"\awaiting\x18\x04 \x01(\tR\awaiting\"\xbd\x01\n" +
 	"\tPlacement\x12\x1d\n" +
 	"\n" +
 	"local_rank\x18\x01 \x01(\x03R\tlocalRank\x12\x1d\n" +
@@ -903,7 +921,9 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
 	"group_rank\x18\x03 \x01(\x03R\tgroupRank\x12\x1f\n" +
 	"\vgroup_count\x18\x04 \x01(\x03R\n" +
-	"groupCount\"_\n" +
+	"groupCount\x12\x18\n" +
+	"\adevices\x18\x05 \x01(\tR\adevices\x12\x18\n" +
+	"\awarning\x18\x06 \x01(\tR\awarning\"_\n" +
 	"\x06Report\x12-\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\x12&\n" +
 	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xa8\x02\n" +

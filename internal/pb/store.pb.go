@@ -256,9 +256,11 @@ type Submission struct {
 	// The last word of task_command is a template.
 	Template bool `protobuf:"varint,13,opt,name=template,proto3" json:"template,omitempty"`
 	// The line for sh that takes a stack.
-	StackCommand  string `protobuf:"bytes,14,opt,name=stack_command,json=stackCommand,proto3" json:"stack_command,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	StackCommand string `protobuf:"bytes,14,opt,name=stack_command,json=stackCommand,proto3" json:"stack_command,omitempty"`
+	// worker or job. Empty leaves it to each agent.
+	VisibleDevices string `protobuf:"bytes,15,opt,name=visible_devices,json=visibleDevices,proto3" json:"visible_devices,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Submission) Reset() {
@@ -385,6 +387,13 @@ func (x *Submission) GetTemplate() bool {
 func (x *Submission) GetStackCommand() string {
 	if x != nil {
 		return x.StackCommand
+	}
+	return ""
+}
+
+func (x *Submission) GetVisibleDevices() string {
+	if x != nil {
+		return x.VisibleDevices
 	}
 	return ""
 }
@@ -1403,7 +1412,9 @@ type Claim struct {
 	// It can run the tasks of a job that has columns.
 	ReadsColumns bool `protobuf:"varint,18,opt,name=reads_columns,json=readsColumns,proto3" json:"reads_columns,omitempty"`
 	// The attempt answers a StackCall.
-	GivesSamples  bool `protobuf:"varint,19,opt,name=gives_samples,json=givesSamples,proto3" json:"gives_samples,omitempty"`
+	GivesSamples bool `protobuf:"varint,19,opt,name=gives_samples,json=givesSamples,proto3" json:"gives_samples,omitempty"`
+	// Set if its command is to see the GPUs of all the job's workers on its node. It lists the worker's own, and may be empty.
+	SharedDevices *string `protobuf:"bytes,20,opt,name=shared_devices,json=sharedDevices,proto3,oneof" json:"shared_devices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1569,6 +1580,13 @@ func (x *Claim) GetGivesSamples() bool {
 		return x.GivesSamples
 	}
 	return false
+}
+
+func (x *Claim) GetSharedDevices() string {
+	if x != nil && x.SharedDevices != nil {
+		return *x.SharedDevices
+	}
+	return ""
 }
 
 // Result is how an attempt ended.
@@ -3363,8 +3381,10 @@ type Worker struct {
 	TasksWithheld bool `protobuf:"varint,15,opt,name=tasks_withheld,json=tasksWithheld,proto3" json:"tasks_withheld,omitempty"`
 	// When the attempt began to work, if it has joined others that were at work.
 	BeganUnixMicros int64 `protobuf:"varint,16,opt,name=began_unix_micros,json=beganUnixMicros,proto3" json:"began_unix_micros,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The LOCAL_RANK that its command runs with, where that no longer follows from the numbers.
+	KeptLocalRank *int64 `protobuf:"varint,17,opt,name=kept_local_rank,json=keptLocalRank,proto3,oneof" json:"kept_local_rank,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Worker) Reset() {
@@ -3505,6 +3525,13 @@ func (x *Worker) GetTasksWithheld() bool {
 func (x *Worker) GetBeganUnixMicros() int64 {
 	if x != nil {
 		return x.BeganUnixMicros
+	}
+	return 0
+}
+
+func (x *Worker) GetKeptLocalRank() int64 {
+	if x != nil && x.KeptLocalRank != nil {
+		return *x.KeptLocalRank
 	}
 	return 0
 }
@@ -4388,7 +4415,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"EarlierRun\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\x91\x05\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xba\x05\n" +
 	"\n" +
 	"Submission\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x10\n" +
@@ -4406,7 +4433,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"requireDir\x12!\n" +
 	"\ftask_command\x18\f \x03(\tR\vtaskCommand\x12\x1a\n" +
 	"\btemplate\x18\r \x01(\bR\btemplate\x12#\n" +
-	"\rstack_command\x18\x0e \x01(\tR\fstackCommand\x1a6\n" +
+	"\rstack_command\x18\x0e \x01(\tR\fstackCommand\x12'\n" +
+	"\x0fvisible_devices\x18\x0f \x01(\tR\x0evisibleDevices\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -4509,7 +4537,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
 	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\x12/\n" +
-	"\x13outlived_generation\x18\x04 \x01(\x03R\x12outlivedGeneration\"\x81\x05\n" +
+	"\x13outlived_generation\x18\x04 \x01(\x03R\x12outlivedGeneration\"\xc0\x05\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -4531,11 +4559,13 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\tadmission\x18\x10 \x01(\x03R\tadmission\x12\x17\n" +
 	"\alog_dir\x18\x11 \x01(\tR\x06logDir\x12#\n" +
 	"\rreads_columns\x18\x12 \x01(\bR\freadsColumns\x12#\n" +
-	"\rgives_samples\x18\x13 \x01(\bR\fgivesSamples\x1a;\n" +
+	"\rgives_samples\x18\x13 \x01(\bR\fgivesSamples\x12*\n" +
+	"\x0eshared_devices\x18\x14 \x01(\tH\x01R\rsharedDevices\x88\x01\x01\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\a_number\"\xd9\x02\n" +
+	"\a_numberB\x11\n" +
+	"\x0f_shared_devices\"\xd9\x02\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12 \n" +
@@ -4722,7 +4752,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	" \x01(\bR\fsuspectDated\"9\n" +
 	"\n" +
 	"WorkerPage\x12+\n" +
-	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xfa\x03\n" +
+	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\"\xbb\x04\n" +
 	"\x06Worker\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12&\n" +
@@ -4741,7 +4771,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\ftasks_failed\x18\r \x01(\x03R\vtasksFailed\x12#\n" +
 	"\rtasks_running\x18\x0e \x01(\x03R\ftasksRunning\x12%\n" +
 	"\x0etasks_withheld\x18\x0f \x01(\bR\rtasksWithheld\x12*\n" +
-	"\x11began_unix_micros\x18\x10 \x01(\x03R\x0fbeganUnixMicros\"5\n" +
+	"\x11began_unix_micros\x18\x10 \x01(\x03R\x0fbeganUnixMicros\x12+\n" +
+	"\x0fkept_local_rank\x18\x11 \x01(\x03H\x00R\rkeptLocalRank\x88\x01\x01B\x12\n" +
+	"\x10_kept_local_rank\"5\n" +
 	"\tEventPage\x12(\n" +
 	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x8d\x06\n" +
 	"\x05Event\x12\x10\n" +
@@ -4959,6 +4991,7 @@ func file_muster_v1_store_proto_init() {
 	file_muster_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[32].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[34].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[38].OneofWrappers = []any{
 		(*Request_Scale)(nil),

@@ -35,6 +35,9 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 		return fmt.Sprintf("job %s has no tasks to fill slots with; a task job is made with muster master --tasks FILE", def.GetId())
 	case len(def.GetColumns()) > 0 && !claim.GetReadsColumns():
 		return fmt.Sprintf("the tasks of job %s are rows with columns, which this worker's Muster is too old for; upgrade it", def.GetId())
+	case def.GetSubmission().GetVisibleDevices() == job.DevicesOfJob && claim.SharedDevices == nil:
+		return fmt.Sprintf("job %s has --visible-devices job, which the agent on %s is too old for; upgrade it",
+			def.GetId(), claim.GetProcess().GetHost())
 	case claim.GetSlots() < 0 || claim.GetSlots() > job.MaxSlots:
 		return fmt.Sprintf("the worker has %d slots; the limit is %d", claim.GetSlots(), job.MaxSlots)
 	case proto.Size(claim) > maxClaimBytes:

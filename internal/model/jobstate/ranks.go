@@ -71,32 +71,3 @@ func (r Ranks) Count(role Role) int {
 	_, size := r.Within(role)
 	return size - r.lost.Below(role.End) + r.lost.Below(role.First)
 }
-
-// Placements gives each worker that has a rank its local rank: its position, in order of number, among the
-// workers of its host or of the group that its claim names.
-func Placements(ranks Ranks, workers []*pb.Worker) []*pb.Placement {
-	type group struct{ rank, size int64 }
-	groups := map[string]*group{}
-	groupOf := make([]*group, len(workers))
-	placements := make([]*pb.Placement, len(workers))
-	for number, w := range workers {
-		if w == nil || number >= ranks.numbers || ranks.absent.Has(number) {
-			continue
-		}
-		name := cmp.Or(w.GetClaim().GetGroup(), w.GetClaim().GetProcess().GetHost())
-		if groups[name] == nil {
-			groups[name] = &group{rank: int64(len(groups))}
-		}
-		g := groups[name]
-		groupOf[number] = g
-		placements[number] = &pb.Placement{LocalRank: g.size, GroupRank: g.rank}
-		g.size++
-	}
-	for number, p := range placements {
-		if p != nil {
-			p.LocalSize = groupOf[number].size
-			p.GroupCount = int64(len(groups))
-		}
-	}
-	return placements
-}

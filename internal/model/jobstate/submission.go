@@ -31,6 +31,7 @@ func NewSubmission(s job.Submission) *pb.Submission {
 		Cleanup:          s.Cleanup,
 		LingerNanos:      linger,
 		RequireDir:       s.RequireDir,
+		VisibleDevices:   s.VisibleDevices,
 	}
 }
 

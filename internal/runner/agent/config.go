@@ -21,6 +21,8 @@ type Config struct {
 	Labels map[string]string
 	// Devices are GPUs, as CUDA_VISIBLE_DEVICES names them. Each slot gets an equal share.
 	Devices []string
+	// VisibleDevices is job.Submission.VisibleDevices for the jobs that leave it open.
+	VisibleDevices string
 
 	// DataDir holds a folder for each node and cluster.
 	DataDir string

@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/wrapper"
 	"github.com/muster/muster/internal/zk/store"
+	"github.com/muster/muster/job"
 )
 
 // launch runs one booking on this node: some workers of a job under one wrapper, or a hook.
@@ -165,6 +168,7 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 		Group: wrapper.GroupConfig{
 			CheckpointSignal: unix.SignalNum(def.GetSubmission().GetCheckpointSignal()),
 			Output:           func(worker int) (stdout, stderr io.Writer) { return jobLog.Writers(worker) },
+			SharedDevices:    l.sharedDevices(def),
 		},
 		Tasks: wrapper.TaskConfig{
 			Spools: &l.agent.spools,
@@ -174,4 +178,17 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 			},
 		},
 	}
+}
+
+// sharedDevices lists the GPUs of each worker, if the job's workers on this node are to see each other's. Otherwise it is nil.
+func (l *launch) sharedDevices(def *pb.Job) (devices []string) {
+	visible := cmp.Or(def.GetSubmission().GetVisibleDevices(), l.agent.cfg.VisibleDevices)
+	if visible != job.DevicesOfJob || jobstate.IsTaskJob(def.GetSpec()) {
+		return nil
+	}
+	host := l.agent.host
+	for _, slot := range l.slots {
+		devices = append(devices, strings.Join(devicesOf(slot, host.slotCount, host.devices), ","))
+	}
+	return devices
 }

@@ -66,6 +66,9 @@ type GroupConfig struct {
 	Output func(worker int) (stdout, stderr io.Writer)
 	// Adapt, if set, may change each command just before it starts. An error fails the attempt.
 	Adapt func(*Launch) error
+	// SharedDevices, if not nil, has the GPUs of each worker as CUDA_VISIBLE_DEVICES lists them. Each command then sees those of
+	// its whole node, which may have further wrappers.
+	SharedDevices []string
 	// IsNode makes LOCAL_RANK count within this wrapper even if it has only one worker.
 	IsNode bool
 }

@@ -24,6 +24,12 @@ func (g *groupCommand) prepare(placement *pb.Placement, socketEnv []string) (*La
 	env := w.launcher.Program(w.index, w.cfg.Command).Env
 	env = procrun.MergeEnv(env, groupVariables(w.process.Def(), view, placement, w.index, w.cfg.Procs))
 	env = procrun.MergeEnv(env, append(torchDefaults(env), socketEnv...))
+	if devices := placement.GetDevices(); devices != "" {
+		env = procrun.MergeEnv(env, []string{"CUDA_VISIBLE_DEVICES=" + devices})
+	}
+	if warning := placement.GetWarning(); warning != "" {
+		w.process.Log().Warn(warning)
+	}
 	launch := &Launch{Argv: w.cfg.Command, Env: env, ErrorFile: g.errorFile}
 	launch.Stdout, launch.Stderr = g.cfg.Output(int(w.grant.GetWorker()))
 	for _, writer := range []io.Writer{launch.Stdout, launch.Stderr} {

@@ -84,6 +84,9 @@ func (w *worker) newClaim() *pb.Claim {
 	if w.admission == 0 && w.cfg.Procs > 1 || w.cfg.Group.IsNode {
 		claim.Group = w.process.Self().GetToken()
 	}
+	if devices := w.cfg.Group.SharedDevices; devices != nil {
+		claim.SharedDevices = &devices[w.index]
+	}
 	w.restartRound = w.process.View().Phase.GetRestartRound()
 	w.releasePort()
 	if w.servesTasks() {

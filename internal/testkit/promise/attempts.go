@@ -157,7 +157,7 @@ func noFalseAlarm(h *History) error {
 			}
 			mayRestart = true
 		case job.WorkerLeft, job.RestartRequested, job.JobStopping, job.ScaleRequested, job.DrainRequested, job.JobGrowing,
-			job.JobPreempted:
+			job.JobPreempted, job.JobRenumbering:
 			mayRestart = true
 		case job.WorkerRestarted:
 			if !mayRestart {

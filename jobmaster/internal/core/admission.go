@@ -56,6 +56,8 @@ type admission struct {
 	unplaced []*claim
 	held     heldClaims
 	spares   int64
+	// plan gives the successors of some attempts, by those attempts' tokens, other numbers than they ask for. See arrange.go.
+	plan map[string]int
 
 	// All claims are looked at again if dirty is set, and at recheckAt.
 	dirty     bool
@@ -181,7 +183,10 @@ func (a *admission) placeAllAsAsked() (finished bool) {
 // number, the successor of its last attempt comes first.
 func (a *admission) compare(x, y *claim) int {
 	key := func(cl *claim) (number int64, stranger int) {
-		number = cl.asks().GetNumber()
+		number, planned := a.wanted(cl)
+		if planned {
+			return number, 0
+		}
 		if cl.asks().Number == nil || number < 0 || number >= int64(len(a.roster.workers)) {
 			return math.MaxInt64, 1
 		}
@@ -204,6 +209,7 @@ func (a *admission) compare(x, y *claim) int {
 // placeAsAsked deals with a claim, unless it returns false: the claim should then get any vacant number.
 func (a *admission) placeAsAsked(cl *claim) bool {
 	asks := cl.asks()
+	number, _ := a.wanted(cl)
 	switch problem := a.problemWith(cl); {
 	case cl.gone:
 		a.fenceDead(cl)
@@ -213,12 +219,13 @@ func (a *admission) placeAsAsked(cl *claim) bool {
 		a.dismiss(cl, "the job has given up its slots")
 	case a.slots.waiting():
 		a.hold(cl, time.Time{}, "waiting for the job to be admitted")
+	case a.holdForPlan(cl):
 	case asks.Number == nil:
 		return false
-	case !a.shape().Wants(int(asks.GetNumber())):
-		return a.rules.placeBeyond(cl, int(asks.GetNumber()))
+	case !a.shape().Wants(int(number)):
+		return a.rules.placeBeyond(cl, int(number))
 	default:
-		return a.placeAt(cl, int(asks.GetNumber()))
+		return a.placeAt(cl, int(number))
 	}
 	return true
 }

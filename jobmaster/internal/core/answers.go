@@ -39,12 +39,16 @@ func (a *admission) admit(cl *claim, number int) {
 		kind = job.WorkerRestarted
 	}
 	attempt := before.GetGrant().GetAttempt() + 1
+	message := jobstate.ScratchNotice(cl.asks())
+	if _, planned := a.wanted(cl); planned && cl.asks().GetNumber() != int64(number) {
+		message = fmt.Sprintf("it was worker %d, and has moved so that the ranks of its host are consecutive", cl.asks().GetNumber())
+	}
 	event := a.emit(kind, &pb.Event{
 		Worker:  new(int64(number)),
 		Attempt: attempt,
 		Host:    process.GetHost(),
 		Pid:     process.GetPid(),
-		Message: jobstate.ScratchNotice(cl.asks()),
+		Message: message,
 	})
 	grant := &pb.Grant{
 		Worker:       int64(number),

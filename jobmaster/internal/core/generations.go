@@ -133,10 +133,12 @@ func (g *generations) lineUp() *pb.Formed {
 
 // changesKnownRanks reports whether a generation would change the ranks while some command runs with the old ones.
 func (g *generations) changesKnownRanks(formed *pb.Formed) bool {
-	knowsItsRank := func(w *pb.Worker) bool {
-		return running(w) && w.GetClaim().GetWrapped() && (g.roster.wasCounted(w) || g.startedEarly(w))
-	}
-	return !g.ranks().Equal(jobstate.RanksOf(g.spec, formed)) && slices.ContainsFunc(g.roster.workers, knowsItsRank)
+	return !g.ranks().Equal(jobstate.RanksOf(g.spec, formed)) && slices.ContainsFunc(g.roster.workers, g.knowsItsRank)
+}
+
+// knowsItsRank reports whether a worker's command has been started with its rank.
+func (g *generations) knowsItsRank(w *pb.Worker) bool {
+	return running(w) && w.GetClaim().GetWrapped() && (g.roster.wasCounted(w) || g.startedEarly(w))
 }
 
 // startedEarly reports whether a worker's command has started in this round without waiting for the others.
@@ -152,6 +154,8 @@ func (g *generations) start(formed *pb.Formed) {
 	g.head.Incident = nil
 	g.lossNotices = 0
 	g.lifecycle.stopWaitingForStops()
-	g.emit(job.AllJoined, &pb.Event{Size: int64(g.roster.counts[jobstate.Ready] + g.roster.counts[jobstate.Done])})
+	warning := jobstate.LoopbackWarning(g.spec, formed, g.roster.workers)
+	g.warn(warning)
+	g.emit(job.AllJoined, &pb.Event{Size: int64(g.roster.counts[jobstate.Ready] + g.roster.counts[jobstate.Done]), Message: warning})
 	g.roster.orderPlacements(g.phase.GetGeneration())
 }

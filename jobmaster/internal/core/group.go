@@ -123,8 +123,7 @@ func (g *groupMode) form() {
 		return
 	}
 	formed := g.generations.lineUp()
-	if g.generations.changesKnownRanks(formed) {
-		g.generations.restartCommands()
+	if !g.generations.arrange(formed) {
 		return
 	}
 	g.scaler.reportIfApplied()

@@ -34,6 +34,8 @@ type roster struct {
 	// roleCounts and lowestVacant are indexed by role. No number below lowestVacant is vacant.
 	roleCounts   []statusCounts
 	lowestVacant []int
+	// placements holds, by number, the places that the latest generation's commands have been told. It may be nil.
+	placements []*pb.Placement
 	// onChange is called when the status of a number may have changed.
 	onChange func()
 	// changedPages holds the indexes of the pages that this step must write.
@@ -240,14 +242,25 @@ func (s *roster) vacantNumbers() (numbers []int64) {
 // orderPlacements tells wrappers their local and group ranks, with which they start their commands. It leaves
 // out those that were granted before a generation, and those that no generation has counted yet.
 func (s *roster) orderPlacements(fromGeneration int64) {
-	var placements []*pb.Placement
+	s.placements = nil
 	for number, w := range s.workers {
 		if !running(w) || !w.GetClaim().GetWrapped() || w.GetGrant().GetGeneration() < fromGeneration || !s.wasCounted(w) {
 			continue
 		}
-		if placements == nil {
-			placements = jobstate.Placements(s.ranks(), s.workers)
+		if s.placements == nil {
+			s.place()
 		}
-		s.order(w.GetClaim(), &pb.Order{Token: w.GetToken(), Grant: w.GetGrant(), Placement: placements[number]})
+		s.order(w.GetClaim(), &pb.Order{Token: w.GetToken(), Grant: w.GetGrant(), Placement: s.placements[number]})
+	}
+}
+
+// place works out the placements. A warning goes to one worker of each group, so that each wrapper prints it once.
+func (s *roster) place() {
+	s.placements = jobstate.Placements(s.ranks(), s.workers)
+	warning := jobstate.LoopbackWarning(s.spec, s.phase.GetFormed(), s.workers)
+	for _, placement := range s.placements {
+		if placement != nil && placement.GetLocalRank() == 0 {
+			placement.Warning = warning
+		}
 	}
 }

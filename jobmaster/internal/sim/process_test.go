@@ -76,6 +76,7 @@ type attempt struct {
 
 // addProcess adds a process that asks for a worker number, or for anyNumber.
 func (w *world) addProcess(number int) *process {
+	const hosts = 4 // few, so that their numbers are often scattered
 	p := &process{
 		world:      w,
 		bucket:     w.rand.IntN(int(w.def.GetBuckets())),
@@ -86,7 +87,7 @@ func (w *world) addProcess(number int) *process {
 	p.actor = actor{name: fmt.Sprint("process ", len(w.processes)), step: p.step}
 	p.connect()
 	p.claim = &pb.Claim{
-		Process: &pb.Process{Token: p.name, Host: fmt.Sprint("host", w.rand.IntN(50)), SessionTimeoutNanos: int64(sessionTimeout)},
+		Process: &pb.Process{Token: p.name, Host: fmt.Sprint("host", w.rand.IntN(hosts)), SessionTimeoutNanos: int64(sessionTimeout)},
 		Wrapped: w.chance(0.8),
 	}
 	if w.isTaskJob() {

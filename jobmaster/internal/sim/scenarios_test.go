@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -19,8 +20,9 @@ var largest = flag.Int("largest", 0, "simulate a job of this many workers")
 // newCrowd returns a world in which all workers have registered and a master is about to start.
 func newCrowd(size int, metadata string) *world {
 	w := newWorld(1, func(*rand.Rand) job.Spec { return job.Spec{Workers: size} }, false)
-	for range size {
+	for i := range size {
 		p := w.addProcess(anyNumber)
+		p.claim.Process.Host = fmt.Sprint("host", i/8)
 		p.claim.Metadata = map[string]string{"a": metadata}
 		p.claim.NoWait = false
 		p.claim.Wrapped = true
