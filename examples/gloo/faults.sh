@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Trains twice: undisturbed under torchrun, and under Muster through five killed ranks, a frozen rank and a
-# killed master. It fails unless both end with the same weights.
+# Trains three times: undisturbed under torchrun; under Muster through five killed ranks, a frozen rank and a
+# killed master, which must end with the same weights; and as a job that grows from one node to two.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 python -c 'import torch' 2>/dev/null || { echo "this needs a python with PyTorch on PATH" >&2; exit 2; }
@@ -9,7 +9,8 @@ trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 export PATH=$PWD/bin:$PATH MUSTER_ZK=unix:$work/zk MUSTER_JOB=gloo
 
 echo "== undisturbed"
-python -m torch.distributed.run --standalone --nproc-per-node 4 examples/gloo/train.py "$work/calm" 2>"$work/log" | tee "$work/want"
+PYTHONPATH=python python -m torch.distributed.run --standalone --nproc-per-node 4 examples/gloo/train.py "$work/calm" 2>"$work/log" |
+	tee "$work/want"
 
 echo "== with faults"
 master() {
@@ -57,3 +58,18 @@ muster events --type root_cause
 cat "$work/got"
 cmp "$work/want" "$work/got"
 echo "the weights are the same"
+
+echo "== growing"
+export MUSTER_JOB=growing
+node() {
+	muster torchrun --nnodes 1:2 --nproc-per-node 2 --listen 127.0.0.1:0 examples/gloo/train.py "$work/grown" >>"$work/grew" 2>>"$work/log"
+}
+node &
+after=0
+await_checkpoint
+node
+muster events --type all_joined,job_growing,checkpoint_requested
+muster events --type all_joined | grep -q 'generation 2, size 4'
+cat "$work/grew"
+cmp <(grep norm "$work/want") <(grep norm "$work/grew")
+echo "the weights differ at most by rounding"

@@ -1,14 +1,13 @@
-"""A data-parallel training loop on gloo, with checkpoints. It runs under torchrun as it is.
+"""A data-parallel training loop on gloo that survives failures, hangs, pre-emption and changes of size.
 
-    muster run -n 4 --on-failure restart-all -- python examples/gloo/train.py /tmp/checkpoints
+    muster torchrun --nproc-per-node 4 --max-restarts 3 examples/gloo/train.py /tmp/checkpoints
 
-Under Muster it also reports its progress and its checkpoints, and resumes from the newest that all ranks
-have saved. Each step's data depends only on the step and the rank, so any run ends with the same weights.
+Every node must see the folder. Rank 0 saves for all, so a group of any size can resume. Each step's data depends only on the
+step, and the ranks share it out. So any run at one size ends with the same weights, and other sizes differ only by rounding.
 """
 
 import hashlib
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,28 +15,36 @@ import torch
 import torch.distributed as dist
 from torch.distributed.elastic.multiprocessing.errors import record
 
-STEPS = 1500
-STEPS_PER_REPORT = 20
+import muster
+import muster.torch
+
+STEPS = int(os.environ.get("STEPS", 1500))
 STEPS_PER_CHECKPOINT = 100
-
-
-def muster(*args: object) -> None:
-    if "MUSTER_SOCKET" in os.environ:
-        subprocess.run(["muster", *map(str, args)], check=True)
+BATCH_SIZE = 240
 
 
 def train_step(model: torch.nn.Module, optimizer: torch.optim.Optimizer, step: int) -> float:
-    data = torch.Generator().manual_seed(step * dist.get_world_size() + dist.get_rank())
-    inputs = torch.randn(64, 16, generator=data)
+    """Returns the loss of the whole batch."""
+    batch = torch.randn(BATCH_SIZE, 16, generator=torch.Generator().manual_seed(step))
+    inputs = batch[dist.get_rank() :: dist.get_world_size()]
     optimizer.zero_grad()
-    loss = torch.nn.functional.mse_loss(model(inputs), inputs.sin().sum(dim=1, keepdim=True))
+    loss = (model(inputs) - inputs.sin().sum(dim=1, keepdim=True)).square().sum() / BATCH_SIZE
     loss.backward()
-    for parameter in model.parameters():
-        assert parameter.grad is not None
-        dist.all_reduce(parameter.grad)
-        parameter.grad /= dist.get_world_size()
+    for tensor in [loss.detach(), *(parameter.grad for parameter in model.parameters())]:
+        dist.all_reduce(tensor)
     optimizer.step()
     return loss.item()
+
+
+def save(folder: Path, step: int, state: dict[str, object]) -> None:
+    """A half-written file does no harm: the job records a checkpoint only when every rank has said that it is done."""
+    if dist.get_rank() == 0:
+        torch.save(state, folder / f"step-{step}.pt")
+        recorded = muster.checkpoint_latest()
+        for file in folder.glob("step-*.pt"):
+            if int(file.stem.removeprefix("step-")) < recorded:
+                file.unlink()
+    muster.checkpoint_done(step)
 
 
 @record
@@ -48,28 +55,24 @@ def main(folder: Path) -> None:
     model = torch.nn.Sequential(torch.nn.Linear(16, 64), torch.nn.Tanh(), torch.nn.Linear(64, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
 
-    def file(step: int) -> Path:
-        return folder / f"step-{step}-rank-{dist.get_rank()}.pt"
-
     resumed = int(os.environ.get("MUSTER_CHECKPOINT", "0"))
     if resumed:
-        saved = torch.load(file(resumed))
+        saved = torch.load(folder / f"step-{resumed}.pt")
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
 
     folder.mkdir(parents=True, exist_ok=True)
     for step in range(resumed + 1, STEPS + 1):
         loss = train_step(model, optimizer, step)
-        if step % STEPS_PER_REPORT == 0:
-            muster("progress", step, STEPS, "--text", f"loss {loss:.4f}")
-        if step % STEPS_PER_CHECKPOINT == 0:
-            # A half-written file does no harm: no rank resumes from it until all have said that they are done.
-            torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, file(step))
-            muster("checkpoint", "done", step)
+        muster.progress(step, STEPS, f"loss {loss:.4f}")
+        # The job asks for a checkpoint before it grows, and before a node leaves.
+        if muster.torch.checkpoint_wanted() or step % STEPS_PER_CHECKPOINT == 0:
+            save(folder, step, {"model": model.state_dict(), "optimizer": optimizer.state_dict()})
 
     if dist.get_rank() == 0:
         weights = torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
         print("weights", hashlib.sha256(repr(weights.tolist()).encode()).hexdigest()[:16])
+        print(f"norm {weights.norm():.3f}")
     dist.destroy_process_group()
 
 

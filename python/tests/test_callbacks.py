@@ -83,6 +83,9 @@ class Faults(TrainerCallback):
     def on_step_end(self, args, state, control, **kwargs):
         after_step(state.global_step)
 
+# With DDP on CPUs the Trainer loads its optimizer to the device "cpu:0", which torch.load does not know.
+torch.serialization.register_package(5, lambda storage: None, lambda storage, device: storage if device == "cpu:0" else None)
+
 torch.manual_seed(0)
 model = GPT2LMHeadModel(GPT2Config(vocab_size=32, n_positions=8, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0))
 data = [{"input_ids": row, "labels": row} for row in torch.randint(32, (256, 8))]
