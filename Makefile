@@ -21,7 +21,7 @@ TRAINERS := .tools/trainers@2.10
 PAGE := dashboard/page
 STRICT_OPENAPI := $(PAGE)/node_modules/.strict-openapi.json
 
-.PHONY: api build test test-tools lint lint-python generate page page-types check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers dist clean
+.PHONY: api build test test-tools lint lint-python generate page page-types check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers slurm dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -84,9 +84,12 @@ fuzz:
 		done; \
 	done
 
-# Needs a python with PyTorch on PATH.
-gloo: build
-	examples/gloo/faults.sh
+gloo: build $(PYTORCH)
+	PATH='$(CURDIR)/$(PYTORCH)/bin':"$$PATH" examples/gloo/faults.sh
+
+# Needs root, and Debian's slurmctld, slurmd and slurm-client.
+slurm: $(PYTHON)
+	go test ./test -exec '$(CURDIR)/scripts/isolated.sh' -run TestTheSlurmRecipe -v -count 1 -slurm
 
 trainers: $(TRAINERS)
 	go test ./test -run TestThePythonCallbacks -v -count 1 -timeout 30m -trainers

@@ -20,7 +20,7 @@ func TestTheCommandsOfTheReadme(t *testing.T) {
 		unused = append(unused, strings.Split(block[1], "\n")...)
 	}
 	all, checkout, home := slices.Clone(unused), rig.Must(filepath.Abs("..")), filepath.Dir(writeFile(t, "files.txt", "a\nb\n"))
-	sh(t, home, nil, "touch a b; ln -s /bin/echo convert")
+	sh(t, home, nil, "touch a b; ln -s /bin/echo convert; ln -s "+checkout+"/examples .")
 	path := filepath.Dir(rig.Build(t, "cmd/muster")) + ":" + os.Getenv("PATH")
 	shared := slices.Concat(
 		c.env,
@@ -35,6 +35,12 @@ func TestTheCommandsOfTheReadme(t *testing.T) {
 		unused = slices.DeleteFunc(unused, matches)
 		return rig.Start(t, env, "sh", "-c", "cd $0; exec "+all[slices.IndexFunc(all, matches)], dir)
 	}
+
+	torch := "PATH=" + filepath.Dir(rig.Tool(t, "pytorch", "python")) + ":" + path
+	trained := run(home, "muster torchrun --standalone", torch, "STEPS=6", "MUSTER_LISTEN=127.0.0.1:0").Expect(0).Out.Await(t, `^norm .*`)[0]
+	training := append(slices.Clone(shared), torch, "MUSTER_SETTLE=10ms")
+	one, other := run(home, "muster torchrun --nnodes", training...), run(home, "muster torchrun --nnodes", training...)
+	contains(t, one.Expect(0, "size 4").Out.String()+other.Expect(0).Out.String(), trained)
 
 	master := run(checkout, "muster master --job demo", shared...)
 	for range 3 {
