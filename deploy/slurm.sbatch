@@ -18,6 +18,7 @@ export MUSTER_JOB=${MUSTER_JOB:-slurm-$SLURM_CLUSTER_NAME-$SLURM_JOB_ID}
 nodes=$SLURM_JOB_NUM_NODES
 
 # Runs on each node, and starts Muster again if a signal has killed it.
+# shellcheck disable=SC2317 # srun calls it
 node() {
 	trap : TERM # Muster gets it too, and needs a moment to leave
 	for _ in {1..10}; do

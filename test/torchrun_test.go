@@ -173,11 +173,11 @@ func TestOneNodeNeedsNoZooKeeper(t *testing.T) {
 	c.muster("torchrun", "--nnodes=2", "--no-python", "true").Expect(1, "MUSTER_ZK")
 
 	// The launches of a sweep share an ID.
-	first := c.node()
+	first := c.node("--leave-exit-code=75")
 	c.kill(syscall.SIGUSR1, c.trains(c.node(), "0/1 local 0/1 from 0", 1))
 	contains(c, c.muster("status", "--job=demo").Expect(0).Out.String(), "running")
 	first.Signal(syscall.SIGTERM)
-	first.Expect(1, "SIGTERM")
+	first.Expect(75, "SIGTERM")
 
 	folder := []string{"torchrun", "--standalone", "--data-dir", c.TempDir(), "--no-python", "sh", "-c", trainer}
 	stopped := c.muster(folder...)

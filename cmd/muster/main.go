@@ -80,8 +80,17 @@ func (a *app) reportError(stderr io.Writer, err error) {
 	}
 }
 
+// chosenExit is an end for which the user has chosen the exit code.
+type chosenExit struct {
+	error
+	code int
+}
+
 // exitCode maps the kind of an error to the exit code that the help promises for it.
 func exitCode(err error) int {
+	if chosen, ok := errors.AsType[*chosenExit](err); ok {
+		return chosen.code
+	}
 	switch {
 	case errors.Is(err, job.ErrInvalid):
 		return exitUsage

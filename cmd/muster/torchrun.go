@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +21,7 @@ import (
 // torchrunFlags are those of run and worker, but for the ones that torchrun's own flags stand for, and those of task jobs.
 func torchrunFlags() string {
 	replaced := strings.Fields("id procs role roles role-on-failure complete-with show-ranks slots no-wait")
-	flags := strings.Fields(jobFlags + serveFlags + groupFlags + logDirFlags + runFlags + " " + workerFlags)
+	flags := strings.Fields(jobFlags + serveFlags + groupFlags + logDirFlags + runFlags + " " + workerFlags + " leave-exit-code")
 	return strings.Join(slices.DeleteFunc(flags, func(flag string) bool { return slices.Contains(replaced, flag) }), " ")
 }
 
@@ -51,6 +52,8 @@ after its end starts a new job, from the last checkpoint unless the old one has 
 	setFlagHelp(command, "max-restarts", "how often the workers may be restarted after a failure (default 0)")
 	setFlagHelp(command, "on-failure", "restart-all (the default), restart-worker, fail or ignore")
 	setFlagHelp(command, "workers", "the job's size, N or MIN:MAX, if nodes differ (default: --nnodes times --nproc-per-node)")
+	setFlagHelp(command, "unit", "what joins, leaves and is replaced together: node (the default) or worker")
+	setFlagHelp(command, "leave-exit-code", "what to exit with after SIGTERM (default 1)")
 	setFlagHelp(command, "log-dir", "folder for torchrun's files, and for Muster's own of each worker and attempt")
 	return command
 }
@@ -95,13 +98,17 @@ func (a *app) torchrun(command *cobra.Command, script []string) error {
 	workers.Group.IsNode = true
 	workers.Group.Output = func(int) (io.Writer, io.Writer) { return a.console.Plain() }
 	workers.Group.Adapt = starter.Adapt
-	return supervise.RunNode(supervise.NodeConfig{
+	err = supervise.RunNode(supervise.NodeConfig{
 		Config: cfg,
 		Alone:  plan.MaxNodes == 1,
 		Named:  named,
 		// Under torchrun, launches on one node may share an --rdzv-id, as those of a sweep often do.
 		MayRename: s.Job == plan.Job,
 	})
+	if left, ok := errors.AsType[*supervise.LeftError](err); ok && left.Signal == syscall.SIGTERM && a.sourceOf("leave-exit-code") != fromDefault {
+		return &chosenExit{error: err, code: s.LeaveExitCode}
+	}
+	return err
 }
 
 // chooseTorchrunJob settles the job's ID and its store, and returns whether the user has named the job.
@@ -126,7 +133,7 @@ func (a *app) chooseTorchrunJob(plan *torchrun.Plan) (named bool, err error) {
 
 // asTorchrunError makes an error one that exits with 1, as all do under torchrun once it has read its command line.
 func asTorchrunError(err error) error {
-	if err == nil || exitCode(err) == exitFailed {
+	if _, chosen := errors.AsType[*chosenExit](err); err == nil || chosen || exitCode(err) == exitFailed {
 		return err
 	}
 	return errors.New(err.Error())

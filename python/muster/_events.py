@@ -7,9 +7,9 @@ from typing import Any
 
 from ._wire import Message
 
-_TEXTS = {"type": 5, "host": 8, "cause": 10, "signal": 12, "message": 13, "stderr_tail": 14, "traceback": 20, "role": 21}
+_TEXTS = {"type": 5, "host": 8, "cause": 10, "signal": 12, "message": 13, "stderr_tail": 14, "traceback": 20, "role": 21, "evidence": 26}
 _NUMBERS = {"seq": 1, "epoch": 3, "generation": 4, "worker": 6, "attempt": 7, "pid": 9, "exit_code": 11, "size": 16, "omitted": 19}
-_FLAGS = {"knock_on": 15}
+_FLAGS = {"knock_on": 15, "undetermined": 27}
 _UNIX_MICROS, _MISSING = 2, 17
 
 

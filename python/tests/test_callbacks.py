@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pytest
-
 from conftest import Scripts
 
 # Both scripts call after_step. In the first generation, rank 1 alone hears of a request, and later fails. A callback that did

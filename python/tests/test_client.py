@@ -198,7 +198,7 @@ def test_events_have_their_form_in_json(scripts: Scripts) -> None:
         for event in heard:
             stored = next(e for e in history(event["type"]) if e["seq"] == event["seq"])
             assert event.pop("time")[:17] == stored.pop("time")[:17]
-            assert event == {name: value for name, value in stored.items() if name not in ("job", "job_uid")}, (event, stored)
+            assert event == {name: value for name, value in stored.items() if name not in ("job", "job_uid", "stacks")}, (event, stored)
         assert [(event["name"], event["message"]) for event in history("custom")] == [("evaluated", "loss 0.031")]
     """
     scripts.run(script, "--on-failure", "restart-worker", "--max-restarts", "1", workers=2, TZ="UTC")
@@ -257,6 +257,31 @@ def test_the_dump_is_faulthandlers_without_the_clients_threads(scripts: Scripts)
         assert loader in theirs and "loader_" in loader, (loader, theirs)
         assert main.splitlines()[2:] == theirs.split("\\n\\n")[-1].splitlines()[2:], (main, theirs)
     """)
+
+
+def test_muster_stacks_shows_what_the_client_gives(scripts: Scripts) -> None:
+    script = """
+        def load_data():
+            return json.loads(cli("stacks", "--json"))
+
+        for _ in range(2):
+            (group,) = load_data()["groups"]
+            assert [frame["function"] for frame in group["frames"]][-3:] == ["cli", "load_data", "<module>"], group
+    """
+    scripts.run(script, PATH=str(Path(scripts.binary).parent))  # with no py-spy
+
+
+def test_a_step_may_take_as_long_as_the_last_report_allows(scripts: Scripts) -> None:
+    script = """
+        import ctypes
+        muster.progress(1)
+        muster.progress(2, allow=600)
+        ctypes.PyDLL(None).sleep(2)  # which keeps the interpreter's lock
+        muster.progress(3)
+        signal.pause()
+    """
+    done = scripts.run(script, "--progress-timeout", "1s", "--first-progress-timeout", "60s", code=1)
+    assert "after step 3" in done.stderr
 
 
 def test_the_users_own_muster_is_not_hidden(scripts: Scripts) -> None:

@@ -108,7 +108,11 @@ func (n *node) takePart(ctx context.Context) (again bool, err error) {
 	// Until the workers run, a signal has nothing else to wait for.
 	keepLeading := context.AfterFunc(n.leaving, func() { stepDown(context.Cause(n.leaving)) })
 	master, err := n.startMaster(leading, nil)
-	if keepLeading(); err != nil {
+	if !keepLeading() && err == nil {
+		_, _ = master.Wait() // it has been told to step down
+		err = context.Cause(n.leaving)
+	}
+	if err != nil {
 		return false, err
 	}
 	n.cfg.Announce(n.jobID, master)

@@ -261,6 +261,7 @@ func (p *Plan) Spec(spec job.Spec) (job.Spec, error) {
 		spec.Roles = []job.Role{{Name: asName(p.role), Workers: spec.Workers}}
 	}
 	spec.OnFailure = cmp.Or(spec.OnFailure, job.RestartAll)
+	spec.Unit = cmp.Or(spec.Unit, job.UnitNode)
 	spec.MaxRestarts = cmp.Or(spec.MaxRestarts, new(0))
 	spec.JoinTimeout = cmp.Or(spec.JoinTimeout, p.joinTimeout)
 	spec.Settle = cmp.Or(spec.Settle, p.settle)
