@@ -52,6 +52,26 @@ var simulated = []mutant{
 		"	case run.Void:\n",
 		"	case run.Void, task.Losses == 1 && run.Attempt == 2:\n",
 	}},
+	{"NoTaskIsLost", "a job ends while its list is still arriving", "jobmaster/internal/dispatch/dispatcher.go", simulation, []string{
+		`done := tasks.Feeder == "" && `,
+		"done := ",
+	}},
+	{"NoTaskIsLost", "a feeder that takes over sends all again", "internal/zk/store/feeder.go", simulation, []string{
+		"if !f.known.Take(input) {",
+		"if true {",
+	}},
+	{"OneResult", "a resumed job counts attempts afresh", "internal/model/journal/resume.go", simulation, []string{
+		"		return match.attempts\n",
+		"		return 0\n",
+	}},
+	{"DoneStaysDone", "a shortened list forgets results", "internal/model/journal/resume.go", simulation, []string{
+		"	r.shelve(yield)\n",
+		"",
+	}},
+	{"HaltHolds", "tasks are dealt while the last ones end", "jobmaster/internal/dispatch/deal.go", simulation, []string{
+		"	if d.halting() {\n		return\n	}\n",
+		"",
+	}},
 	{"OneCommitter", "a permit leaves the other copy in the race", "internal/model/journal/apply.go", simulation, []string{
 		"	s.void(run.Task, run)\n	run.Permitted = true\n	s.live[run.Task] = []*Run{run}\n",
 		"	run.Permitted = true\n",

@@ -38,9 +38,9 @@ type Earlier struct {
 	// State must be given each entry of the job's journal before Note is.
 	State *State
 	def   *pb.Job
-	// tasks holds a record for each task of the job, and shelved those of inputs that earlier lists had.
+	// tasks holds a record for each task of the list, and shelved those of inputs that earlier lists had.
 	tasks, shelved []record
-	// Spawns means that the job has tasks that are not from its list.
+	// Spawns means that the job has tasks that are not from its list. It then cannot be resumed.
 	Spawns bool
 }
 
@@ -59,7 +59,8 @@ func NewEarlier(def *pb.Job) *Earlier { return &Earlier{State: NewState(false), 
 // Note takes in an entry, and the task that it has ended, or -1.
 func (e *Earlier) Note(entry *pb.JournalEntry, ended int) {
 	batch := entry.GetAdded()
-	if e.Spawns = e.Spawns || batch.GetSpawnedBy() != 0 || batch.GetReduce(); e.Spawns {
+	if batch.GetSpawnedBy() != 0 || batch.GetReduce() {
+		e.Spawns = true
 		return
 	}
 	for _, input := range batch.GetInputs() {
@@ -70,7 +71,7 @@ func (e *Earlier) Note(entry *pb.JournalEntry, ended int) {
 		copy(r.key[:], shelved.GetKey())
 		e.shelved = append(e.shelved, r)
 	}
-	if ended < 0 || e.State.Tasks[ended].State != Completed {
+	if ended < 0 || e.Spawns || e.State.Tasks[ended].State != Completed {
 		return
 	}
 	outcome := proto.CloneOf(entry.GetEnded())

@@ -63,10 +63,17 @@ type journalReader struct {
 	// runs holds the deal of each run, and attempts the highest attempt of each task.
 	runs     map[int64]Step
 	attempts map[int]int
+	// resumed counts the tasks that a resumed job has begun with.
+	resumed int
 }
 
 func (r *journalReader) read(entry *pb.JournalEntry) {
 	switch kind := entry.GetKind().(type) {
+	case *pb.JournalEntry_Added:
+		for _, attempts := range kind.Added.GetEarlierAttempts() {
+			r.attempts[r.resumed] = int(attempts)
+			r.resumed++
+		}
 	case *pb.JournalEntry_Dealt:
 		for _, task := range kind.Dealt.GetTasks() {
 			r.attempts[int(task)]++

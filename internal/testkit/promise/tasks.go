@@ -12,6 +12,10 @@ import (
 type Farm struct {
 	// Listed holds the inputs of the tasks that the job was made with.
 	Listed []string
+	// Streamed means that they arrived while it ran, so a job that ended early may have only the first.
+	Streamed bool `json:",omitempty"`
+	// Earlier holds the results of the job that this one has resumed with another list.
+	Earlier []job.TaskResult `json:",omitempty"`
 	// Results is what is stored at the end, and Seen what readers were given before.
 	Results, Seen []job.TaskResult
 	Executions    []Execution
@@ -49,6 +53,11 @@ func (f *Farm) resultsByInput() map[string]job.TaskResult {
 	return results
 }
 
+// earlierByInput returns how each input stood before the job was resumed.
+func (f *Farm) earlierByInput() map[string]job.TaskResult {
+	return (&Farm{Results: f.Earlier}).resultsByInput()
+}
+
 // acceptedByInput returns, for each task that has completed, the execution that its result names.
 func (f *Farm) acceptedByInput() map[string]Execution {
 	results := f.resultsByInput()
@@ -65,8 +74,7 @@ func (f *Farm) acceptedByInput() map[string]Execution {
 func noTaskIsLost(h *History) error {
 	f := &h.Farm
 	accepted := f.acceptedByInput()
-	want := slices.Clone(f.Listed)
-	var have []string
+	var want, have []string
 	for _, r := range f.Results {
 		leftRunning := r.State == job.TaskStateRunning && !f.Unfinished
 		leftWaiting := f.Exhausted && !r.Reduce && r.State != job.TaskStateCompleted && r.State != job.TaskStateFailed
@@ -78,7 +86,15 @@ func noTaskIsLost(h *History) error {
 			want = append(want, accepted[r.Input].Spawned...)
 		}
 	}
-	listComesFirst := slices.Equal(have[:min(len(have), len(f.Listed))], f.Listed)
+	listed, first := f.Listed, have[:min(len(have), len(f.Listed))]
+	if f.Streamed { // spawned tasks may come between those of the list
+		first = slices.DeleteFunc(slices.Clone(have), func(input string) bool { return slices.Contains(want, input) })
+	}
+	if f.Streamed && !f.Exhausted {
+		listed = listed[:min(len(listed), len(first))]
+	}
+	want = slices.Concat(listed, want)
+	listComesFirst := slices.Equal(first, listed)
 	sameTasks := slices.Equal(slices.Sorted(slices.Values(have)), slices.Sorted(slices.Values(want)))
 	if !listComesFirst || !sameTasks {
 		const shown = 40
@@ -92,8 +108,9 @@ func noTaskIsLost(h *History) error {
 func oneResult(h *History) error {
 	f := &h.Farm
 	started := map[string][]int{}
+	earlier := f.earlierByInput()
 	for _, x := range f.Executions {
-		if slices.Contains(started[x.Input], x.Attempt) {
+		if before := earlier[x.Input]; slices.Contains(started[x.Input], x.Attempt) || x.Attempt <= before.Attempt && before.State != job.TaskStateCompleted {
 			return fmt.Errorf("attempt %d of %q ran twice", x.Attempt, x.Input)
 		}
 		started[x.Input] = append(started[x.Input], x.Attempt)
@@ -101,6 +118,13 @@ func oneResult(h *History) error {
 	accepted := f.acceptedByInput()
 	for _, r := range f.Results {
 		if r.State != job.TaskStateCompleted || r.Reduce {
+			continue
+		}
+		if before := earlier[r.Input]; r.KeptFrom != nil {
+			before.Task, before.KeptFrom = r.Task, r.KeptFrom
+			if !reflect.DeepEqual(r, before) {
+				return fmt.Errorf("task %d has kept %+v, and its input had %+v", r.Task, r, earlier[r.Input])
+			}
 			continue
 		}
 		if x := accepted[r.Input]; !x.Completed || x.Output != r.Output && !x.OutputUnknown {
@@ -127,6 +151,11 @@ func doneStaysDone(h *History) error {
 		steps[step.Task] = append(steps[step.Task], step)
 	}
 	results := f.resultsByInput()
+	for _, before := range f.Earlier {
+		if r, isListed := results[before.Input]; isListed && before.State == job.TaskStateCompleted && r.KeptFrom == nil {
+			return fmt.Errorf("task %d had completed before the job was resumed, and has not kept its result", r.Task)
+		}
+	}
 	for _, x := range f.Executions {
 		r := results[x.Input]
 		if r.Reduce || r.Attempt == x.Attempt || f.Speculating && f.Journal == nil {

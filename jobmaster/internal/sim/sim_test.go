@@ -40,6 +40,7 @@ var mustHappen = []string{
 	// Tasks.
 	"permits", "revoked runs", "reduce steps", "tasks dealt ahead", "tasks given back", "tasks interrupted", "results batched",
 	"tasks_retried", "job_paused", "tasks failed killed", "tasks failed worker_lost", "tasks failed reported",
+	"jobs halted", "streamed lists ended", "feeder crashes", "crashes while resuming", "results kept", "unfinished jobs resumed",
 }
 
 // simulate runs one seed. Every fourth is a task job, and every fifth is submitted to a cluster. Trace may be nil.
@@ -57,7 +58,12 @@ func simulate(seed uint64, trace func(string, ...any)) (w *world, err error) {
 			err = errors.Join(append(w.violations, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))...)
 		}
 	}()
+	w.willResume = w.isTaskJob() && w.cluster == nil && w.spec().GetTasks().GetReduce() == "" && w.chance(0.5)
 	w.runFaultPhase()
+	if w.willResume {
+		w = w.resume()
+		w.runFaultPhase()
+	}
 	w.runCalmPhase()
 	return w, w.verdict()
 }

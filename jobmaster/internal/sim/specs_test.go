@@ -60,6 +60,7 @@ func anyTaskSpec(r *rand.Rand) job.Spec {
 		MaxLosses:  oneOf(r, 1, 2, 3, 3),
 		MaxRunning: oneOf(r, 0, 0, 1, 3),
 		FailFast:   r.IntN(8) == 0,
+		Halt:       oneOf(r, "", "", "", "", "", "", "now,fail=2", "soon,fail=1", "soon,success=50%", "now,done=9"),
 		Speculate:  r.IntN(2) == 0,
 	}
 	if r.IntN(2) == 0 {
@@ -79,6 +80,11 @@ func (w *world) createTaskJob(root store.Root, spec job.Spec) *store.Job {
 	}
 	w.def.Spec = jobstate.NewTaskSpec(spec)
 	w.history.Farm.Speculating = spec.Tasks.Speculate
+	if w.chance(0.25) {
+		w.history.Farm.Streamed = true
+		w.def.Streamed = true
+		return rig.Must(root.CreateTaskJob(ctx, w.def, journal.Streamed(nil).Entries))
+	}
 	entries, _, err := journal.Begin(list)
 	return rig.Must(root.CreateTaskJob(ctx, w.def, rig.Must(entries, err)))
 }

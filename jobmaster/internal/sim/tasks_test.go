@@ -121,7 +121,7 @@ func (p *process) readResultsToReduce() {
 // advanceTask is a step of one task. It returns true when that has ended.
 func (p *process) advanceTask(x *execution) bool {
 	awaitsPermit := x.asked && !x.Permitted
-	maySpawn := p.faulty && !x.run.GetReduce() && !strings.Contains(x.Input, "/")
+	maySpawn := p.faulty && !p.willResume && !x.run.GetReduce() && !strings.Contains(x.Input, "/")
 	bad := x.run.GetTask() == badTask && len(p.history.Farm.Listed) == listWithBadTask
 	switch {
 	case p.faulty && p.chance(0.4), awaitsPermit && !x.revoked:

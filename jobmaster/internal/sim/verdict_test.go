@@ -29,6 +29,7 @@ func (w *world) verdict() error {
 	if w.isTaskJob() {
 		w.completeTaskHistory()
 		w.checkTaskSummary()
+		w.checkHalt()
 	}
 	w.checkConvergence()
 	w.checkRanks()
@@ -102,7 +103,7 @@ func (w *world) completeTaskHistory() {
 		pages = append(pages, page.Data)
 	}
 	tasks.Journal = rig.Must(promise.ReadJournal(pages))
-	tasks.Exhausted = job.State(phase.GetState()) != job.Cancelled && !strings.Contains(phase.GetMessage(), "fail-fast")
+	tasks.Exhausted = job.State(phase.GetState()) != job.Cancelled && !strings.Contains(phase.GetMessage(), "fail-fast") && !w.halted()
 	for _, x := range w.executions {
 		tasks.Executions = append(tasks.Executions, x.Execution)
 	}
@@ -121,7 +122,7 @@ func (w *world) checkTaskSummary() {
 	agrees := shown.Total == len(results) &&
 		shown.Completed == inState[job.TaskStateCompleted] &&
 		shown.Failed == inState[job.TaskStateFailed]
-	if !agrees || summary.State == job.Completed && shown.Completed != shown.Total {
+	if !agrees || summary.State == job.Completed && !w.halted() && shown.Completed != shown.Total {
 		w.violate("TrueSummary", "the job is %s with %+v, and its results are %v", summary.State, shown, inState)
 	}
 }

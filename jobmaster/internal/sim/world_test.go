@@ -43,6 +43,8 @@ type world struct {
 	intensity, failureRate float64
 	// usesBarriers means that every worker can link, and must pass barriers to complete.
 	usesBarriers bool
+	// willResume means that the job is resumed with another list afterwards, for which its tasks must spawn none.
+	willResume bool
 	// depth counts the steps that are under way.
 	depth int
 	trace func(format string, args ...any)
@@ -152,6 +154,9 @@ func (w *world) runFaultPhase() {
 	w.zk.setLagging(w.chance(0.75))
 	w.addMaster()
 	w.addReader()
+	if w.history.Farm.Streamed {
+		w.addFeeder()
+	}
 	steps := faultSteps
 	if w.cluster != nil {
 		steps *= 3 // it has more actors to share them
