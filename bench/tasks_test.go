@@ -108,3 +108,49 @@ func BenchmarkEmptyTasks(b *testing.B) {
 		b.Logf("the master's peak memory is %d MiB, target 512: %s", peak, verdict(peak < 512))
 	})
 }
+
+// loadSheet times a map from its start until the first of so many rows has run. It also returns its peak memory.
+func loadSheet(b *testing.B, rows int) (took time.Duration, mebibytes int64) {
+	var sheet strings.Builder
+	sheet.WriteString("sample,reads,lane,note\r\n")
+	for i := range rows {
+		fmt.Fprintf(&sheet, "sample-%07d,/data/run-%03d/%s_R1.fastq.gz,%d,\"batch %d, rerun\"\r\n", i, i%1000, store.RandomHex(8), i%8, i/96)
+	}
+	dir := b.TempDir()
+	rig.OK(b, os.WriteFile(dir+"/sheet.csv", []byte(sheet.String()), 0o600))
+	muster := rig.Build(b, "cmd/muster")
+	began := time.Now()
+	run := rig.Start(b, nil, muster, "map", "--sheet", dir+"/sheet.csv", "--data-dir", dir, "-n", "2",
+		"--template", "[ {#} = 1 ] || sleep 600; echo {sample}")
+	defer run.Kill()
+	run.Out.Await(b, "sample-0000000")
+	return time.Since(began), memoryOf(run.PID(), "VmHWM") >> 10
+}
+
+func BenchmarkLoadingASheet(b *testing.B) {
+	var small, large samples
+	var peak int64
+	for range 5 {
+		took, _ := loadSheet(b, 100_000)
+		small = append(small, took)
+		took, mebibytes := loadSheet(b, 1_000_000)
+		large, peak = append(large, took), max(peak, mebibytes)
+	}
+	atMost(b, large, small, 12)
+	b.Logf("the peak memory is %d MiB, target 512: %s", peak, verdict(peak < 512))
+}
+
+// BenchmarkMapAgainstARelease needs the path of an earlier muster in RELEASED_MUSTER.
+func BenchmarkMapAgainstARelease(b *testing.B) {
+	released := os.Getenv("RELEASED_MUSTER")
+	if released == "" {
+		b.Skip("RELEASED_MUSTER names no binary")
+	}
+	list := writeList(b, 2000)
+	var now, before samples
+	for range 9 {
+		now = append(now, timed(b, rig.Build(b, "cmd/muster"), "map", "--tasks", list, "-n", "2", "--data-dir", b.TempDir(), "--", "true"))
+		before = append(before, timed(b, released, "map", "--tasks", list, "-n", "2", "--data-dir", b.TempDir(), "--", "true"))
+	}
+	atMost(b, now, before, 1.05)
+}

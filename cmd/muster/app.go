@@ -24,8 +24,8 @@ const (
 		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle roles role-on-failure complete-with " +
 		"silence-timeout silence-rank unit "
 	groupFlags  = ruleFlags + "spares "
-	policyFlags = "max-running retries retry-delay task-timeout max-task-losses fail-fast speculate "
-	taskFlags   = policyFlags + "tasks null "
+	policyFlags = "max-running retries retry-delay task-timeout max-task-losses fail-fast halt speculate "
+	taskFlags   = policyFlags + "tasks null sheet colsep set stream template resume dry-run joblog results "
 )
 
 // app is what every verb gets.

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net/netip"
 	"net/url"
@@ -10,51 +12,159 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/muster/muster/cmd/muster/internal/batch"
+	"github.com/muster/muster/internal/model/cmdline"
+	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/jobmaster"
+	"github.com/muster/muster/zkstate"
 )
 
 func (a *app) masterVerb() *cobra.Command {
-	return a.verb(&cobra.Command{
+	command := a.verb(&cobra.Command{
 		Use:   "master --job ID (--workers N | --tasks FILE)",
 		Short: "Create or resume a job and lead it, or stand by",
 		Long: `Creates the job, or resumes it if it exists, and leads it. Further masters of the same job stand by.
 Exits with the job's result. SIGTERM makes the master step down, and the job goes on.
 
-With --tasks it is a task job: workers come and go, and run their command once for each input.
+With --tasks, --sheet or --set it is a task job: workers come and go, and run their own command or
+--template once for each input.
 
 It serves links, the API and the dashboard on --listen: by default the local address that reaches
 ZooKeeper, on port 7070 or else a free one.`,
 		Example: "  muster master --job demo --workers 3 --on-failure restart-all\n" +
 			"  muster master --job conv --tasks files.txt --retries 2",
 	}, jobFlags+serveFlags+groupFlags+taskFlags, a.runMaster)
+	setFlagHelp(command, "template", "the workers' --template, to check its placeholders and show it in --dry-run and --joblog")
+	setFlagHelp(command, "results", "keep what is stored of each task's stdout and stderr below this folder")
+	return command
 }
 
 func (a *app) runMaster([]string) (err error) {
-	cfg := a.masterConfig()
-	if cfg.Tasks, err = a.readTasks(); err != nil {
+	source, cfg := a.taskSource(), a.masterConfig()
+	switch b := a.settings.Batch; {
+	case !source.IsGiven() && a.settings.Spec.Size() > 0:
+		err = a.refuseTaskFlags("colsep stream resume dry-run template joblog results")
+	case !source.IsGiven():
+		err = a.refuseTaskFlags("colsep stream resume dry-run")
+	case source.IsPlain() && !b.Resume && !b.DryRun && b.Template == "":
+		cfg.Tasks, err = source.Tasks()
+	default:
+		return a.runMasterOf(source)
+	}
+	if err != nil {
+		return err
+	}
+	return a.withRecorder(func(ctx context.Context, recorder *batch.Recorder) error { return a.lead(ctx, cfg, recorder) })
+}
+
+// runMasterOf stores the job itself, for inputs that the public master cannot be given, and then leads it.
+func (a *app) runMasterOf(source batch.Source) error {
+	s := a.settings
+	list, err := loadList(source)
+	if err != nil {
+		return err
+	}
+	command, err := a.commandOnMaster(list.Columns)
+	if err != nil {
+		return err
+	}
+	request := batch.Request{Job: s.Job, Spec: s.Spec, List: list, Resume: s.Batch.Resume, Log: a.log}
+	if s.Batch.DryRun {
+		return a.dryRunInZooKeeper(command, request)
+	}
+	if s.Batch.Template != "" {
+		a.log.Info("a master hands out no command, so give each worker the --template too")
+	}
+	return a.withRecorder(func(ctx context.Context, recorder *batch.Recorder) error {
+		return a.withStore(ctx, func(client *store.Client) error {
+			if err := request.Prepare(ctx, client); err != nil {
+				return err
+			}
+			stored, _, err := request.Provide(ctx, client)
+			if err != nil {
+				return err
+			}
+			return a.feedBeside(ctx, list, stored, func(ctx context.Context) error { return a.lead(ctx, a.masterConfig(), recorder) })
+		})
+	})
+}
+
+// commandOnMaster returns what a master shows as the command of a task: its template, or else the input alone.
+func (a *app) commandOnMaster(columns []string) (*cmdline.Command, error) {
+	return cmdline.Parse(cmdline.ShellArgv(cmp.Or(a.settings.Batch.Template, "{}")), true, columns)
+}
+
+// withRecorder does a master's work until a signal comes, which is no error.
+func (a *app) withRecorder(work func(context.Context, *batch.Recorder) error) error {
+	recorder, err := a.records().Open(a.log)
+	if err != nil {
 		return err
 	}
 	ctx, stop := untilSignal()
 	defer stop()
+	return errors.Join(unlessInterrupted(work(ctx, recorder)), recorder.Close())
+}
+
+// lead runs a master until its job ends, and returns the result.
+func (a *app) lead(ctx context.Context, cfg jobmaster.Config, recorder *batch.Recorder) error {
 	master, err := jobmaster.Start(ctx, cfg)
 	if err != nil {
-		return unlessInterrupted(err)
+		return err
 	}
 	a.announceMaster(a.settings.Job, master)
+	recording, stopRecording := context.WithCancel(ctx)
+	defer stopRecording()
+	recorded := make(chan error, 1)
+	go func() { recorded <- a.recordResults(recording, recorder) }()
 	summary, err := master.Wait()
+	if err != nil {
+		stopRecording()
+		<-recorded
+	}
 	if errors.Is(err, errInterrupted) {
 		a.console.StopWaiting()
 		a.log.Infof("stepped down; job %s goes on", a.settings.Job)
-		return nil
 	}
 	if err != nil {
 		return err
 	}
+	recordErr := <-recorded
 	if summary.Tasks != nil && summary.State != job.Completed {
+		_ = a.dial(ctx, func(ctx context.Context, client *zkstate.Client) error { // the job's result says more than a failure of this
+			a.showFailedTasks(ctx, client, summary, a.logQueue)
+			return nil
+		})
 		a.log.Infof("to run what has not completed: muster retry --job %s", summary.Job)
 	}
-	return a.reportEnd(summary)
+	return errors.Join(a.reportEnd(summary), recordErr)
+}
+
+// recordResults writes the --joblog and --results from what the job stores, until that has ended.
+func (a *app) recordResults(ctx context.Context, recorder *batch.Recorder) error {
+	if a.records() == (batch.Records{}) {
+		return nil
+	}
+	return a.dial(ctx, func(ctx context.Context, client *zkstate.Client) error {
+		summary, err := client.Summary(ctx, a.settings.Job)
+		if err != nil || summary.Tasks == nil {
+			return cmp.Or(err, a.refuseTaskFlags("joblog results"))
+		}
+		command, err := a.commandOnMaster(summary.Tasks.Columns)
+		if err != nil {
+			return err
+		}
+		recorder.Begin()
+		for result, err := range client.Results(ctx, summary.Job, job.TaskQuery{Follow: true, AsTheyEnd: true}) {
+			if err != nil {
+				return err
+			}
+			if batch.HasEnded(result) {
+				recorder.Record(batch.Stored(result, command))
+			}
+		}
+		return nil
+	})
 }
 
 // masterConfig describes a master as the settings say, without its tasks.

@@ -9,8 +9,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
+	"github.com/muster/muster/cmd/muster/internal/batch"
 	"github.com/muster/muster/cmd/muster/internal/describe"
+	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
@@ -21,18 +24,19 @@ func (a *app) resultsVerb() *cobra.Command {
 		Use:   "results --job ID",
 		Short: "List the tasks of a task job, with their results",
 		Long: `Lists the tasks in the order of their list. With --json it prints one a line, with its stored output. With
+--csv it prints a table of each task's columns and outcome, in which no cell is a formula. With
 --follow it waits for each to end, until the job does. With --data-dir it reads the folder of a muster map.`,
 		Example: "  muster results --job conv --state failed --json | jq -r .input",
-	}, jobFlags+"json follow state", func([]string) error { return a.withJob(a.printResults) })
+	}, jobFlags+"json csv follow state", func([]string) error { return a.withJob(a.printResults) })
 }
 
 func (a *app) printResults(ctx context.Context, client *zkstate.Client) error {
 	s := a.settings
 	out := bufio.NewWriter(os.Stdout)
 	cut := 0
-	write := writeResultJSON
-	if !s.JSON {
-		write = resultTable()
+	write, err := a.resultWriter(ctx, client, out)
+	if err != nil {
+		return err
 	}
 	for result, err := range client.Results(ctx, s.Job, job.TaskQuery{State: s.State, Follow: s.Follow}) {
 		if err == nil {
@@ -54,6 +58,24 @@ func (a *app) printResults(ctx context.Context, client *zkstate.Client) error {
 	}
 	a.log.Warnf("the stored output of %s is cut", text.Count(cut, "task"))
 	return nil
+}
+
+// resultWriter returns what writes one result in the form that the flags ask for.
+func (a *app) resultWriter(ctx context.Context, client *zkstate.Client, out io.Writer) (func(io.Writer, job.TaskResult) error, error) {
+	switch s := a.settings; {
+	case s.JSON && s.Batch.CSV:
+		return nil, fault.New(job.ErrInvalid, "--json and --csv are both set; keep one")
+	case s.JSON:
+		return writeResultJSON, nil
+	case !s.Batch.CSV:
+		return resultTable(), nil
+	}
+	summary, err := client.Summary(ctx, a.settings.Job)
+	if err != nil || summary.Tasks == nil {
+		return resultTable(), err // reading the results of a group says why it has none
+	}
+	table, err := batch.NewCSV(out, summary.Tasks.Columns, term.IsTerminal(int(os.Stdout.Fd())))
+	return func(_ io.Writer, result job.TaskResult) error { return table.Write(result) }, err
 }
 
 func writeResultJSON(out io.Writer, result job.TaskResult) error {
@@ -80,7 +102,7 @@ func resultTable() func(io.Writer, job.TaskResult) error {
 		} else if rest != "" {
 			gist += " …"
 		}
-		line := fmt.Sprintf(row, r.Task, r.State, r.Attempt, worker, text.Line(text.Head(r.Input, 200)), text.Line(text.Head(gist, 200)))
+		line := fmt.Sprintf(row, r.Task, r.State, r.Attempt, worker, text.Line(text.Head(describe.Input(r), 200)), text.Line(text.Head(gist, 200)))
 		_, err := fmt.Fprintln(out, title+strings.TrimRight(line, " "))
 		title = ""
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/cmd/muster/internal/batch"
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
@@ -33,10 +34,11 @@ different request under that --job is refused. It exits with 1 if the job fails,
 A job file, in YAML, TOML or JSON, holds the same settings under the flags' names; flags beat it. Its command is
 a list of arguments, or a line for sh.
 
-With --tasks the command runs once for each input, on up to -n slots, or on all that are free.`,
+With --tasks, --sheet or --set the command or --template runs once for each input, on up to -n slots, or on
+all that are free. With -k, --tag, --joblog, --results or --resume the output is printed task by task, as by map.`,
 		Example: "  muster submit --job train --priority 5 -n 16 -- python train.py\n  muster submit job.yaml",
 		Args:    a.takeJobFile,
-	}, jobFlags+ruleFlags+taskFlags+submitFlags, func(args []string) error {
+	}, jobFlags+ruleFlags+taskFlags+"keep-order tag "+submitFlags, func(args []string) error {
 		if a.jobFile != "" {
 			args = args[1:]
 		}
@@ -44,7 +46,19 @@ With --tasks the command runs once for each input, on up to -n slots, or on all 
 		if err != nil {
 			return err
 		}
-		return a.withRoot(func(ctx context.Context, client *zkstate.Client) error { return a.submit(ctx, client, submission) })
+		if a.taskSource().IsGiven() {
+			return a.submitTasks(submission, len(args) > 0)
+		}
+		if err := a.refuseTaskFlags("template colsep stream resume dry-run keep-order tag joblog results"); err != nil {
+			return err
+		}
+		return a.withRoot(func(ctx context.Context, client *zkstate.Client) error {
+			err := a.queue(ctx, submission, func(ctx context.Context) (bool, error) { return client.Submit(ctx, submission) })
+			if err != nil {
+				return err
+			}
+			return a.afterQueueing(ctx, client, submission, nil)
+		})
 	})
 	setFlagHelp(command, "workers", "number of workers (default 1), or MIN:MAX for an elastic job")
 	setFlagHelp(command, "visible-devices", "the GPUs that a command sees: worker, or job for all of the job's on its node (default: the agent's)")
@@ -74,6 +88,9 @@ func (a *app) takeJobFile(command *cobra.Command, args []string) error {
 func (a *app) submission(command []string) (submission job.Submission, err error) {
 	s := a.settings
 	if s.Job == "" || a.namesOuterJob("job") {
+		if s.Batch.Resume {
+			return submission, fault.New(job.ErrInvalid, "--resume needs the job to resume; name it with --job")
+		}
 		s.Job = "job-" + store.RandomHex(4)
 	}
 	submission = s.Cluster.Submission
@@ -87,46 +104,40 @@ func (a *app) submission(command []string) (submission job.Submission, err error
 			a.log.Warn("--command is ignored, as there is a command after --")
 		}
 		submission.Command = command
+	case s.Batch.Template != "" && a.taskSource().IsGiven(): // submitTasks makes the command of it
+	case s.Batch.Template != "" && len(submission.Command) == 0:
+		return submission, fault.New(job.ErrInvalid, "--template needs tasks; give them with --tasks, --sheet or --set")
 	case len(submission.Command) == 0 && a.jobFile != "":
-		return submission, fault.New(job.ErrInvalid, "job file %s has no command; add a line such as: command: python train.py", a.jobFile)
+		return submission, fault.New(job.ErrInvalid,
+			"job file %s has no command; add a line such as: command: python train.py, or for tasks a template", a.jobFile)
 	case len(submission.Command) == 0:
 		return submission, fault.New(job.ErrInvalid, "no command to run; put it after --, as in: -- ./work.sh, or name a job file")
 	}
 	if submission.Dir, err = filepath.Abs(cmp.Or(submission.Dir, ".")); err != nil {
 		return submission, err
 	}
-	submission.Tasks, err = a.readTasks()
-	if err != nil || submission.Tasks == nil {
-		return submission, err
-	}
-	a.warnOfPlaceholders(submission.Command)
-	argv := submission.Command
-	isShellLine := len(command) == 0 && len(argv) == 3 && argv[0] == "sh" && argv[1] == "-c"
-	if isShellLine {
-		if strings.Contains(argv[2], "{}") {
-			return submission, fault.New(job.ErrInvalid,
-				`a shell would run the inputs that replace {}; write "$1" instead, or give the command as a list`)
-		}
-		// This becomes $0, so that the input, which is added after it, is $1.
-		submission.Command = append(submission.Command, "sh")
-	}
 	return submission, nil
 }
 
-// submit queues the job, and follows it unless --detach is given.
-func (a *app) submit(ctx context.Context, client *zkstate.Client, submission job.Submission) error {
+// queue stores the job, within the time that ZooKeeper has to answer.
+func (a *app) queue(ctx context.Context, submission job.Submission, store func(context.Context) (created bool, err error)) error {
 	storing, cancel := context.WithTimeoutCause(ctx, a.answerTimeout(), fault.New(job.ErrUnreachable,
 		"%v; the job may be queued or not, so repeat this with --job %s", a.noAnswerError(), submission.Job))
 	defer cancel()
-	created, err := client.Submit(storing, submission)
+	created, err := store(storing)
 	if err != nil {
 		return err
 	}
 	if created {
 		a.log.Infof("submitted job %s", submission.Job)
-	} else {
+	} else if !a.settings.Batch.Resume {
 		a.log.Infof("job %s has been submitted before, and is not run again", submission.Job)
 	}
+	return nil
+}
+
+// afterQueueing follows a job that has been stored, unless --detach is given. A collector, if there is one, prints its output.
+func (a *app) afterQueueing(ctx context.Context, client *zkstate.Client, submission job.Submission, collector *batch.Collector) error {
 	if a.settings.Cluster.Detach {
 		// Nobody follows the job to hear it from the nodes, and this host's folders are the best guess at theirs.
 		if info, err := os.Stat(submission.Dir); (err != nil || !info.IsDir()) && !submission.RequireDir {
@@ -136,7 +147,8 @@ func (a *app) submit(ctx context.Context, client *zkstate.Client, submission job
 		_, err := fmt.Println(submission.Job)
 		return err
 	}
-	if err = a.followSubmitted(ctx, client, submission); errors.Is(err, errInterrupted) {
+	err := a.followSubmitted(ctx, client, submission, collector)
+	if errors.Is(err, errInterrupted) {
 		return fmt.Errorf("job %s goes on; follow it with: muster logs --job %[1]s --follow, or end it with: muster cancel --job %[1]s",
 			submission.Job)
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/cmd/muster/internal/batch"
 	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/cmd/muster/internal/describe"
 	"github.com/muster/muster/internal/base/notify"
@@ -20,7 +21,7 @@ import (
 )
 
 // followSubmitted shows a submitted job's output and events, and returns its result.
-func (a *app) followSubmitted(ctx context.Context, client *zkstate.Client, submission job.Submission) error {
+func (a *app) followSubmitted(ctx context.Context, client *zkstate.Client, submission job.Submission, collector *batch.Collector) error {
 	terminal := console.New(os.Stdout, os.Stderr)
 	a.log.SetOutput(terminal)
 	following, stop := context.WithCancel(ctx)
@@ -29,7 +30,13 @@ func (a *app) followSubmitted(ctx context.Context, client *zkstate.Client, submi
 	mayWaitAgain := notify.NewBell()
 	explaining.Go(func() { a.explainWaits(following, client, mayWaitAgain) })
 	narrating.Go(func() { a.narrateSubmitted(following, client, submission, mayWaitAgain) })
-	loss, err := a.printOutput(ctx, client, terminal, true)
+	var loss stdoutLoss
+	var err error
+	if collector != nil {
+		loss.uncounted, err = collector.Run(ctx, terminal)
+	} else {
+		loss, err = a.printOutput(ctx, client, terminal, true)
+	}
 	// Unless the output has failed, the job has ended, and its last events are still to be shown.
 	if err != nil {
 		stop()
@@ -44,6 +51,7 @@ func (a *app) followSubmitted(ctx context.Context, client *zkstate.Client, submi
 	if err != nil {
 		return err
 	}
+	a.showFailedTasks(ctx, client, summary, terminal)
 	if summary.Tasks != nil && summary.Tasks.Failed > 0 {
 		a.log.Infof("to see which tasks have failed: muster why --job %s; to run them again: muster retry --job %[1]s", summary.Job)
 	}

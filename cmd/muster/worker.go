@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -12,17 +13,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/cmd/muster/internal/batch"
 	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/wrapper"
 	"github.com/muster/muster/internal/zk/store"
+	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
 )
 
 func (a *app) workerVerb() *cobra.Command {
-	return a.verb(takesCommand(&cobra.Command{
+	return a.verb(takesCommandOrTemplate(&cobra.Command{
 		Use:   "worker --job ID [--id N] [--procs K] [--role R] [--slots K] -- CMD…",
 		Short: "Join a job and run a command as its worker",
 		Long: `Joins the job, starts the command when all workers have joined, and restarts it as the job's policy
@@ -30,17 +33,21 @@ says. Without --id it takes the lowest vacant number.
 The command gets MUSTER_WORKER, MUSTER_ATTEMPT and torchrun's variables, such as RANK.
 
 In a task job it runs the command once for each task, --slots at a time. The input replaces {} inside any
-argument, or else is added as the last.
+argument, or else is added as the last; or give a --template, as for muster map.
 
 SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
 grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 		Example: "  muster worker --job demo --procs 8 -- python train.py",
-	}), jobFlags+logDirFlags+workerFlags, a.runWorkers)
+	}), jobFlags+logDirFlags+workerFlags+" template tag joblog results", a.runWorkers)
 }
 
 const workerFlags = "id procs slots role checkpoint-signal no-wait grace linger metadata advertise isolation-timeout tls-cert tls-key"
 
-func (a *app) runWorkers(command []string) error {
+func (a *app) runWorkers(args []string) error {
+	command, isTemplate, err := a.chooseCommand(args)
+	if err != nil {
+		return err
+	}
 	if _, err := a.locateJob(context.Background()); err != nil {
 		return err
 	}
@@ -65,20 +72,28 @@ func (a *app) runWorkers(command []string) error {
 
 	var spools output.SpoolPool
 	defer spools.Close()
-	printer := &taskPrinter{console: a.console, backlog: output.NewBacklog(&spools)}
-	defer printer.wait()
+	recorder, err := a.records().Open(a.log)
+	if err != nil {
+		return err
+	}
+	recorder.Begin()
+	printer := &taskPrinter{console: a.console, recorder: recorder, backlog: output.NewBacklog(&spools)}
+	cfg.Tasks.IsTemplate = isTemplate
 	cfg.Tasks.Spools = &spools
 	cfg.Tasks.Backlog = printer.backlog
 	cfg.Tasks.GiveBack = true
 	cfg.Tasks.Output = printer.add
-	return wrapper.Run(cfg, commandEnv(s.ZooKeeper))
+	err = wrapper.Run(cfg, commandEnv(s.ZooKeeper))
+	printer.wait()
+	return errors.Join(err, recorder.Close())
 }
 
 // taskPrinter prints the output of a worker's tasks in the order in which they end, so that no result waits for a reader.
 // The backlog bounds what waits.
 type taskPrinter struct {
-	console *console.Console
-	backlog *output.Backlog
+	console  *console.Console
+	recorder *batch.Recorder
+	backlog  *output.Backlog
 	// waiting holds the outputs, the first of which is being printed. A goroutine runs while there are any.
 	waiting notify.Value[[]wrapper.TaskOutput]
 }
@@ -95,7 +110,7 @@ func (p *taskPrinter) printAll() {
 	for more := true; more; {
 		next := p.waiting.Get()[0]
 		done := p.backlog.Printing()
-		p.console.Print(next.Stdout.Reader(), next.Stderr.Reader())
+		p.recorder.Print(p.console, endedHere(next))
 		next.Release()
 		done()
 		p.waiting.Update(func(waiting *[]wrapper.TaskOutput) {
@@ -103,6 +118,23 @@ func (p *taskPrinter) printAll() {
 			more = len(*waiting) > 0
 		})
 	}
+}
+
+// endedHere describes an attempt as its worker has seen it, whether or not the job accepts its result.
+func endedHere(written wrapper.TaskOutput) batch.Ended {
+	run := written.Run
+	result := job.TaskResult{
+		Task:        written.Task,
+		Input:       run.Input,
+		State:       run.State,
+		ExitCode:    run.ExitCode,
+		Signal:      run.Signal,
+		Cause:       run.Cause,
+		Start:       run.Start,
+		Seconds:     run.Took.Seconds(),
+		StdoutBytes: written.Stdout.Len(),
+	}
+	return batch.Ended{TaskResult: result, Command: run.Command, Slot: run.Slot, Stdout: written.Stdout.Reader, Stderr: written.Stderr.Reader}
 }
 
 // wait returns when all has been printed, or dropped by a console that has stopped waiting.

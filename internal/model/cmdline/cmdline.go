@@ -30,8 +30,9 @@ type Command struct {
 	columns []string
 	// variables holds, for each column, the names under which the environment has it.
 	variables [][]string
-	// words holds the arguments, or else the template alone.
-	words      []word
+	words     []word
+	// script is the index of the word that a shell reads, in which values are quoted, or -1.
+	script     int
 	isTemplate bool
 }
 
@@ -50,7 +51,7 @@ func ShellArgv(template string) []string { return []string{"sh", "-c", template}
 // Parse checks a command for a job with some columns, or none. If isTemplate is set, argv is from ShellArgv. A command
 // without any placeholder gets the input at its end. The errors wrap job.ErrInvalid.
 func Parse(argv []string, isTemplate bool, columns []string) (*Command, error) {
-	c := &Command{columns: columns, variables: variablesOf(columns), isTemplate: isTemplate}
+	c := &Command{columns: columns, variables: variablesOf(columns), script: -1, isTemplate: isTemplate}
 	var err error
 	if isTemplate {
 		err = c.parseTemplate(argv[len(argv)-1])
@@ -68,13 +69,22 @@ func (c *Command) parseTemplate(line string) error {
 	if err == nil && len(parsed) == 1 && !c.usesVariable(line) {
 		parsed, err = scanTemplate(line+" {}", c.columns)
 	}
-	c.words = []word{parsed}
+	c.words = []word{{{text: "sh"}}, {{text: "-c"}}, parsed}
+	c.script = len(c.words) - 1
 	return err
 }
 
 func (c *Command) parseArguments(argv []string) error {
-	for _, argument := range argv {
-		parsed, err := c.parseArgument(argument)
+	// Without columns a script gets its input as it is, which is the released meaning.
+	if len(c.columns) > 0 {
+		c.script = scriptOf(argv)
+	}
+	for i, argument := range argv {
+		parse := c.parseArgument
+		if i == c.script {
+			parse = func(line string) (word, error) { return scanTemplate(line, c.columns) }
+		}
+		parsed, err := parse(argument)
 		if err != nil {
 			return err
 		}
@@ -114,10 +124,7 @@ func (c *Command) usesVariable(line string) bool {
 
 // Program returns what the command starts, or "" if that depends on the input.
 func (c *Command) Program() string {
-	switch {
-	case c.isTemplate:
-		return "sh"
-	case len(c.words[0]) == 1:
+	if len(c.words[0]) == 1 {
 		return c.words[0][0].text
 	}
 	return ""
@@ -129,15 +136,19 @@ func (c *Command) Argv(task Task) (argv []string, err error) {
 		return nil, errors.New("its input has a NUL byte, which no argument can hold")
 	}
 	cells := sheet.Cells(c.columns, task.Input)
-	if c.isTemplate {
-		line, err := c.words[0].forShell(cells, task)
-		if strings.HasPrefix(line, "-") || strings.HasPrefix(line, "+") {
+	for i, w := range c.words {
+		if i != c.script {
+			argv = append(argv, w.asArguments(cells, task)...)
+			continue
+		}
+		line, err := w.forShell(cells, task)
+		if err != nil {
+			return nil, err
+		}
+		if strings.IndexAny(line, "-+") == 0 {
 			line = " " + line // sh would take it for options
 		}
-		return ShellArgv(line), err
-	}
-	for _, w := range c.words {
-		argv = append(argv, w.asArguments(cells, task)...)
+		argv = append(argv, line)
 	}
 	if len(argv) == 0 {
 		return nil, errors.New("its row lacks the column that names the program")

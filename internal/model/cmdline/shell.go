@@ -111,7 +111,7 @@ func scanTemplate(line string, columns []string) (parsed word, err error) {
 		start = s.at
 	}
 	if len(s.open) > 0 && !s.lost && s.innermost().closer != ")" {
-		return nil, fmt.Errorf("the template lacks a closing %s", s.innermost().closer)
+		return nil, fmt.Errorf("the line for sh lacks a closing %s", s.innermost().closer)
 	}
 	return append(parsed, piece{text: line[start:]}), nil
 }

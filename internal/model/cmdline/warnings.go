@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/model/sheet"
 )
 
 // Warnings tells of what a command does that its writer is unlikely to expect. The arguments are those of Parse.
@@ -13,7 +15,7 @@ func Warnings(argv []string, isTemplate bool, columns []string) (warnings []stri
 	if err != nil {
 		return nil
 	}
-	if isTemplate {
+	if c.script >= 0 {
 		warnings = c.templateWarnings()
 	} else {
 		warnings = c.argumentWarnings(argv)
@@ -27,6 +29,19 @@ func Warnings(argv []string, isTemplate bool, columns []string) (warnings []stri
 	return warnings
 }
 
+// EmptyColumn returns the name of a column that the command has a placeholder for, and an input has no value in, or "".
+func (c *Command) EmptyColumn(input string) string {
+	cells := sheet.Cells(c.columns, input)
+	for _, w := range c.words {
+		for _, piece := range w {
+			if p := piece.placeholder; p != nil && p.column > 0 && (p.column > len(cells) || cells[p.column-1] == "") {
+				return sheet.NameOf(c.columns, p.column-1)
+			}
+		}
+	}
+	return ""
+}
+
 // shellPattern matches the name of a shell, and scriptFlagPattern the option that gives it its script.
 const (
 	shellPattern      = `(^|[/\s])(ba|da|z|k|a)?sh`
@@ -34,8 +49,11 @@ const (
 )
 
 func (c *Command) templateWarnings() []string {
+	if slices.ContainsFunc(c.words[c.script], func(p piece) bool { return strings.Contains(p.text, "\u00a0") }) {
+		return []string{"the line for sh has a non-breaking space, which separates no words; if it was pasted, use plain spaces"}
+	}
 	secondShell := regexp.MustCompile(shellPattern + `\s+` + scriptFlagPattern + `\s+('[^']*|"[^"]*)$`)
-	for _, piece := range c.words[0] {
+	for _, piece := range c.words[c.script] {
 		if piece.isInput() && secondShell.MatchString(piece.text) {
 			return []string{"the template hands an input to a second shell as a part of its script, where it runs as shell; " +
 				"the template is a line for sh already, so leave the inner sh -c out"}

@@ -53,10 +53,13 @@ func List(from io.Reader, o Options) (Rows, error) {
 		return Rows{Next: next}, nil
 	}
 	first, err := next()
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
+		return OfInputs(Numbered(MaxColumns), nil), nil // with no row, no number of a column is wrong
+	}
+	if err != nil {
 		return Rows{}, err
 	}
-	return Rows{Columns: Numbered(max(len(first), 1)), Next: startingWith(first, next)}, nil
+	return Rows{Columns: Numbered(len(first)), Next: startingWith(first, next)}, nil
 }
 
 // cellsOf splits an item before it drops any blanks, so that a tab at its start is an empty first column.

@@ -28,7 +28,9 @@ func Read(from io.Reader, name string, o Options) (Rows, error) {
 		return Rows{}, errors.New("it is compressed; unpack it, as in: zcat FILE | muster map --sheet -")
 	case strings.HasPrefix(start, "[") && strings.HasPrefix(strings.TrimSpace(start[1:]), "{"):
 		return Rows{}, errors.New("it is a JSON array; give one object a line, as from: jq -c '.[]'")
-	case strings.HasPrefix(start, "{"):
+	case strings.HasPrefix(start, "```"):
+		return Rows{}, errors.New("its first line is a Markdown fence; remove that and the last")
+	case strings.HasPrefix(start, "{"), strings.IndexAny(start, "#/") == 0 && strings.Contains(start, "\n{\""):
 		return readJSONLines(buffered)
 	}
 	t := &table{options: o, source: &recorder{from: buffered}}

@@ -162,7 +162,7 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 		Metadata: metadata,
 		Linger:   jobstate.Linger(def.GetSubmission()),
 		Member:   memberConfig,
-		Command:  def.GetSubmission().GetCommand(),
+		Command:  jobstate.Command(def.GetSubmission()),
 		Procs:    len(l.slots),
 		Signals:  l.signals,
 		Group: wrapper.GroupConfig{
@@ -171,7 +171,8 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 			SharedDevices:    l.sharedDevices(def),
 		},
 		Tasks: wrapper.TaskConfig{
-			Spools: &l.agent.spools,
+			IsTemplate: def.GetSubmission().GetTemplate(),
+			Spools:     &l.agent.spools,
 			Output: func(written wrapper.TaskOutput) {
 				defer written.Release()
 				jobLog.AddTask(written.Worker, written.Task, written.Attempt, written.Stdout, written.Stderr)

@@ -77,6 +77,8 @@ type GroupConfig struct {
 type TaskConfig struct {
 	// Slots is how many tasks each worker runs at once, by default 1. A group job refuses a worker that sets it.
 	Slots int
+	// IsTemplate means that the command is from cmdline.ShellArgv.
+	IsTemplate bool
 	// Spools holds the output of each task until the task has ended.
 	Spools *output.SpoolPool
 	// Output is given that output before the task's result is handed in. It may be called from many goroutines.
@@ -91,6 +93,7 @@ type TaskConfig struct {
 type TaskOutput struct {
 	Worker, Task, Attempt int
 	Stdout, Stderr        *output.Spool
+	Run                   TaskRun
 
 	backlog *output.Backlog
 }

@@ -8,9 +8,11 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
+	"time"
+	"unicode/utf8"
 
-	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/internal/base/text"
+	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/output"
@@ -18,32 +20,6 @@ import (
 	"github.com/muster/muster/internal/runner/proctree"
 	"github.com/muster/muster/job"
 )
-
-// placeholder stands for a task's input in the arguments of a command.
-const placeholder = "{}"
-
-// CheckTaskProgram refuses a program that cannot be found, since it would fail every task that it is given.
-func CheckTaskProgram(program proctree.Program) error {
-	if strings.Contains(program.Argv[0], placeholder) {
-		return nil
-	}
-	if _, err := program.Find(); err != nil {
-		return fault.New(job.ErrInvalid, "%v", err)
-	}
-	return nil
-}
-
-// taskArguments puts the input in place of each placeholder, or after the last argument if there is none.
-func taskArguments(command []string, input string) []string {
-	if !slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, placeholder) }) {
-		return append(slices.Clip(command), input)
-	}
-	argv := make([]string, len(command))
-	for i, arg := range command {
-		argv[i] = strings.ReplaceAll(arg, placeholder, input)
-	}
-	return argv
-}
 
 // taskRunner runs the tasks that are dealt to one attempt in a task job. All the attempt's slots use it at once,
 // and none changes it.
@@ -59,6 +35,8 @@ type taskRunner struct {
 	log func([]byte)
 	// files takes what --log-dir keeps.
 	files *taskFiles
+	// freeSlots holds the numbers that {%} stands for, of the slots that run no task.
+	freeSlots chan int
 }
 
 // runTasks runs the command for each task until the attempt must stop.
@@ -78,6 +56,10 @@ func runTasks(w *worker, attempt *member.Attempt) ending {
 		stdin:   stdin,
 		log:     shown.Log,
 		files:   &taskFiles{files: w.beginFiles(attempt, nil)},
+	}
+	runner.freeSlots = make(chan int, w.slots)
+	for slot := range w.slots {
+		runner.freeSlots <- w.index*w.slots + slot + 1
 	}
 	stopAnnouncing := context.AfterFunc(w.signals.leaving, func() { w.announceLeave(attempt) })
 	defer stopAnnouncing()
@@ -111,9 +93,11 @@ func (r *taskRunner) runTask(ctx context.Context, task *member.Task) (*pb.Outcom
 		Stdout:  r.cfg.Spools.New(),
 		Stderr:  r.cfg.Spools.New(),
 		backlog: r.cfg.Backlog,
+		Run:     TaskRun{Command: r.worker.taskCommand, Input: string(task.GetInput()), Slot: <-r.freeSlots, Start: time.Now()},
 	}
 	r.cfg.Backlog.Begin()
 	outcome := r.runCommand(ctx, task, written)
+	r.freeSlots <- written.Run.Slot
 	// A task whose output could not be kept has not completed.
 	if err := cmp.Or(written.Stdout.Err(), written.Stderr.Err()); err != nil && outcome.GetFate() == pb.Fate_FATE_COMPLETED {
 		outcome.Fate = pb.Fate_FATE_FAILED
@@ -121,6 +105,11 @@ func (r *taskRunner) runTask(ctx context.Context, task *member.Task) (*pb.Outcom
 		outcome.Message = err.Error()
 	}
 	outcome.Output, outcome.Truncated = storedPart(written.Stdout)
+	outcome.StdoutBytes, outcome.StderrBytes = written.Stdout.Len(), written.Stderr.Len()
+	if outcome.GetFate() != pb.Fate_FATE_COMPLETED {
+		outcome.StdoutTail = tailOf(written.Stdout)
+	}
+	written.Run.end(outcome, context.Cause(ctx))
 	r.files.add(written)
 	r.cfg.Backlog.Add(written.size())
 	r.cfg.Output(written)
@@ -138,20 +127,29 @@ func storedPart(stdout *output.Spool) (part []byte, truncated bool) {
 	return part[:n], size > job.MaxOutputBytes || err != nil
 }
 
+// tailOf returns the end of a stream, which is stored with a failure.
+func tailOf(stream *output.Spool) string {
+	from := stream.Reader()
+	_, _ = io.CopyN(io.Discard, from, stream.Len()-job.MaxStderrBytes-utf8.UTFMax)
+	end, _ := io.ReadAll(from) // what can be read is better than nothing
+	return text.Tail(string(end), job.MaxStderrBytes)
+}
+
 // runCommand returns when the task's command and its descendants are gone, and the spools are complete.
 func (r *taskRunner) runCommand(ctx context.Context, task *member.Task, written TaskOutput) *pb.Outcome {
-	if slices.Contains(task.GetInput(), 0) {
-		return outcomeOf(failed(job.CauseStartError, "its input has a NUL byte, which no argument can hold"))
+	run := written.Run
+	argv, err := run.Command.Argv(cmdline.Task{Input: run.Input, Number: written.Task, Slot: run.Slot})
+	if err != nil {
+		return outcomeOf(failed(job.CauseStartError, err.Error()))
 	}
 	name := fmt.Sprint("task ", task.GetTask())
 	c := &taskCommand{execution: newExecution(r.worker, r.attempt, name), task: task, life: ctx}
 	socketEnv, revoke := r.worker.server.Share(taskAttempt{r.attempt, task}, c.report.set)
 	defer revoke()
 
-	argv := taskArguments(r.worker.cfg.Command, string(task.GetInput()))
 	own := []string{fmt.Sprint("MUSTER_TASK=", task.GetTask()), fmt.Sprint("MUSTER_TASK_ATTEMPT=", task.GetAttempt())}
 	out := procrun.Output{Stdout: written.Stdout, Stderr: written.Stderr, Observe: r.log, Drain: procrun.DrainBriefly()}
-	err := c.start(argv, slices.Concat(r.env, own, socketEnv), r.stdin, out)
+	err = c.start(argv, slices.Concat(run.Command.Env(run.Input), r.env, own, socketEnv), r.stdin, out)
 	if errors.Is(err, proctree.ErrGuardianDied) {
 		return lostWithGuardian()
 	}
@@ -162,6 +160,8 @@ func (r *taskRunner) runCommand(ctx context.Context, task *member.Task, written 
 
 	outcome := c.awaitOutcome()
 	c.process.Kill()
+	used := c.process.Usage()
+	outcome.CpuMicros, outcome.PeakMemoryBytes = used.CPU.Microseconds(), used.PeakMemoryBytes
 	if outcome.GetFate() != pb.Fate_FATE_COMPLETED {
 		outcome.StderrTail = c.process.StderrTail()
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/logdir"
@@ -93,6 +94,8 @@ type wrapper struct {
 	commands procrun.Set
 	// slots is how many tasks each worker runs at once. It is 0 for the workers of a group.
 	slots int
+	// taskCommand makes the command of each task. It is nil in a group.
+	taskCommand *cmdline.Command
 	// lastNote holds the string that note logged last.
 	lastNote atomic.Value
 }
@@ -150,10 +153,10 @@ func (w *wrapper) run() (err error) {
 // chooseSlots sets slots, now that the kind of the job is known.
 func (w *wrapper) chooseSlots() error {
 	w.slots = w.cfg.Tasks.Slots
+	if err := w.parseTaskCommand(); err != nil {
+		return err
+	}
 	if jobstate.IsTaskJob(w.spec()) {
-		if err := CheckTaskProgram(w.launcher.Program(0, w.cfg.Command)); err != nil {
-			return err
-		}
 		w.slots = max(w.slots, 1)
 	}
 	if w.cfg.Procs*w.slots > MaxProcs {

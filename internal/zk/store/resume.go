@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,6 +111,9 @@ func (c *Client) Resume(ctx context.Context, old *Job, plan Plan) (*journal.Resu
 			err = old.Operator().Request(ctx, &pb.Request{Kind: &pb.Request_RetryTasks{RetryTasks: true}})
 		}
 		return &journal.Resumption{Kept: tasks.Completed, Runs: tasks.Total - tasks.Completed}, err
+	}
+	if plan.list.Streamed { // it has no inputs yet to match
+		return nil, cmp.Or(plan.Compare(ctx, old), plan.conflict("and has ended meanwhile; repeat the command"))
 	}
 	if err := awaitRest(ctx, old, head); err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package batch
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/sirupsen/logrus"
@@ -10,7 +9,6 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/cmd/muster/internal/describe"
 	"github.com/muster/muster/internal/base/notify"
-	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/job"
@@ -25,11 +23,11 @@ type Collector struct {
 	Command   *cmdline.Command
 	KeepOrder bool
 	Recorder  *Recorder
-	Console   *console.Console
 	Log       logrus.FieldLogger
 
-	spools output.SpoolPool
-	logs   notify.Value[nodeLogs]
+	console *console.Console
+	spools  output.SpoolPool
+	logs    notify.Value[nodeLogs]
 }
 
 // nodeLogs is what has been read of the nodes' logs.
@@ -46,38 +44,35 @@ type heldOutput struct {
 	stdout, stderr *output.Spool
 }
 
-// Run returns when the job has ended and all is printed. It fails if some task's stdout could be printed only in part.
-func (c *Collector) Run(ctx context.Context) error {
+// Run returns when the job has ended and all is printed. It reports whether some task's stdout could be printed only in part.
+func (c *Collector) Run(ctx context.Context, to *console.Console) (cut bool, err error) {
+	c.console = to
 	defer c.spools.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	c.logs.Set(nodeLogs{held: map[int][]*heldOutput{}})
 	reading := make(chan error, 1)
 	go func() { reading <- c.readLogs(ctx) }()
-	cut := 0
 	for result, err := range c.Client.Results(ctx, c.Job, job.TaskQuery{Follow: true, AsTheyEnd: !c.KeepOrder}) {
 		if err == nil && HasEnded(result) && !c.print(ctx, result) {
-			cut++
+			cut = true
 			c.Log.Warnf("only the start of the output of %s can be had", describe.Task(result))
 		}
 		if err == nil {
-			err = c.Console.Failure()
+			err = c.console.Failure()
 		}
 		if err != nil {
 			stop()
 			<-reading
-			return err
+			return cut, err
 		}
 	}
-	if err := <-reading; err != nil || cut == 0 {
-		return err
-	}
-	return fmt.Errorf("the output is incomplete: that of %s is cut", text.Count(cut, "task"))
+	return cut, <-reading
 }
 
 func (c *Collector) readLogs(ctx context.Context) error {
 	defer c.logs.Update(func(logs *nodeLogs) { logs.ended = true })
-	stdout, stderr := c.Console.Streams("")
+	stdout, stderr := c.console.Streams("")
 	defer stdout.Flush()
 	defer stderr.Flush()
 	for chunk, err := range c.Client.Output(ctx, c.Job, true) {
@@ -135,7 +130,7 @@ func (c *Collector) print(ctx context.Context, result job.TaskResult) (isWhole b
 		ended.Stderr = func() io.Reader { return io.LimitReader(held.stderr.Reader(), result.StderrBytes) }
 		ended.IsStored = false
 	}
-	c.Recorder.Print(c.Console, ended)
+	c.Recorder.Print(c.console, ended)
 	if result.State == job.TaskStateFailed {
 		c.Log.Error(describe.FailedTask(result))
 	}

@@ -75,7 +75,8 @@ func (u *Unfinished) add(result job.TaskResult) {
 }
 
 // Failures shows the failed tasks by message, the commonest first, with the last words of a few. It is "" if there are none.
-func (u *Unfinished) Failures() string {
+// If the tasks' output was printed, the words of a single failure are not repeated.
+func (u *Unfinished) Failures(wasPrinted bool) string {
 	groups := slices.SortedFunc(maps.Values(u.groups), func(a, b *failureGroup) int {
 		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.first[0].Task, b.first[0].Task))
 	})
@@ -86,7 +87,7 @@ func (u *Unfinished) Failures() string {
 		report.WriteString(text.Count(group.count, "task") + ": " + text.Line(group.message) + "\n")
 		for _, result := range group.first {
 			line := describe.Task(result)
-			if words := lastLine(cmp.Or(result.StderrTail, result.StdoutTail)); words != "" {
+			if words := lastLine(cmp.Or(result.StderrTail, result.StdoutTail)); words != "" && (u.failed > 1 || !wasPrinted) {
 				line += ": " + text.Head(words, maxShownBytes)
 			}
 			report.WriteString(text.Indent(strings.ReplaceAll(line, "\n", `\n`), "  "))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/text"
+	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/model/journal"
 	"github.com/muster/muster/internal/model/sheet"
 	"github.com/muster/muster/job"
@@ -160,6 +161,20 @@ func (s Source) multiply(rows sheet.Rows, sweep sheet.Sweep) (sheet.Rows, error)
 		return rows, err
 	}
 	return sweep.Times(sheet.OfInputs(factor.Columns, inputs))
+}
+
+// WarnOfEmptyCells points at the first row that gives a placeholder nothing, as a row of units or of totals does.
+func (l *List) WarnOfEmptyCells(command *cmdline.Command, log logrus.FieldLogger) {
+	if l.Columns == nil {
+		return
+	}
+	for number, input := range l.Inputs() {
+		if column := command.EmptyColumn(string(input)); column != "" {
+			log.Warnf("{%s} is empty for task %d (%s); remove the row if it is a title, units or a total",
+				column, number, text.Head(strings.Join(sheet.Cells(l.Columns, string(input)), " "), maxShownBytes))
+			return
+		}
+	}
 }
 
 // ReadRest waits for the end of a list that is streamed, and makes it a whole one.

@@ -19,7 +19,6 @@ import (
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/model/sheet"
-	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/job"
 )
 
@@ -107,11 +106,6 @@ func Stored(result job.TaskResult, command *cmdline.Command) Ended {
 		Stderr:     func() io.Reader { return strings.NewReader(result.StderrTail) },
 		IsStored:   true,
 	}
-}
-
-// Whole returns a result with all the output of its attempt.
-func Whole(result job.TaskResult, command *cmdline.Command, stdout, stderr *output.Spool) Ended {
-	return Ended{TaskResult: result, Command: command, Stdout: stdout.Reader, Stderr: stderr.Reader}
 }
 
 // HasEnded reports whether a task has a result.

@@ -136,7 +136,15 @@ func WorthALine(event job.Event, size int, hasStatusLine bool) bool {
 
 // Task names a task by its number and the start of its input.
 func Task(result job.TaskResult) string {
-	return fmt.Sprintf("task %d (%s)", result.Task, text.Head(result.Input, maxInputBytes))
+	return fmt.Sprintf("task %d (%s)", result.Task, text.Head(Input(result), maxInputBytes))
+}
+
+// Input returns a task's input, with blanks between the cells of a row.
+func Input(result job.TaskResult) string {
+	if len(result.Columns) == 0 {
+		return result.Input
+	}
+	return strings.NewReplacer("\t", " ", `\\`, `\`).Replace(result.Input)
 }
 
 // FailedTask says which task has failed, and why.

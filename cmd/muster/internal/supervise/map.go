@@ -2,14 +2,14 @@ package supervise
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/cmd/muster/internal/batch"
+	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
@@ -26,53 +26,85 @@ type MapOptions struct {
 	RetryFailed bool
 	// JobIsNamed means that the user has named a job, so the same command finds the job again.
 	JobIsNamed bool
+	// Resume keeps the completed results of a job whose list has changed.
+	Resume bool
+	// Command is the workers' command, parsed for the list's columns.
+	Command *cmdline.Command
+	Records batch.Records
+	// Invocation is the command line that a retry would start from.
+	Invocation batch.Invocation
 }
 
 // Map runs a task job to its end, and prints each task's output in one piece. If the job outlasts this process, in a
 // data folder or in ZooKeeper, a signal to stop leaves it to be resumed. Otherwise the signal cancels it.
-func Map(cfg Config, tasks []job.Task, options MapOptions) error {
-	if cfg.Master.Job == "" && cfg.DataDir != "" {
-		cfg.Master.Job = jobIDFor(tasks)
+func Map(cfg Config, list *batch.List, options MapOptions) error {
+	recorder, err := options.Records.Open(cfg.Log)
+	if err != nil {
+		return err
 	}
-	m := &mapper{MapOptions: options, tasks: tasks}
-	return withSupervisor(cfg, "map", func(ctx context.Context, s *supervisor) error {
-		m.supervisor = s
-		return m.run(ctx)
-	})
+	m := &mapper{MapOptions: options, list: list, recorder: recorder}
+	return errors.Join(m.withStore(cfg, m.run), recorder.Close())
 }
 
-// jobIDFor derives an ID from a list, so that the same command finds its job in a data folder again.
-func jobIDFor(tasks []job.Task) string {
-	sum := sha256.New()
-	for _, task := range tasks {
-		sum.Write(append([]byte(task.Input), 0))
-	}
-	return fmt.Sprintf("map-%x", sum.Sum(nil)[:6])
+// Kept says for each task of a list whether a Map with Resume would keep a result for it. It returns nil if there is no
+// job to resume, and changes none.
+func Kept(cfg Config, list *batch.List) (kept func(task int) bool, err error) {
+	m := &mapper{MapOptions: MapOptions{Resume: true}, list: list}
+	err = m.withStore(cfg, func(ctx context.Context, client *store.Client) error {
+		kept, err = m.request().Kept(ctx, client)
+		return err
+	})
+	return kept, err
 }
 
 // mapper is one muster map.
 type mapper struct {
 	*supervisor
 	MapOptions
-	// tasks is dropped when the master starts, since a list can be large.
-	tasks []job.Task
+	list     *batch.List
+	recorder *batch.Recorder
 }
 
-func (m *mapper) run(ctx context.Context) error {
+// withStore is withSupervisor with a connection for what the public client does not offer.
+func (m *mapper) withStore(cfg Config, work func(context.Context, *store.Client) error) error {
+	cfg.chooseInFolder = m.chooseInFolder
+	return withSupervisor(cfg, "map", func(ctx context.Context, s *supervisor) error {
+		m.supervisor = s
+		client, err := store.Connect(ctx, store.Config(s.cfg.Master.ZooKeeper))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return work(ctx, client)
+	})
+}
+
+func (m *mapper) request() batch.Request {
+	return batch.Request{Job: m.jobID, Spec: m.cfg.Master.Spec, List: m.list, Resume: m.Resume, Log: m.cfg.Log}
+}
+
+func (m *mapper) run(ctx context.Context, client *store.Client) error {
 	started := time.Now()
-	before, err := m.resume(ctx)
+	before, err := m.resume(ctx, client)
 	if err != nil {
-		return err
+		return m.explainConflict(err)
 	}
+	stored, _, err := m.request().Provide(ctx, client)
+	if err != nil {
+		return m.explainConflict(err)
+	}
+	m.recorder.Begin()
 	leading, stepDown := context.WithCancelCause(ctx)
 	defer stepDown(nil)
-	master, err := m.startMaster(leading, m.takeTasks())
+	master, err := m.startMaster(leading, nil)
 	if err != nil {
 		return err
 	}
 	var spools output.SpoolPool
 	defer spools.Close()
 	printer := newPrinter(m.cfg.Console, m.cfg.Log, m.outputFolder())
+	printer.recorder, printer.command = m.recorder, m.Command
+	printer.listVersion = int(stored.Def.GetListVersion())
 	printer.backlog = output.NewBacklog(&spools)
 	relay := m.newRelay(m.onInterrupt())
 	following, stopFollowing := context.WithCancel(ctx)
@@ -102,6 +134,11 @@ func (m *mapper) run(ctx context.Context) error {
 			m.abort(err)
 		}
 	})
+	parts.Go(func() {
+		if err := m.list.Feed(following, stored, m.cfg.Log); err != nil && following.Err() == nil {
+			m.abort(err)
+		}
+	})
 	relaying, stopRelay := context.WithCancel(ctx)
 	defer stopRelay()
 	lostOutput := relay.start(relaying)
@@ -117,16 +154,10 @@ func (m *mapper) run(ctx context.Context) error {
 	}
 	parts.Wait()
 	stopRelay()
-	if summary.State == job.Failed && m.durable {
-		m.adviseRetry()
+	if summary.State == job.Failed {
+		m.sumUpFailures(ctx, summary, stored.Def.GetStreamed())
 	}
 	return errors.Join(context.Cause(ctx), printer.cutError(), m.conclude(summary, time.Since(started)), <-lostOutput)
-}
-
-func (m *mapper) takeTasks() []job.Task {
-	tasks := m.tasks
-	m.tasks = nil
-	return tasks
 }
 
 func (m *mapper) onInterrupt() interruptPolicy {
@@ -152,103 +183,43 @@ func (m *mapper) idToRepeat() string {
 	return m.jobID
 }
 
-func (m *mapper) adviseRetry() {
-	flags := "--retry-failed"
+// sumUpFailures shows the failed tasks by message, and the line that runs what has not completed. A job that has gone with
+// this process cannot be resumed, so its line names the inputs.
+func (m *mapper) sumUpFailures(ctx context.Context, summary job.Summary, streamed bool) {
+	unfinished, err := batch.ReadUnfinished(ctx, m.client, m.jobID)
+	if err != nil {
+		m.cfg.Log.Warnf("cannot sum up the failures: %v", err)
+		return
+	}
+	fmt.Fprint(m.cfg.Failures, unfinished.Failures(true))
+	var flags []batch.Flag
+	advice := ""
 	if id := m.idToRepeat(); id != "" {
-		flags = "--job " + id + " " + flags
+		flags = append(flags, batch.Flag{Name: "job", Words: []string{"--job", id}})
+		advice = "--job " + id + " "
 	}
-	m.cfg.Log.Infof("to run what has not completed, repeat the command with %s", flags)
-}
-
-// resume returns how the job stands, having asked for a retry if that is wanted. A new job has the zero Snapshot.
-func (m *mapper) resume(ctx context.Context) (job.Snapshot, error) {
-	before, err := m.client.Snapshot(ctx, m.jobID)
-	switch {
-	case errors.Is(err, job.ErrNotFound) && m.RetryFailed:
-		return before, fault.New(job.ErrInvalid,
-			"there is no job to retry; give the list and the --data-dir, or the --zk and --job, of the map that has failed")
-	case errors.Is(err, job.ErrNotFound):
-		return before, nil
-	case err != nil:
-		return before, err
+	again := "retry-failed"
+	if m.Resume || streamed {
+		again = "resume"
 	}
-	if err := m.checkSameJob(ctx); err != nil {
-		return before, err
-	}
-	if err := m.checkCommand(ctx, before); err != nil {
-		return before, err
-	}
-	if m.RetryFailed {
-		if before, err = m.retry(ctx, before); err != nil {
-			return before, err
+	line := m.Invocation.With(append(flags, batch.Flag{Name: again, Words: []string{"--" + again}})...)
+	advice = "to run what has not completed, repeat the command with " + advice + "--" + again
+	if !m.durable {
+		line = m.Invocation.WithInputs(m.list.Columns, unfinished.Inputs)
+		advice = "to run what has not completed, use the line below; with --data-dir, a map can be resumed instead"
+		if line == "" || summary.Tasks.ListOpen {
+			m.cfg.Log.Info("with --data-dir, a map keeps its results, and --retry-failed then runs only what has not completed")
+			return
 		}
 	}
-	switch {
-	case before.State == job.Completed:
-		m.cfg.Log.Infof("job %s has already completed, so nothing is run; use another --job to run it again", m.jobID)
-	case before.State.Final():
-		m.cfg.Log.Infof("job %s has already ended, so nothing is run; add --retry-failed to run what has not completed", m.jobID)
-	default:
-		m.cfg.Log.Infof("resuming job %s, of whose tasks %d of %d have completed", m.jobID, before.Tasks.Completed, before.Tasks.Total)
-	}
-	return before, nil
-}
-
-// checkSameJob refuses a stored job with other settings or tasks, before anything is done to it.
-func (m *mapper) checkSameJob(ctx context.Context) error {
-	spec := m.cfg.Master.Spec
-	if m.RetryFailed {
-		spec.Tasks = job.TaskPolicy{} // a retry may change the policy, and judges that itself
-	}
-	plan, err := store.NewPlan(m.jobID, spec, m.tasks)
-	if err != nil {
-		return err
-	}
-	return m.withStoredJob(ctx, func(stored *store.Job) error { return m.explainConflict(plan.Compare(ctx, stored)) })
-}
-
-// checkCommand warns if the job has been run with another command. It refuses if this one would not run at all, because
-// the other's output would then pass for its own.
-func (m *mapper) checkCommand(ctx context.Context, before job.Snapshot) error {
-	if err := m.loadCommands(ctx); err != nil {
-		return err
-	}
-	tasks := before.Tasks
-	goesOn := !before.State.Final() && before.State != job.Stopping && tasks.Waiting+tasks.Running > 0
-	canRetry := tasks.Completed < tasks.Total
-	runs := goesOn || canRetry && m.RetryFailed
-	m.onlyReplays = !runs
-	if runs || m.lastCommandUnknown || !m.commands.endsWithOther(m.commandHash()) {
-		m.warnOfOtherCommand()
-		return nil
-	}
-	situation := "has nothing left to run"
-	if canRetry {
-		situation = "has ended; to run the tasks that have not completed, add --retry-failed"
-	}
-	return fault.New(job.ErrInvalid, "job %s was run with another command, and %s; to run every task with this command, use another "+
-		"--job; for the stored output, repeat the command that last ran it or see muster results", m.jobID, situation)
-}
-
-// retry asks for the failed tasks to run again. It returns how the job stands then, since that reopens one that has ended.
-func (m *mapper) retry(ctx context.Context, before job.Snapshot) (job.Snapshot, error) {
-	if before.State == job.Stopping {
-		return before, fault.New(job.ErrNotRunning,
-			"job %s was about to end; let it, by running the command once without --retry-failed", before.Job)
-	}
-	if err := m.client.Retry(ctx, before.Job, job.Retry{Policy: m.cfg.Master.Spec.Tasks}); err != nil {
-		return before, err
-	}
-	if before.State.Final() {
-		return m.client.Snapshot(ctx, before.Job)
-	}
-	return before, nil
+	m.cfg.Log.Info(advice)
+	fmt.Fprintln(m.cfg.Failures, "  "+line)
 }
 
 // printResults prints each task's result until the job has ended. It first waits for the master to serve a retry, or it
 // would print the failures that are about to be replaced.
 func (m *mapper) printResults(ctx context.Context, printer *printer, before job.Snapshot) error {
-	if m.RetryFailed && before.Tasks.Failed > 0 {
+	if (m.RetryFailed || m.Resume) && before.Tasks != nil && before.Tasks.Failed > 0 {
 		retried := job.EventQuery{After: &before.Seq, Types: []job.EventType{job.TasksRetried}, Follow: true}
 		for _, err := range m.client.Events(ctx, before.Job, retried) {
 			if err != nil {
@@ -276,7 +247,7 @@ func (m *mapper) suspend(ctx context.Context, printer *printer) error {
 		if err != nil {
 			return err
 		}
-		if m.KeepOrder && !hasEnded(result) {
+		if m.KeepOrder && !batch.HasEnded(result) {
 			break
 		}
 		printer.print(result)

@@ -1,19 +1,21 @@
 package supervise
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/muster/muster/cmd/muster/internal/batch"
 	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/cmd/muster/internal/describe"
+	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/wrapper"
 	"github.com/muster/muster/job"
@@ -24,6 +26,11 @@ import (
 type printer struct {
 	console *console.Console
 	log     logrus.FieldLogger
+	// recorder tags and records what is printed, for which it needs the command.
+	recorder *batch.Recorder
+	command  *cmdline.Command
+	// listVersion counts the job's earlier lists, whose outputs are in the same folder.
+	listVersion int
 	// folder, if set, keeps the outputs that are too large for the store, in case the map is resumed.
 	folder string
 	// backlog, if set, is told when the printer is at work.
@@ -38,7 +45,7 @@ type printer struct {
 }
 
 func newPrinter(out *console.Console, log logrus.FieldLogger, folder string) *printer {
-	return &printer{console: out, log: log, folder: folder, held: map[int][]wrapper.TaskOutput{}}
+	return &printer{console: out, log: log, recorder: &batch.Recorder{}, folder: folder, held: map[int][]wrapper.TaskOutput{}}
 }
 
 // hold takes an attempt's output, and keeps it until print learns which attempt counts.
@@ -59,7 +66,7 @@ func (p *printer) hold(written wrapper.TaskOutput) {
 
 // print prints the output of a task that has ended, and logs its failure. It passes over a result that it has had before.
 func (p *printer) print(result job.TaskResult) {
-	if !hasEnded(result) {
+	if !batch.HasEnded(result) {
 		return
 	}
 	held, isNew := p.take(result)
@@ -71,9 +78,11 @@ func (p *printer) print(result job.TaskResult) {
 	for _, written := range held {
 		if written.Attempt == result.Attempt {
 			ranHere = true
-			p.console.Print(written.Stdout.Reader(), written.Stderr.Reader())
+			ended := batch.Ended{TaskResult: result, Command: p.command, Slot: written.Run.Slot}
+			ended.Stdout, ended.Stderr = written.Stdout.Reader, written.Stderr.Reader
+			p.recorder.Print(p.console, ended)
 		} else if p.needsFile(written) {
-			_ = os.Remove(p.fileOf(written.Task, written.Attempt)) // at worst it takes space
+			_ = os.Remove(p.fileOf(p.listVersion, written.Task, written.Attempt)) // at worst it takes space
 		}
 		written.Release()
 	}
@@ -99,17 +108,18 @@ func (p *printer) take(result job.TaskResult) (held []wrapper.TaskOutput, isNew 
 
 // printStored prints the output of an attempt that ran in another process, or in an earlier one.
 func (p *printer) printStored(result job.TaskResult) {
-	var stdout io.Reader = strings.NewReader(result.Output)
+	ended := batch.Stored(result, p.command)
 	if result.Truncated {
-		if file, err := os.Open(p.fileOf(result.Task, result.Attempt)); err == nil {
+		from := cmp.Or(result.KeptFrom, &job.KeptFrom{List: p.listVersion, Task: result.Task})
+		if file, err := os.Open(p.fileOf(from.List, from.Task, result.Attempt)); err == nil {
 			defer file.Close()
-			stdout = file
+			ended.Stdout = func() io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
 		} else {
 			p.cutTasks++
 			p.log.Warnf("%s did not run in this process, and only the start of its output is stored", describe.Task(result))
 		}
 	}
-	p.console.Print(stdout, strings.NewReader(result.StderrTail))
+	p.recorder.Print(p.console, ended)
 }
 
 // cutError returns an *OutputCutError if some output was printed only in part, and otherwise nil.
@@ -125,9 +135,12 @@ func (p *printer) needsFile(written wrapper.TaskOutput) bool {
 }
 
 // fileOf returns where an attempt's stdout is kept, or "" if there is no folder.
-func (p *printer) fileOf(task, attempt int) string {
+func (p *printer) fileOf(listVersion, task, attempt int) string {
 	if p.folder == "" {
 		return ""
+	}
+	if listVersion > 0 {
+		return filepath.Join(p.folder, fmt.Sprintf("%d.%d.%d", task, attempt, listVersion))
 	}
 	return filepath.Join(p.folder, fmt.Sprintf("%d.%d", task, attempt))
 }
@@ -137,7 +150,7 @@ func (p *printer) writeFile(written wrapper.TaskOutput) error {
 	if err := os.MkdirAll(p.folder, 0o700); err != nil {
 		return err
 	}
-	file, err := os.Create(p.fileOf(written.Task, written.Attempt))
+	file, err := os.Create(p.fileOf(p.listVersion, written.Task, written.Attempt))
 	if err != nil {
 		return err
 	}
@@ -146,10 +159,6 @@ func (p *printer) writeFile(written wrapper.TaskOutput) error {
 		_ = os.Remove(file.Name())
 	}
 	return err
-}
-
-func hasEnded(result job.TaskResult) bool {
-	return result.State == job.TaskStateCompleted || result.State == job.TaskStateFailed
 }
 
 // printedResults remembers what has been printed, in four bytes for each of up to millions of tasks. An entry is 0

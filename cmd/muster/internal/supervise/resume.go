@@ -15,6 +15,9 @@ func (s *supervisor) chooseJob(ctx context.Context) (string, error) {
 	if s.cfg.Master.Job != "" {
 		return s.cfg.Master.Job, nil
 	}
+	if s.cfg.DataDir != "" && s.cfg.chooseInFolder != nil {
+		return s.cfg.chooseInFolder(ctx, s)
+	}
 	if s.cfg.DataDir != "" {
 		if id, err := s.findUnfinishedJob(ctx); err != nil || id != "" {
 			return id, err

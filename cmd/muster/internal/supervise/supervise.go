@@ -58,6 +58,9 @@ type Config struct {
 
 	// sharesJob means that other processes on this machine may run the same job. idMayChange gives the job another ID if one does.
 	sharesJob, idMayChange bool
+
+	// chooseInFolder, if set, replaces the rule for the job in DataDir that is meant if none is named.
+	chooseInFolder func(context.Context, *supervisor) (id string, err error)
 }
 
 // supervisor is what a run and a map share: an open store, and a job in it that may not exist yet.
