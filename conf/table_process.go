@@ -140,7 +140,7 @@ func processSettings(s *Settings) []setting {
 			name:        "leave-exit-code",
 			kind:        number,
 			defaultText: "0",
-			help:        "what to exit with after SIGTERM or SIGINT has made the workers leave",
+			help:        "what to exit with after SIGTERM has made the workers leave",
 			apply:       into(&s.LeaveExitCode, between(0, 255)),
 		},
 		{name: "no-wait", kind: boolean, help: "start the command without waiting for all workers", apply: into(&s.NoWait, truth)},

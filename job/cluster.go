@@ -31,6 +31,8 @@ type Submission struct {
 	MemoryLimit int64
 	// VisibleDevices says which of its node's GPUs a command sees: DevicesOfWorker or DevicesOfJob. Empty leaves it to each agent.
 	VisibleDevices string
+	// StackCommand is a line for sh that prints the stack of the process {pid}.
+	StackCommand string
 	// Linger is how long what a successful command left running may take to finish. Nil means 5 seconds.
 	Linger *time.Duration
 	// CheckpointSignal, such as "SIGUSR1", asks the commands to save, for example before they are pre-empted.

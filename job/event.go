@@ -34,12 +34,13 @@ const (
 	Custom              EventType = "custom"      // a worker's own event
 	TaskFailed          EventType = "task_failed" // with no retry left
 	TasksRetried        EventType = "tasks_retried"
-	OutputsCut          EventType = "outputs_cut"    // MaxTotalOutputBytes is reached
-	TasksWithheld       EventType = "tasks_withheld" // from a worker whose failed tasks complete elsewhere
-	TasksResumed        EventType = "tasks_resumed"  // that worker gets tasks again
-	JobAdmitted         EventType = "job_admitted"   // a submitted job has got its slots
-	JobPreempted        EventType = "job_preempted"  // a submitted job gives up its slots
-	JobQueued           EventType = "job_queued"     // a submitted job is back in the queue
+	OutputsCut          EventType = "outputs_cut"         // MaxTotalOutputBytes is reached
+	TasksWithheld       EventType = "tasks_withheld"      // from a worker whose failed tasks complete elsewhere
+	TasksResumed        EventType = "tasks_resumed"       // that worker gets tasks again
+	HealthCheckFailed   EventType = "health_check_failed" // Host offers no workers, and StderrTail has the output
+	JobAdmitted         EventType = "job_admitted"        // a submitted job has got its slots
+	JobPreempted        EventType = "job_preempted"       // a submitted job gives up its slots
+	JobQueued           EventType = "job_queued"          // a submitted job is back in the queue
 	JobPaused           EventType = "job_paused"
 	JobResumed          EventType = "job_resumed"
 	JobStopping         EventType = "job_stopping" // its workers are being stopped
@@ -55,7 +56,7 @@ func EventTypes() []EventType {
 		WorkerLeft, AllJoined, RootCause, RestartRequested, ScaleRequested, ScaleRolledBack, JobScaled, JobGrowing, DrainRequested,
 		JobRenumbering,
 		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, TaskFailed, TasksRetried, OutputsCut,
-		TasksWithheld, TasksResumed,
+		TasksWithheld, TasksResumed, HealthCheckFailed,
 		JobAdmitted, JobPreempted, JobQueued, JobPaused, JobResumed,
 		JobStopping, JobCompleted, JobFailed, JobCancelled,
 	}

@@ -89,6 +89,8 @@ type Summary struct {
 	Standbys []string `json:"standbys,omitempty"`
 	// BrokenBy is the failure that the job has not yet recovered from, as far as its cause is known.
 	BrokenBy *Event `json:"broken_by,omitempty"`
+	// CheckingHost is the host whose health check must pass before the next generation forms, or "".
+	CheckingHost string `json:"checking_host,omitempty"`
 	// FirstFailure is the failure that first broke the job. Until its root_cause event it is the best
 	// guess so far.
 	FirstFailure *Event `json:"first_failure"`

@@ -23,6 +23,11 @@ func (w *Worker) Saved(ctx context.Context, view View, checkpoint int64) error {
 	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}, Generation: int64(view.Generation)})
 }
 
+// RollBack is Saved for a checkpoint that is to replace the recorded one, although that has a higher number.
+func (w *Worker) RollBack(ctx context.Context, view View, checkpoint int64) error {
+	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}, RollsBackFrom: 1, Generation: int64(view.Generation)})
+}
+
 // saving adds to what the attempt says of its checkpoints.
 func (w *Worker) saving(ctx context.Context, saving *pb.Saving) error {
 	_, err := w.do(ctx, &pb.Call{Request: &pb.Call_Saving{Saving: saving}})
@@ -42,12 +47,15 @@ func (w *Worker) serveCheckpoints(save func(ctx context.Context, checkpoint int6
 	var asked int64
 	err := w.saving(w.life, &pb.Saving{Able: true})
 	for err == nil || errors.Is(err, ErrRegrouped) {
-		newRequest := func(v member.AttemptView) bool { return v.Phase.GetCheckpointWanted() > asked }
+		newRequest := func(v member.AttemptView) bool { return v.Phase.GetCheckpointWanted() != asked }
 		known, stop := member.Await(w.life, w.attempt.View, newRequest)
 		if stop != nil {
 			return
 		}
 		asked = known.Phase.GetCheckpointWanted()
+		if asked == 0 {
+			continue
+		}
 		done := w.beginCallback()
 		outcome := &pb.Saving{Saved: []int64{asked}, Generation: known.Phase.GetFormed().GetGeneration()}
 		if _, err := protect(func() error { return save(w.life, asked) }); err != nil {

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/base/fault"
@@ -96,6 +99,37 @@ func (c *Client) Drain(ctx context.Context, id string, worker int) error {
 	}
 	drain := &pb.Drain{Worker: int64(worker), Process: w.GetClaim().GetProcess().GetToken()}
 	return j.Operator().Request(ctx, &pb.Request{Kind: &pb.Request_Drain{Drain: drain}})
+}
+
+// DrainHost is Drain for all running workers on a host, which then leave in one regrouping. It returns their numbers.
+func (c *Client) DrainHost(ctx context.Context, id, host string) (workers []int, err error) {
+	j, phase, err := c.openActive(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	all, err := j.Reader().Workers(ctx, phase)
+	if err != nil {
+		return nil, err
+	}
+	var drains []*pb.Request
+	hosts := map[string]bool{}
+	for number, w := range all {
+		process := w.GetClaim().GetProcess()
+		if job.WorkerState(w.GetState()) != job.WorkerStateRunning {
+			continue
+		}
+		hosts[process.GetHost()] = true
+		if strings.EqualFold(process.GetHost(), host) {
+			workers = append(workers, number)
+			drains = append(drains, &pb.Request{Kind: &pb.Request_Drain{Drain: &pb.Drain{Worker: int64(number), Process: process.GetToken()}}})
+		}
+	}
+	if len(drains) == 0 {
+		names := slices.Sorted(maps.Keys(hosts))
+		return nil, fault.New(job.ErrNotRunning, "no worker of job %s runs on %s, so there is nothing to drain; its hosts are: %s",
+			id, host, text.Head(cmp.Or(strings.Join(names, ", "), "none"), 200))
+	}
+	return workers, j.Operator().Request(ctx, drains...)
 }
 
 // openActive is open for a job that must be neither stopping nor ended.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/runner/agent"
+	"github.com/muster/muster/internal/runner/healthcheck"
 	"github.com/muster/muster/internal/runner/wrapper"
 	"github.com/muster/muster/job"
 )
@@ -41,13 +42,15 @@ workers leave at once, and a third kills them.`,
 	return command
 }
 
-const agentFlags = "name slots labels devices data-dir min-free-disk log-retention memory-limit cgroups run-as insecure " +
+const agentFlags = "health-check health-check-timeout " +
+	"name slots labels devices data-dir min-free-disk log-retention memory-limit cgroups run-as insecure " +
 	"visible-devices advertise isolation-timeout tls-cert tls-key"
 
 func (a *app) agentConfig() (cfg agent.Config, err error) {
 	s := a.settings
 	c := s.Cluster
 	cfg = agent.Config{
+		Health:         healthcheck.Check{Line: s.HealthCheck, Timeout: s.HealthCheckTimeout},
 		Member:         a.memberConfig(),
 		Slots:          cmp.Or(s.Slots, len(c.Devices), min(runtime.NumCPU(), wrapper.MaxProcs)),
 		Labels:         c.Labels,

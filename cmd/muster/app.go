@@ -22,7 +22,7 @@ const (
 	serveFlags = "listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
 	ruleFlags  = "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
 		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle roles role-on-failure complete-with " +
-		"silence-timeout silence-rank unit "
+		"silence-timeout silence-rank "
 	groupFlags  = ruleFlags + "spares "
 	policyFlags = "max-running retries retry-delay task-timeout max-task-losses fail-fast halt speculate "
 	taskFlags   = policyFlags + "tasks null sheet colsep set stream template resume dry-run joblog results "

@@ -37,8 +37,10 @@ The request fails after --timeout, by default 10m.`,
 		a.verb(&cobra.Command{
 			Use:   "done [NUMBER]",
 			Short: "Say that this worker has saved a checkpoint; by default the one that is wanted",
-			Args:  arguments(0, 1),
-		}, "timeout", a.checkpointDone),
+			Long: `A checkpoint is recorded when all workers have saved it, or one has with --for-all. One with a lower
+number than the recorded one gets a warning and changes nothing, unless it has --rollback.`,
+			Args: arguments(0, 1),
+		}, "timeout for-all rollback", a.checkpointDone),
 		a.checkpointNumberVerb("wanted", "Print the number of the checkpoint that is being asked for, or 0",
 			(*pb.Phase).GetCheckpointWanted),
 		a.checkpointNumberVerb("latest", "Print the newest checkpoint that all workers have saved, or 0", (*pb.Phase).GetCheckpoint))
@@ -78,9 +80,20 @@ func (a *app) checkpointDone(args []string) error {
 		if len(args) > 0 {
 			number, _ = strconv.ParseInt(args[0], 10, 64) // what is no number is refused like 0
 		}
-		call := &pb.Call{Request: &pb.Call_Saving{Saving: &pb.Saving{Saved: []int64{number}}}}
-		if err = member.CheckCall(call); err == nil {
-			_, err = client.Do(ctx, call)
+		saving := &pb.Saving{Saved: []int64{number}}
+		if a.settings.ForAll {
+			saving.SavedForAll = number
+		}
+		if a.settings.Rollback {
+			saving.RollsBackFrom = 1
+		}
+		call := &pb.Call{Request: &pb.Call_Saving{Saving: saving}}
+		if err = member.CheckCall(call); err != nil {
+			return err
+		}
+		reply, err := client.Do(ctx, call)
+		if refusal := reply.GetValue(); len(refusal) > 0 {
+			a.log.Warn(string(refusal))
 		}
 		return err
 	})

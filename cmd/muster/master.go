@@ -34,7 +34,7 @@ It serves links, the API and the dashboard on --listen: by default the local add
 ZooKeeper, on port 7070 or else a free one.`,
 		Example: "  muster master --job demo --workers 3 --on-failure restart-all\n" +
 			"  muster master --job conv --tasks files.txt --retries 2",
-	}, jobFlags+serveFlags+groupFlags+taskFlags, a.runMaster)
+	}, jobFlags+serveFlags+groupFlags+"unit "+taskFlags, a.runMaster)
 	setFlagHelp(command, "template", "the workers' --template, to check its placeholders and show it in --dry-run and --joblog")
 	setFlagHelp(command, "results", "keep what is stored of each task's stdout and stderr below this folder")
 	return command

@@ -20,7 +20,7 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
-const submitFlags = "command priority require env dir require-dir linger memory-limit visible-devices " +
+const submitFlags = "command priority require env dir require-dir linger stack-command memory-limit visible-devices " +
 	"checkpoint-signal on-failure-run cleanup detach"
 
 func (a *app) submitVerb() *cobra.Command {
@@ -98,6 +98,7 @@ func (a *app) submission(command []string) (submission job.Submission, err error
 	submission.Spec = s.Spec
 	submission.CheckpointSignal = unix.SignalName(s.CheckpointSignal)
 	submission.Linger = &s.Linger
+	submission.StackCommand = s.StackCommand
 	switch {
 	case len(command) > 0:
 		if a.sourceOf("command") == fromFlag {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -16,6 +17,7 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/batch"
 	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/internal/base/notify"
+	"github.com/muster/muster/internal/runner/healthcheck"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/wrapper"
@@ -36,12 +38,14 @@ In a task job it runs the command once for each task, --slots at a time. The inp
 argument, or else is added as the last; or give a --template, as for muster map.
 
 SIGTERM or SIGINT is passed on and makes the worker leave, which is no failure; a second one cuts the
-grace short. SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
+grace short. Before that, SIGTERM has all workers save a checkpoint, if they have a handler for it.
+SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 		Example: "  muster worker --job demo --procs 8 -- python train.py",
 	}), jobFlags+logDirFlags+workerFlags+" template tag joblog results", a.runWorkers)
 }
 
-const workerFlags = "id procs slots role checkpoint-signal no-wait grace linger metadata advertise isolation-timeout tls-cert tls-key"
+const workerFlags = "id procs slots role checkpoint-signal no-wait grace linger metadata advertise isolation-timeout tls-cert tls-key " +
+	"silence-timeout stack-command stdin-worker unit health-check health-check-timeout leave-exit-code"
 
 func (a *app) runWorkers(args []string) error {
 	command, isTemplate, err := a.chooseCommand(args)
@@ -63,6 +67,8 @@ func (a *app) runWorkers(args []string) error {
 	cfg.ID = s.ID
 	cfg.Role = s.Role
 	cfg.Grace = s.Spec.Grace
+	cfg.Group.SilenceTimeout = s.Spec.SilenceTimeout
+	cfg.Group.Unit = s.Spec.Unit
 	cfg.Signals = catchSignals()
 	a.stopWaitingAt(syscall.SIGINT, syscall.SIGTERM)
 	// The work goes on without its output, since the rest of the job needs it.
@@ -83,9 +89,14 @@ func (a *app) runWorkers(args []string) error {
 	cfg.Tasks.Backlog = printer.backlog
 	cfg.Tasks.GiveBack = true
 	cfg.Tasks.Output = printer.add
+	var leftBy syscall.Signal
+	cfg.OnLeave = func(sig syscall.Signal) { leftBy = sig }
 	err = wrapper.Run(cfg, commandEnv(s.ZooKeeper))
 	printer.wait()
-	return errors.Join(err, recorder.Close())
+	if err = errors.Join(err, recorder.Close()); err == nil && leftBy == syscall.SIGTERM && s.LeaveExitCode != 0 {
+		return &chosenExit{error: fmt.Errorf("the workers have left job %s, because of SIGTERM", s.Job), code: s.LeaveExitCode}
+	}
+	return err
 }
 
 // taskPrinter prints the output of a worker's tasks in the order in which they end, so that no result waits for a reader.
@@ -150,8 +161,15 @@ func (a *app) wrapperConfig(command []string) wrapper.Config {
 		Command:  command,
 		Metadata: s.Metadata,
 		Linger:   s.Linger,
-		Group:    wrapper.GroupConfig{NoWait: s.NoWait, CheckpointSignal: s.CheckpointSignal, Stdin: os.Stdin},
-		Tasks:    wrapper.TaskConfig{Slots: s.Slots},
+		Health:   healthcheck.Check{Line: s.HealthCheck, Timeout: s.HealthCheckTimeout},
+		Group: wrapper.GroupConfig{
+			NoWait:           s.NoWait,
+			CheckpointSignal: s.CheckpointSignal,
+			Stdin:            os.Stdin,
+			StdinWorker:      s.StdinWorker,
+			StackCommand:     s.StackCommand,
+		},
+		Tasks: wrapper.TaskConfig{Slots: s.Slots},
 	}
 }
 

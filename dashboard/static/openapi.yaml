@@ -297,6 +297,7 @@ components:
         spares: { type: integer }
         checkpoint: { type: integer }
         checkpoint_wanted: { type: integer }
+        checking_host: { type: string }
         barriers: { type: array, items: { $ref: "#/components/schemas/Barrier" } }
         stragglers: { type: array, items: { $ref: "#/components/schemas/Straggler" } }
         slow_workers: { type: array, items: { $ref: "#/components/schemas/SlowWorker" } }

@@ -699,7 +699,7 @@ var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x18muster/v1/activity.proto\x12\tmuster.v1\x1a\x19muster/v1/diagnosis.proto\"\xc9\x01\n" +
+	"\x18muster/v1/activity.proto\x12\tmuster.v1\x1a\x15muster/v1/store.proto\"\xc9\x01\n" +
 	"\x0fActivityRequest\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x16\n" +
@@ -805,7 +805,7 @@ func file_muster_v1_activity_proto_init() {
 	if File_muster_v1_activity_proto != nil {
 		return
 	}
-	file_muster_v1_diagnosis_proto_init()
+	file_muster_v1_store_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -584,7 +584,9 @@ type Status struct {
 	Progress *Progress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
 	Sample   *Sample   `protobuf:"bytes,7,opt,name=sample,proto3" json:"sample,omitempty"`
 	// Its timeout has run out. It waits for a StackCall before it ends.
-	Hung          bool `protobuf:"varint,8,opt,name=hung,proto3" json:"hung,omitempty"`
+	Hung bool `protobuf:"varint,8,opt,name=hung,proto3" json:"hung,omitempty"`
+	// The HealthCall.seq since which its process has passed its health check.
+	HealthPassed  int64 `protobuf:"varint,9,opt,name=health_passed,json=healthPassed,proto3" json:"health_passed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -673,6 +675,13 @@ func (x *Status) GetHung() bool {
 		return x.Hung
 	}
 	return false
+}
+
+func (x *Status) GetHealthPassed() int64 {
+	if x != nil {
+		return x.HealthPassed
+	}
+	return 0
 }
 
 // Arrivals is all the barriers at which an attempt waits, as of having heard a release.
@@ -801,7 +810,11 @@ type Saving struct {
 	// The generation whose checkpoints these are. In a call, 0 means the latest that has formed.
 	Generation int64 `protobuf:"varint,5,opt,name=generation,proto3" json:"generation,omitempty"`
 	// Its command has exited, and saves no more.
-	Quit          bool `protobuf:"varint,6,opt,name=quit,proto3" json:"quit,omitempty"`
+	Quit bool `protobuf:"varint,6,opt,name=quit,proto3" json:"quit,omitempty"`
+	// The newest that it has saved for all members.
+	SavedForAll int64 `protobuf:"varint,7,opt,name=saved_for_all,json=savedForAll,proto3" json:"saved_for_all,omitempty"`
+	// The recorded checkpoint that it wants replaced by a lower one. In a call, any value but 0 asks for that.
+	RollsBackFrom int64 `protobuf:"varint,8,opt,name=rolls_back_from,json=rollsBackFrom,proto3" json:"rolls_back_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -878,11 +891,25 @@ func (x *Saving) GetQuit() bool {
 	return false
 }
 
+func (x *Saving) GetSavedForAll() int64 {
+	if x != nil {
+		return x.SavedForAll
+	}
+	return 0
+}
+
+func (x *Saving) GetRollsBackFrom() int64 {
+	if x != nil {
+		return x.RollsBackFrom
+	}
+	return 0
+}
+
 var File_muster_v1_link_proto protoreflect.FileDescriptor
 
 const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x19muster/v1/diagnosis.proto\x1a\x15muster/v1/store.proto\x1a\x15muster/v1/tasks.proto\"!\n" +
+	"\x14muster/v1/link.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x15muster/v1/store.proto\x1a\x15muster/v1/tasks.proto\"!\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"\xc4\x01\n" +
 	"\x05Hello\x12\x18\n" +
@@ -925,7 +952,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\awarning\x18\x06 \x01(\tR\awarning\"_\n" +
 	"\x06Report\x12-\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\x12&\n" +
-	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xa8\x02\n" +
+	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xcd\x02\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n" +
 	"\troll_call\x18\x02 \x01(\x03R\brollCall\x12\x1f\n" +
@@ -935,7 +962,8 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\x06saving\x18\x05 \x01(\v2\x11.muster.v1.SavingR\x06saving\x12/\n" +
 	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressR\bprogress\x12)\n" +
 	"\x06sample\x18\a \x01(\v2\x11.muster.v1.SampleR\x06sample\x12\x12\n" +
-	"\x04hung\x18\b \x01(\bR\x04hung\"p\n" +
+	"\x04hung\x18\b \x01(\bR\x04hung\x12#\n" +
+	"\rhealth_passed\x18\t \x01(\x03R\fhealthPassed\"p\n" +
 	"\bArrivals\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -944,7 +972,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\barrivals\x18\x03 \x03(\v2\x12.muster.v1.ArrivalR\barrivals\"O\n" +
 	"\aArrival\x12,\n" +
 	"\abarrier\x18\x01 \x01(\v2\x12.muster.v1.BarrierR\abarrier\x12\x16\n" +
-	"\x06asking\x18\x02 \x01(\bR\x06asking\"\x98\x01\n" +
+	"\x06asking\x18\x02 \x01(\bR\x06asking\"\xe4\x01\n" +
 	"\x06Saving\x12\x12\n" +
 	"\x04able\x18\x01 \x01(\bR\x04able\x12\x14\n" +
 	"\x05saved\x18\x02 \x03(\x03R\x05saved\x12\x16\n" +
@@ -953,7 +981,9 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x05 \x01(\x03R\n" +
 	"generation\x12\x12\n" +
-	"\x04quit\x18\x06 \x01(\bR\x04quitB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\x04quit\x18\x06 \x01(\bR\x04quit\x12\"\n" +
+	"\rsaved_for_all\x18\a \x01(\x03R\vsavedForAll\x12&\n" +
+	"\x0frolls_back_from\x18\b \x01(\x03R\rrollsBackFromB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_link_proto_rawDescOnce sync.Once
@@ -1023,7 +1053,6 @@ func file_muster_v1_link_proto_init() {
 		return
 	}
 	file_muster_v1_activity_proto_init()
-	file_muster_v1_diagnosis_proto_init()
 	file_muster_v1_store_proto_init()
 	file_muster_v1_tasks_proto_init()
 	type x struct{}

@@ -1172,6 +1172,7 @@ export interface components {
         Summary: {
             barriers?: components["schemas"]["Barrier"][];
             broken_by?: components["schemas"]["Event"];
+            checking_host?: string;
             checkpoint?: number;
             checkpoint_wanted?: number;
             /** Format: date-time */

@@ -17,3 +17,9 @@ var (
 	// ErrRegrouped means that the generation to which the write was bound has ended.
 	ErrRegrouped = errors.New("the generation has ended")
 )
+
+// The remarks in the message of a checkpoint_saved event. The second is followed by a number.
+const (
+	SavedForAll    = "one worker has saved it for all"
+	RolledBackFrom = "it replaces checkpoint"
+)

@@ -162,6 +162,9 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 			summary.BrokenBy = summary.RootCause
 		}
 	}
+	if call := phase.GetHealthCall(); call.GetOpen() && summary.State == job.Forming {
+		summary.CheckingHost = call.GetHost()
+	}
 	summary.Leader = Leader(leader)
 	return summary
 }

@@ -29,6 +29,7 @@ func NewSubmission(s job.Submission) *pb.Submission {
 		CheckpointSignal: s.CheckpointSignal,
 		OnFailureRun:     s.OnFailureRun,
 		Cleanup:          s.Cleanup,
+		StackCommand:     s.StackCommand,
 		LingerNanos:      linger,
 		RequireDir:       s.RequireDir,
 		VisibleDevices:   s.VisibleDevices,

@@ -171,6 +171,8 @@ func forming(s job.Snapshot, stopping []job.Worker) string {
 	}
 	onlyOneLost := len(awaited) == 1 && len(lost) == 1
 	switch {
+	case len(awaited) == 0 && s.CheckingHost != "":
+		return "Waiting for the health check of " + s.CheckingHost + after(s.BrokenBy)
 	case len(awaited) == 0 && s.BrokenBy == nil:
 		return "Forming"
 	case len(awaited) == 0:

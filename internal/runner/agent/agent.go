@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/runner/output"
+	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/zk/session"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
@@ -36,6 +37,7 @@ type agent struct {
 	folder  *folder
 	host    *commandHost
 	health  *healthMonitor
+	checker *checker
 	// spools holds the output of the tasks that run, for all jobs.
 	spools output.SpoolPool
 	// stopLevel rises by one with each signal to stop.
@@ -69,6 +71,7 @@ func Run(cfg Config) error {
 	if err == nil {
 		purger := &purger{folder: a.folder, cluster: a.cluster, retention: cfg.LogRetention, log: a.log}
 		background.Go(func() { a.health.watch(life) })
+		background.Go(func() { a.checker.recheck(life, a.health.logTrouble) })
 		background.Go(func() { purger.run(life) })
 		err = a.serve(life)
 	}
@@ -99,6 +102,12 @@ func (a *agent) open(ctx context.Context) error {
 		return err
 	}
 	a.closers = append(a.closers, a.host.close)
+	a.checker = &checker{
+		check:    a.cfg.Health,
+		launcher: procrun.PlainLauncher{Spawner: a.host.spawner},
+		env:      commandEnv(os.Environ(), a.cfg, nil),
+	}
+	_ = a.checker.run(ctx) // a node in trouble registers as such
 	return checkAccount(a.host, a.cfg, a.folder.dir)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/internal/runner/healthcheck"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/wrapper"
 	"github.com/muster/muster/job"
@@ -13,6 +14,8 @@ import (
 
 // Config describes an agent.
 type Config struct {
+	// Health must pass before the node takes work, and again after a root cause there.
+	Health healthcheck.Check
 	// Member has what all workers here share. Its Host names the node.
 	Member member.Config
 	// Slots is how many workers the node runs at once.

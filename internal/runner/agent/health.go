@@ -57,12 +57,8 @@ func (m *healthMonitor) watch(ctx context.Context) {
 	logged := ""
 	for {
 		trouble := m.latest.Get().trouble
-		switch trouble {
-		case logged:
-		case "":
-			m.log.Info("taking work again")
-		default:
-			m.log.Warnf("taking no work: %s", trouble)
+		if trouble != logged {
+			m.logTrouble(trouble)
 		}
 		logged = trouble
 		select {
@@ -72,6 +68,14 @@ func (m *healthMonitor) watch(ctx context.Context) {
 		}
 		clock.Reset(healthInterval)
 		m.check(ctx)
+	}
+}
+
+func (m *healthMonitor) logTrouble(trouble string) {
+	if trouble == "" {
+		m.log.Info("taking work again")
+	} else {
+		m.log.Warnf("taking no work: %s", trouble)
 	}
 }
 

@@ -103,7 +103,7 @@ func (l *launch) runBooking(workerEnded func(index int)) error {
 	}
 
 	l.log.Infof("starting %s", text.Count(len(l.slots), "worker"))
-	booking := wrapper.Booking{Launcher: launcher, Admission: l.order.GetAdmission(), Done: workerEnded}
+	booking := wrapper.Booking{Launcher: launcher, Admission: l.order.GetAdmission(), Done: workerEnded, CheckHealth: l.agent.checker.run}
 	if err := wrapper.RunBooked(l.wrapperConfig(j.Def, dir, jobLog), booking); !wrapper.PartOfTheJob(err) {
 		return err
 	}
@@ -165,7 +165,9 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 		Command:  jobstate.Command(def.GetSubmission()),
 		Procs:    len(l.slots),
 		Signals:  l.signals,
+		Health:   l.agent.cfg.Health,
 		Group: wrapper.GroupConfig{
+			StackCommand:     def.GetSubmission().GetStackCommand(),
 			CheckpointSignal: unix.SignalNum(def.GetSubmission().GetCheckpointSignal()),
 			Output:           func(worker int) (stdout, stderr io.Writer) { return jobLog.Writers(worker) },
 			SharedDevices:    l.sharedDevices(def),

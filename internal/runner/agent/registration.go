@@ -139,7 +139,7 @@ func (r *registration) record() *pb.Node {
 		Slots:    int64(a.cfg.Slots),
 		Labels:   a.cfg.Labels,
 		Devices:  a.cfg.Devices,
-		Trouble:  a.health.latest.Get().trouble,
+		Trouble:  cmp.Or(a.health.latest.Get().trouble, a.checker.trouble.Get()),
 		Leaving:  a.isStopping(),
 		Launches: r.bookings.report(),
 	}
@@ -149,6 +149,7 @@ func (r *registration) record() *pb.Node {
 func (r *registration) follow(ctx context.Context) error {
 	for {
 		_, healthChanged := r.agent.health.latest.Load()
+		_, checked := r.agent.checker.trouble.Load()
 		orders, err := r.node.Orders(ctx)
 		if err != nil {
 			return err
@@ -170,6 +171,7 @@ func (r *registration) follow(ctx context.Context) error {
 		select {
 		case <-r.wake:
 		case <-healthChanged:
+		case <-checked:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -21,7 +21,9 @@ func (a *Attempt) Do(ctx context.Context, call *pb.Call) (reply *pb.Reply, err e
 	case *pb.Call_Progress:
 		a.Progress(request.Progress)
 	case *pb.Call_Saving:
-		err = a.Saving(request.Saving)
+		if err = a.Saving(request.Saving); err == nil {
+			reply.Value = []byte(a.checkpointRefusal(request.Saving))
+		}
 	case *pb.Call_Emit:
 		err = a.emit(ctx, request.Emit)
 	case *pb.Call_Barrier:
@@ -81,11 +83,28 @@ func CheckCall(call *pb.Call) error {
 		size := max(len(entry.GetValue()), len(request.Entry.GetOld()))
 		return cmp.Or(CheckName("key", entry.GetKey()), CheckSize("value", size, job.MaxValueBytes))
 	case *pb.Call_Saving:
-		if slices.ContainsFunc(request.Saving.GetSaved(), func(n int64) bool { return n < 1 || n > job.MaxCheckpoint }) {
+		if !isCheckpoint(request.Saving) {
 			return fault.New(job.ErrInvalid, "a checkpoint's number is from 1 to %d, such as the step that was saved", job.MaxCheckpoint)
 		}
 	}
 	return nil
+}
+
+func isCheckpoint(saving *pb.Saving) bool {
+	inRange := !slices.ContainsFunc(saving.GetSaved(), func(n int64) bool { return n < 1 || n > job.MaxCheckpoint })
+	return inRange && (saving.GetSavedForAll() == 0 || slices.Contains(saving.GetSaved(), saving.GetSavedForAll()))
+}
+
+// checkpointRefusal says why a checkpoint that the program has just reported will not be recorded, or returns "". It also logs the
+// first refusal, since not every program shows one.
+func (a *Attempt) checkpointRefusal(saving *pb.Saving) string {
+	a.process.mu.Lock()
+	defer a.process.mu.Unlock()
+	refusal := a.checkpoints.Refusal(a.view.Get(), saving)
+	if refusal != "" && !a.process.refusalLogged.Swap(true) {
+		a.process.Log().Warn(refusal)
+	}
+	return refusal
 }
 
 // emit stores a custom event, for a master to publish.

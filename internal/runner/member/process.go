@@ -75,6 +75,10 @@ type Process struct {
 
 	// alarmed is the latest generation in which this process has raised an alarm.
 	alarmed atomic.Int64
+	// healthPassed is the Seq of the latest health call since which this process has passed its check.
+	healthPassed atomic.Int64
+	// refusalLogged means that the log has told of a checkpoint that is not recorded.
+	refusalLogged atomic.Bool
 
 	mu sync.Mutex
 	// attempts is keyed by token.

@@ -80,6 +80,7 @@ func (p *Process) unsentStatuses(reporter *memberstate.Reporter, withProgress bo
 	for token, a := range p.attempts {
 		view := a.view.Get()
 		activity := memberstate.Activity{CommandPID: a.commandPID, Saving: a.checkpoints.Saving(), Progress: a.latestProgress()}
+		activity.HealthPassed = p.healthPassed.Load()
 		activity.Sample = a.evidence.sample
 		a.waiter.Inspect(func(w *barrier.Waiter) { activity.Arrivals = w.Arrivals() })
 		if status := reporter.Status(token, view, activity, withProgress); status != nil {

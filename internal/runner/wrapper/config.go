@@ -1,17 +1,20 @@
 package wrapper
 
 import (
+	"context"
 	"io"
 	"os"
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/runner/healthcheck"
 	"github.com/muster/muster/internal/runner/logdir"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/output"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
 	"github.com/muster/muster/internal/runner/pyclient"
+	"github.com/muster/muster/job"
 )
 
 // MaxProcs bounds the workers of one wrapper, and also the commands that it runs at once.
@@ -40,6 +43,10 @@ type Config struct {
 	Signals <-chan os.Signal
 	// StopSignals are further signals that act as SIGTERM does. The commands get the one that came.
 	StopSignals []syscall.Signal
+	// OnLeave, if set, is called before Run returns if a signal has made the workers leave.
+	OnLeave func(syscall.Signal)
+	// Health must pass before the workers join, and again after a root cause on this host. If it fails they leave.
+	Health healthcheck.Check
 	// Logs says where the output and other files of each attempt are kept.
 	Logs logdir.Config
 
@@ -56,6 +63,8 @@ type GroupConfig struct {
 	// Stdin goes to the command of the worker with the number StdinWorker. If that is nil, only a wrapper's only worker gets it.
 	Stdin       *os.File
 	StdinWorker *int
+	// Unit, if set, replaces the job's.
+	Unit job.Unit
 	// SilenceTimeout, if set, replaces the job's.
 	SilenceTimeout time.Duration
 	// StackCommand, if set, is a line for sh that prints the stack of the process {pid}.
@@ -113,6 +122,8 @@ type Booking struct {
 	Launcher Launcher
 	// Admission says which of the job's admissions the booking belongs to. The workers stop when that one ends.
 	Admission int64
+	// CheckHealth runs the agent's own check, if Config.Health has one.
+	CheckHealth func(context.Context) error
 	// Done is given the index of each worker that has ended for good, so that its slot can be used again. It is
 	// not called for a worker that ends with an error for which PartOfTheJob is false.
 	Done func(index int)

@@ -31,6 +31,7 @@ func groupVariables(def *pb.Job, view member.AttemptView, placement *pb.Placemen
 	set(roleSize, "ROLE_WORLD_SIZE")
 	set(role.Name, "MUSTER_ROLE", "ROLE_NAME")
 	set(phase.GetCheckpoint(), "MUSTER_CHECKPOINT")
+	set(phase.GetCheckpointSize(), "MUSTER_CHECKPOINT_SIZE")
 	set(phase.GetRestarts(), "TORCHELASTIC_RESTART_COUNT")
 	set(def.GetSpec().GetMaxRestarts(), "TORCHELASTIC_MAX_RESTARTS")
 	// With True, every rank would expect an agent to host PyTorch's store.

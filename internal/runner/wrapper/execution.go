@@ -77,6 +77,7 @@ func (x *execution) await(r rules) (v verdict, exit procrun.Exit, stop error) {
 			}
 		}
 		o.leaving = signals.isLeaving()
+		o.aboutToLeave = signals.isAboutToLeave()
 		o.hurrying = signals.hurrying.Err() != nil
 		if v := r.decide(o); v != keepRunning {
 			return v, o.exit, stop

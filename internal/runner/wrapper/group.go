@@ -40,7 +40,7 @@ type groupCommand struct {
 	ending chan struct{}
 	// phase is the job's, as orders saw it last.
 	phase *pb.Phase
-	// checkpointAsked is the latest checkpoint that has been asked of the command.
+	// checkpointAsked is the checkpoint that the job wanted when the command was last looked at, or 0.
 	checkpointAsked int64
 	// askedForEviction means that the latest signal for a checkpoint was sent because the job gives up its slots.
 	askedForEviction bool
@@ -69,8 +69,10 @@ func runGroupCommand(w *worker, attempt *member.Attempt) (end ending, cleanUp fu
 	if err := g.launch(placement, socketEnv); err != nil {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
+	ended := countCommand(&w.runningCommands)
 	end = g.awaitEnd()
 	return end, func() {
+		defer ended()
 		defer revoke()
 		g.cleanUp()
 	}
@@ -158,7 +160,7 @@ func (g *groupCommand) awaitEnd() ending {
 		return g.takeExit(exit)
 	case leaveJob:
 		w.announceLeave(g.attempt)
-		g.terminate(signalFor(context.Cause(w.signals.leaving)))
+		g.terminate(signalFor(w.signals.cause()))
 		return w.left()
 	case awaitEviction:
 		return g.awaitEviction()
@@ -229,10 +231,11 @@ func (g *groupCommand) decide(o observation) verdict {
 func (g *groupCommand) askForCheckpoint() {
 	sig := g.cfg.CheckpointSignal
 	wanted := g.phase.GetCheckpointWanted()
-	if sig == 0 || wanted <= g.checkpointAsked {
+	isNew := wanted != 0 && wanted != g.checkpointAsked
+	g.checkpointAsked = wanted
+	if sig == 0 || !isNew {
 		return
 	}
-	g.checkpointAsked = wanted
 	if !proctree.Handles(g.process.PID(), sig) {
 		g.tellOfSaving(&pb.Saving{Failed: wanted, Failure: "its command has no handler for " + procrun.SignalName(sig)})
 		return
@@ -247,7 +250,7 @@ func (g *groupCommand) awaitEviction() ending {
 	g.tellOfSaving(&pb.Saving{Quit: true})
 	never := func(member.AttemptView) bool { return false }
 	view, _ := member.Await(g.worker.signals.leaving, g.attempt.View, never)
-	if view.Stop == nil {
+	if view.Stop == nil || g.worker.signals.isAboutToLeave() {
 		return g.worker.left()
 	}
 	return stoppedBy(view.Stop)

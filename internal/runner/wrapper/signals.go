@@ -1,10 +1,12 @@
 package wrapper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,6 +21,11 @@ const hurriedOutputWait = 5 * time.Second
 type stopSignals struct {
 	// leaving ends at the first such signal, with a leaveError as its cause. hurrying ends at the second.
 	leaving, hurrying context.Context
+	// leave ends leaving without a signal.
+	leave context.CancelCauseFunc
+	// first is the first such signal, or 0. After SIGTERM, leaving ends only when prepare has returned.
+	first   atomic.Int64
+	prepare atomic.Pointer[func(context.Context, leaveError)]
 	// awaitingOutput ends hurriedOutputWait after the second.
 	awaitingOutput context.Context
 	// close ends all three, and the handling of signals.
@@ -26,9 +33,15 @@ type stopSignals struct {
 }
 
 // leaveError is the cause with which a wait ends when the wrapper is told to stop.
-type leaveError struct{ signal syscall.Signal }
+type leaveError struct {
+	// One of these is set.
+	signal syscall.Signal
+	reason string
+}
 
-func (e leaveError) Error() string { return "the wrapper got " + procrun.SignalName(e.signal) }
+func (e leaveError) Error() string {
+	return cmp.Or(e.reason, "the wrapper got "+procrun.SignalName(e.signal))
+}
 
 // handleSignals counts the signals to stop, and gives all others to passOn.
 func handleSignals(signals <-chan os.Signal, alsoStop []syscall.Signal, passOn func(syscall.Signal)) *stopSignals {
@@ -36,6 +49,12 @@ func handleSignals(signals <-chan os.Signal, alsoStop []syscall.Signal, passOn f
 	hurrying, hurry := context.WithCancel(context.Background())
 	awaitingOutput, giveUpOutput := context.WithCancel(context.Background())
 	done := make(chan struct{})
+	s := &stopSignals{leaving: leaving, leave: leave, hurrying: hurrying, awaitingOutput: awaitingOutput, close: func() {
+		close(done)
+		leave(nil)
+		hurry()
+		giveUpOutput()
+	}}
 	go func() {
 		for {
 			select {
@@ -46,29 +65,51 @@ func handleSignals(signals <-chan os.Signal, alsoStop []syscall.Signal, passOn f
 				switch {
 				case sig != syscall.SIGTERM && sig != syscall.SIGINT && !slices.Contains(alsoStop, sig):
 					passOn(sig)
-				case leaving.Err() != nil:
+				case !s.first.CompareAndSwap(0, int64(sig)):
+					leave(leaveError{signal: sig})
 					hurry()
 					time.AfterFunc(hurriedOutputWait, giveUpOutput)
 				default:
-					leave(leaveError{sig})
+					s.beginLeaving(leaveError{signal: sig})
 				}
 			}
 		}
 	}()
-	return &stopSignals{leaving: leaving, hurrying: hurrying, awaitingOutput: awaitingOutput, close: func() {
-		close(done)
-		leave(nil)
-		hurry()
-		giveUpOutput()
-	}}
+	return s
+}
+
+// beforeLeaving sets what must be done between a SIGTERM and the leave. Its context ends at a second signal.
+func (s *stopSignals) beforeLeaving(prepare func(context.Context, leaveError)) {
+	s.prepare.Store(&prepare)
+}
+
+// beginLeaving does not wait. A person who presses Ctrl-C wants no preparations.
+func (s *stopSignals) beginLeaving(cause leaveError) {
+	prepare := s.prepare.Load()
+	if prepare == nil || cause.signal != syscall.SIGTERM {
+		s.leave(cause)
+		return
+	}
+	go func() {
+		(*prepare)(s.leaving, cause)
+		s.leave(cause)
+	}()
 }
 
 func (s *stopSignals) isLeaving() bool { return s.leaving.Err() != nil }
 
+// isAboutToLeave is true from the first signal on, also while the leave is being prepared.
+func (s *stopSignals) isAboutToLeave() bool { return s.first.Load() != 0 || s.isLeaving() }
+
+// cause returns why the wrapper leaves or is about to.
+func (s *stopSignals) cause() error {
+	return cmp.Or[error](context.Cause(s.leaving), leaveError{signal: syscall.SIGTERM})
+}
+
 // signalFor returns the signal with which to stop a command for the given cause: the one that the wrapper got, if
 // that is the cause, and otherwise SIGTERM.
 func signalFor(cause error) syscall.Signal {
-	if leave, ok := errors.AsType[leaveError](cause); ok {
+	if leave, ok := errors.AsType[leaveError](cause); ok && leave.signal != 0 {
 		return leave.signal
 	}
 	return syscall.SIGTERM

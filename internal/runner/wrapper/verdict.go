@@ -71,6 +71,8 @@ type observation struct {
 	exit   procrun.Exit
 	// leaving and hurrying mean that the wrapper has had a first and a second signal to stop.
 	leaving, hurrying bool
+	// aboutToLeave is also true while the job saves a checkpoint before the wrapper leaves.
+	aboutToLeave bool
 }
 
 // verdict is what to do about a command.
@@ -117,7 +119,11 @@ func groupVerdict(o observation, facts groupFacts) verdict {
 	// A service manager signals the command too. So its exit may come first, and is neither a failure nor a completion.
 	case o.leaving:
 		return leaveJob
-	// Many commands save and exit when they are warned of a pre-emption.
+	// Many commands save and exit when they are warned of a pre-emption. The others may still be saving.
+	case o.aboutToLeave && o.exited && o.exit.Success():
+		return awaitEviction
+	case o.aboutToLeave && (o.exited || o.stop != noStop && o.stop != stopHung):
+		return leaveJob
 	case o.exited && facts.warnedOfEviction && !o.exit.Status.Signaled():
 		return awaitEviction
 	case o.exited && (o.exit.Success() || !failureIsExcused(o.stop, facts.restartsOnFailure)):

@@ -74,6 +74,13 @@ func (w *worker) newClaim() *pb.Claim {
 
 		GivesSamples: !w.servesTasks(),
 	}
+	if w.isUnit() {
+		claim.UnitSize = int64(w.cfg.Procs)
+		claim.UnitRound = w.unitRound.Get()
+	}
+	if w.cfg.Health.Line != "" {
+		claim.HealthCheckNanos = int64(w.cfg.Health.Timeout)
+	}
 	if w.cfg.ID != nil {
 		claim.Number = new(int64(*w.cfg.ID + w.index))
 		claim.Pinned = true
@@ -108,6 +115,7 @@ func (w *worker) releasePort() {
 
 // runAttempt sees one attempt through, and returns the next if there is one.
 func (w *worker) runAttempt(attempt *member.Attempt) (*member.Attempt, error) {
+	defer w.followUnit(attempt)()
 	end, mayStart := w.awaitStart(attempt)
 	cleanUp := func() {}
 	if mayStart && w.servesTasks() {
@@ -132,12 +140,17 @@ func (w *worker) runAttempt(attempt *member.Attempt) (*member.Attempt, error) {
 	switch nextStep(end, w.circumstances()) {
 	case rejoin:
 		w.process.Log().Warnf("%s: %v; joining again", w.name, end.stop)
+		w.restartUnit(attempt, end)
 		return w.registerAgain()
 	case awaitRestart:
 		return w.awaitGroupRestart()
 	}
 	if reasonOf(end.stop).dismisses() {
 		w.note(fmt.Sprintf("%s is done: %v", w.name, end.stop))
+	}
+	w.leaveWithUnit(attempt, end)
+	if view, _ := attempt.View(); mayStart && end.state() != job.WorkerStateCompleted {
+		w.awaitHealthVerdict(view.Generation())
 	}
 	return nil, end.err(w.name)
 }
@@ -194,6 +207,7 @@ func (w *worker) beginLog() *inspect.Worker {
 func (w *worker) storeEnd(attempt *member.Attempt, end ending) (next *member.Attempt, err error) {
 	var successor *pb.Claim
 	if nextStep(end, w.circumstances()) == rejoin {
+		w.restartUnit(attempt, end)
 		successor = w.newClaim()
 	}
 	if end.failedByItself() {
@@ -244,7 +258,7 @@ func (w *worker) announceLeave(attempt *member.Attempt) {
 	if w.hosted {
 		return
 	}
-	w.process.Log().Infof("%s is leaving, with a grace of %s: %v", w.name, w.grace(), context.Cause(w.signals.leaving))
+	w.process.Log().Infof("%s is leaving, with a grace of %s: %v", w.name, w.grace(), w.signals.cause())
 	ctx, cancel := context.WithTimeout(w.signals.hurrying, announceWait)
 	defer cancel()
 	if err := attempt.MarkLeaving(ctx); err != nil {
@@ -258,7 +272,7 @@ func (w *worker) left() ending {
 	if w.hosted {
 		return ending{result: &pb.Result{State: string(job.WorkerStateStopped), Message: "the run was interrupted"}}
 	}
-	return ending{result: &pb.Result{State: string(job.WorkerStateLeft), Message: context.Cause(w.signals.leaving).Error()}}
+	return ending{result: &pb.Result{State: string(job.WorkerStateLeft), Message: w.signals.cause().Error()}}
 }
 
 // restartsOnFailure reports whether the policy of the worker's role answers a failure with a restart.
@@ -269,7 +283,7 @@ func (w *worker) restartsOnFailure() bool {
 
 func (w *worker) circumstances() circumstances {
 	return circumstances{
-		leaving:           w.signals.isLeaving(),
+		leaving:           w.signals.isAboutToLeave(),
 		hosted:            w.hosted,
 		everGranted:       w.grant != nil,
 		restartsOnFailure: w.restartsOnFailure(),

@@ -8,9 +8,11 @@
 //   - group.go runs the command of an attempt in a group job, and tasks.go the commands of one in a task job.
 //   - execution.go holds what those two share. Both run their commands through package procrun.
 //   - examine.go gathers the evidence on a command that hangs or crashes, and diagnose.go adds it to the attempt's end.
+//   - unit.go keeps the workers together under --unit node, and health.go runs the host's check.
 //   - verdict.go and ending.go are pure. They decide when a command is stopped, and what follows an attempt.
 //
-// The package may use member, wrapsock, procrun, proctree, sampler, memlimit, pyclient, output and logdir, and the packages below the
+// The package may use member, wrapsock, procrun, proctree, sampler, memlimit, healthcheck, pyclient,
+// output and logdir, and the packages below the
 // runner group.
 package wrapper
 
@@ -22,11 +24,13 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/model/cmdline"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
@@ -63,6 +67,9 @@ func RunBooked(cfg Config, booking Booking) error {
 		return err
 	}
 	w := &wrapper{cfg: cfg, launcher: booking.Launcher, admission: booking.Admission, workerDone: booking.Done}
+	if cfg.Health.Line != "" {
+		w.runHealthCheck = booking.CheckHealth
+	}
 	return w.run()
 }
 
@@ -79,9 +86,10 @@ type wrapper struct {
 	launcher Launcher
 	// hosted means that the job's master runs in this process too.
 	hosted bool
-	// admission and workerDone come from a Booking, and are otherwise zero.
-	admission  int64
-	workerDone func(index int)
+	// These come from a Booking, and are otherwise zero.
+	runHealthCheck func(context.Context) error
+	admission      int64
+	workerDone     func(index int)
 
 	// process is the wrapper's connection with the job, and server its connection with its commands.
 	process *member.Process
@@ -92,6 +100,11 @@ type wrapper struct {
 	samplers *sampler.Shared
 	// commands holds all that run, to pass signals on to them.
 	commands procrun.Set
+	// runningCommands counts those of a group, with the ones that are being cleaned up.
+	runningCommands notify.Value[int]
+	health          notify.Value[hostHealth]
+	// unitRound counts how often the workers of a unit have started again together.
+	unitRound notify.Value[int64]
 	// slots is how many tasks each worker runs at once. It is 0 for the workers of a group.
 	slots int
 	// taskCommand makes the command of each task. It is nil in a group.
@@ -129,6 +142,11 @@ func (w *wrapper) runLocally(env []string) error {
 func (w *wrapper) run() (err error) {
 	w.signals = handleSignals(w.cfg.Signals, w.cfg.StopSignals, w.commands.Signal)
 	defer w.signals.close()
+	defer func() {
+		if sig := w.signals.first.Load(); w.cfg.OnLeave != nil && sig != 0 {
+			w.cfg.OnLeave(syscall.Signal(sig))
+		}
+	}()
 	w.samplers = sampler.NewShared(w.cfg.Group.StackCommand)
 	if w.server, err = wrapsock.Listen(); err != nil {
 		return err
@@ -147,7 +165,26 @@ func (w *wrapper) run() (err error) {
 	if err := w.chooseSlots(); err != nil {
 		return err
 	}
-	return w.runWorkers()
+	if err := w.startHealthChecks(); err != nil {
+		return unlessLeaving(err)
+	}
+	if !w.hosted && w.admission == 0 { // a run is being cancelled then, and an agent has its jobs drained by the scheduler
+		w.signals.beforeLeaving(w.saveBeforeLeaving)
+	}
+	err = w.runWorkers()
+	if w.runHealthCheck == nil { // an agent shows a failed check itself
+		err = cmp.Or(w.health.Get().failure, err)
+	}
+	return err
+}
+
+// saveBeforeLeaving has the job save a checkpoint if it can, so that an eviction loses no work.
+func (w *wrapper) saveBeforeLeaving(ctx context.Context, cause leaveError) {
+	ctx, cancel := context.WithTimeoutCause(ctx, w.grace(), fmt.Errorf("it took more than the grace of %s", w.grace()))
+	defer cancel()
+	if err := unlessLeaving(w.process.SaveAndDrain(ctx, cause.Error())); err != nil && !errors.Is(err, context.Canceled) {
+		w.process.Log().Warnf("leaving without a checkpoint: %v", err)
+	}
 }
 
 // chooseSlots sets slots, now that the kind of the job is known.

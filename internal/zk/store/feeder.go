@@ -43,7 +43,7 @@ func (f *Feeder) TakeOver(ctx context.Context) error {
 }
 
 func (f *Feeder) request(ctx context.Context, part *pb.Batch) error {
-	return f.job.Operator().Request(ctx, &pb.Request{Kind: &pb.Request_MoreTasks{MoreTasks: part}})
+	return f.job.Operator().Request(ctx, &pb.Request{Kind: &pb.Request_MoreTasks{MoreTasks: encode(part)}})
 }
 
 // Ready reports whether a master has taken in all that was sent.

@@ -77,16 +77,19 @@ func (j *Job) exactlyOnce(ctx context.Context, ops ...session.Op) error {
 
 // enqueue adds to the requests that masters serve. With the token of an attempt, it does so only while that
 // attempt is alive.
-func (j *Job) enqueue(ctx context.Context, token string, request *pb.Request) error {
+func (j *Job) enqueue(ctx context.Context, token string, requests ...*pb.Request) error {
 	queue, err := j.conn.Get(ctx, j.dir.child(requestsDir))
 	if err != nil {
 		return err
 	}
-	if queue[0].NumChildren >= maxRequests {
+	if queue[0].NumChildren+len(requests) > maxRequests {
 		return fmt.Errorf("job %s has reached the limit of %d requests and events that wait for a master; see: muster why --job %[1]s",
 			j.Def.GetId(), maxRequests)
 	}
-	ops := []session.Op{require(j.dir.head()), create(j.dir.request(RandomHex(randomBytes)), request)}
+	ops := []session.Op{require(j.dir.head())}
+	for _, request := range requests {
+		ops = append(ops, create(j.dir.request(RandomHex(randomBytes)), request))
+	}
 	if token != "" {
 		ops = append(ops, require(j.dir.alive(token)))
 	}

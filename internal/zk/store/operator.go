@@ -36,9 +36,9 @@ func (o Operator) Restart(ctx context.Context, request *pb.Restart) error {
 	return err
 }
 
-// Request queues a request, such as a scale or a drain, which a master will serve exactly once.
-func (o Operator) Request(ctx context.Context, request *pb.Request) error {
-	return o.job.enqueue(ctx, "", request)
+// Request queues requests, such as a scale or a drain, which a master will see together and serve exactly once.
+func (o Operator) Request(ctx context.Context, requests ...*pb.Request) error {
+	return o.job.enqueue(ctx, "", requests...)
 }
 
 // SetPaused tells the scheduler whether a submitted job should be paused.

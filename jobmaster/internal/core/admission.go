@@ -21,6 +21,8 @@ type placementRules interface {
 	placeBeyond(cl *claim, number int) bool
 	// placeSurplus deals with a claim to any number, when none is vacant in its role.
 	placeSurplus(cl *claim, role jobstate.Role) bool
+	// surplusRoom is how many more claims placeSurplus would keep.
+	surplusRoom(role jobstate.Role) int
 }
 
 // claim is an attempt that has registered and has not been granted or refused yet.
@@ -74,6 +76,8 @@ type heldClaims struct {
 	newest    time.Time
 	// delayed means that some claim is waiting out the restart delay.
 	delayed bool
+	// units holds the wrappers whose claims get numbers together or not at all, by the tokens of their processes.
+	units map[string]*unitClaims
 }
 
 func newAdmission(r *record, onAdmitted func(*claim, int)) *admission {
@@ -175,6 +179,7 @@ func (a *admission) placeAllAsAsked() (finished bool) {
 	// Claims that name a role go first, so that one which takes any role does not take the number that they need.
 	anyRole := func(cl *claim) int { return 1 - min(len(cl.asks().GetRole()), 1) }
 	slices.SortStableFunc(a.unplaced, func(x, y *claim) int { return anyRole(x) - anyRole(y) })
+	a.held.units = a.countUnits()
 	a.dirty = false
 	return true
 }
@@ -266,6 +271,9 @@ func (a *admission) placeAt(cl *claim, number int) bool {
 // placeAnywhere gives a claim the lowest vacant number of its role, or else holds or refuses it.
 func (a *admission) placeAnywhere(cl *claim, cursors []int) {
 	role, _ := jobstate.RoleNamed(a.spec, cl.asks().GetRole()) // problemWith has checked it
+	if a.placeUnit(cl, role) {
+		return
+	}
 	if number := a.roster.firstVacant(role, a.held.reserved, cursors); number >= 0 {
 		a.offer(cl, number)
 		return

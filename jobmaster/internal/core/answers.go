@@ -109,15 +109,20 @@ func (a *admission) holdForRestart(cl *claim, number int, delay time.Duration) {
 
 // holdSpare lets a claim stand by as a spare. It returns false if the job has all the spares that it may.
 func (a *admission) holdSpare(cl *claim) bool {
+	mayStandBy := cl.spare || a.spares < a.spec.GetSpares()
+	if mayStandBy {
+		a.standBy(cl)
+	}
+	return mayStandBy
+}
+
+// standBy makes a claim a spare, however many there are.
+func (a *admission) standBy(cl *claim) {
 	if !cl.spare {
-		if a.spares >= a.spec.GetSpares() {
-			return false
-		}
 		cl.spare = true
 		a.spares++
 	}
 	a.hold(cl, time.Time{}, fmt.Sprintf("standing by as a spare of job %s", a.def.GetId()))
-	return true
 }
 
 // refuse turns a claim down, which is a failure for its process.

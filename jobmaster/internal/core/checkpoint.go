@@ -24,6 +24,9 @@ type checkpointTracker struct {
 	running map[string]*pb.Saving
 	// ended holds what the ended members of the latest generation had saved, by number.
 	ended map[int][]int64
+	// endedForAll is the newest checkpoint that an ended member of the latest generation had saved for all, and endedRollBack the
+	// recorded one that such a member wanted replaced.
+	endedForAll, endedRollBack int64
 	// changed means that running or ended has changed since the last settle.
 	changed bool
 	// requestBy is when the checkpoint that is wanted fails.
@@ -55,6 +58,7 @@ func (t *checkpointTracker) nextDeadline() time.Time {
 func (t *checkpointTracker) observe(token string, saving *pb.Saving) {
 	if saving != nil && saving != t.running[token] {
 		t.running[token] = saving
+		t.phase.Saves = t.phase.GetSaves() || saving.GetAble()
 		t.changed = true
 	}
 }
@@ -67,6 +71,10 @@ func (t *checkpointTracker) memberEnded(number int, result *pb.Result) {
 	if t.roster.wasCounted(w) && len(saved) > 0 {
 		t.ended[number] = saved
 	}
+	if t.roster.wasCounted(w) && t.isOfLatest(last) {
+		t.endedForAll = max(t.endedForAll, result.GetSavedForAll())
+		t.endedRollBack = cmp.Or(result.GetRollsBackFrom(), t.endedRollBack)
+	}
 	delete(t.running, w.GetToken())
 	t.changed = true
 }
@@ -74,15 +82,50 @@ func (t *checkpointTracker) memberEnded(number int, result *pb.Result) {
 // generationFormed forgets the members of the generation before.
 func (t *checkpointTracker) generationFormed() {
 	clear(t.ended)
+	t.endedForAll = 0
+	t.endedRollBack = 0
 	t.changed = len(t.running) > 0
 }
 
 // savedInLatest leaves out what was saved in another generation, since a part of that may have gone with a member.
 func (t *checkpointTracker) savedInLatest(saving *pb.Saving) []int64 {
-	if saving.GetGeneration() != t.phase.GetFormed().GetGeneration() {
+	if !t.isOfLatest(saving) {
 		return nil
 	}
 	return saving.GetSaved()
+}
+
+func (t *checkpointTracker) isOfLatest(saving *pb.Saving) bool {
+	return saving.GetGeneration() == t.phase.GetFormed().GetGeneration()
+}
+
+// recordNewest records the newest checkpoint that is whole, because every member has saved it or one has for all. One below
+// the recorded checkpoint counts only if a member has asked for that.
+func (t *checkpointTracker) recordNewest() {
+	recorded := t.phase.GetCheckpoint()
+	forAll, rollsBack := t.endedForAll, t.endedRollBack == recorded
+	for _, saving := range t.running {
+		if t.isOfLatest(saving) {
+			forAll = max(forAll, saving.GetSavedForAll())
+			rollsBack = rollsBack || saving.GetRollsBackFrom() == recorded
+		}
+	}
+	common := t.newestInCommon()
+	newest := max(common, forAll)
+	if newest == 0 || newest == recorded || newest < recorded && !rollsBack {
+		return
+	}
+	var remarks []string
+	if newest > common {
+		remarks = append(remarks, jobstate.SavedForAll)
+	}
+	if newest < recorded {
+		remarks = append(remarks, fmt.Sprintf("%s %d", jobstate.RolledBackFrom, recorded))
+		t.head.CheckpointAsked = t.phase.GetCheckpointWanted()
+	}
+	t.phase.Checkpoint = newest
+	t.phase.CheckpointSize = int64(t.ranks().Size())
+	t.emit(job.CheckpointSaved, &pb.Event{Checkpoint: newest, Generation: t.phase.GetFormed().GetGeneration(), Message: text.List(remarks)})
 }
 
 // savedBy returns the checkpoints of a member. One that has completed and will not run again is excused from more.
@@ -168,10 +211,7 @@ func (t *checkpointTracker) settle() {
 	changed := t.changed
 	t.changed = false
 	if changed {
-		if common := t.newestInCommon(); common > t.phase.GetCheckpoint() {
-			t.phase.Checkpoint = common
-			t.emit(job.CheckpointSaved, &pb.Event{Checkpoint: common, Generation: t.phase.GetFormed().GetGeneration()})
-		}
+		t.recordNewest()
 	}
 	wanted := t.phase.GetCheckpointWanted()
 	if wanted == 0 {

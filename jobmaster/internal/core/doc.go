@@ -24,5 +24,6 @@
 //	evidence           what has been seen of each member, for package culprit to judge
 //	checkpointTracker  who has saved what
 //	scaler             scales, drains and growth
+//	healthGate         health checks after a root cause
 //	barrierTracker     barriers
 package core

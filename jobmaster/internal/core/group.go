@@ -23,6 +23,7 @@ type groupMode struct {
 	checkpoints *checkpointTracker
 	scaler      *scaler
 	barriers    *barrierTracker
+	health      *healthGate
 	goodput     *goodputTracker
 	slow        *slowTracker
 	// restart is the latest request to restart the group.
@@ -32,7 +33,11 @@ type groupMode struct {
 func newGroupMode(s shared) *groupMode {
 	g := &groupMode{shared: s}
 	g.generations = newGenerations(s.record, s.roster, s.admission, s.lifecycle)
-	g.rootCause = newRootCauseSearch(s.record, s.roster, s.slots.blame)
+	g.health = newHealthGate(s.record, s.roster)
+	g.rootCause = newRootCauseSearch(s.record, s.roster, func(cause *pb.Event) {
+		s.slots.blame(cause)
+		g.health.call(cause)
+	})
 	g.policy = newFailurePolicy(s.record, s.roster, s.lifecycle, g.generations)
 	g.checkpoints = newCheckpointTracker(s.record, s.roster)
 	g.scaler = newScaler(s, g.generations, g.checkpoints)
@@ -51,6 +56,7 @@ func (g *groupMode) nextDeadline() time.Time {
 		g.checkpoints.nextDeadline(),
 		g.scaler.nextDeadline(),
 		g.barriers.nextDeadline(),
+		g.health.nextDeadline(),
 	)
 }
 
@@ -61,6 +67,7 @@ func (g *groupMode) observe(in Inputs) {
 	for _, report := range in.Reports {
 		if number, isMember := g.roster.members[report.Token]; isMember {
 			g.rootCause.observeStatus(number, report.Status, g.policy.wouldStopAll(number))
+			g.health.observe(number, report.Status.GetHealthPassed())
 			g.barriers.observe(report.Token, report.Status.GetArrivals())
 			g.checkpoints.observe(report.Token, report.Status.GetSaving())
 			g.goodput.observe(number, report.Status.GetProgress())
@@ -119,7 +126,7 @@ func (g *groupMode) applyRestart() {
 // member that has not answered may be dead, and a generation that counted it would only break again and spend
 // the budget.
 func (g *groupMode) form() {
-	if !g.generations.complete() || g.rootCause.searching() || g.slots.yielding() {
+	if !g.generations.complete() || g.rootCause.searching() || g.slots.yielding() || !g.roster.unitsAreWhole() || g.health.holds() {
 		return
 	}
 	formed := g.generations.lineUp()

@@ -12,8 +12,9 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// maxDrains bounds the drains that are under way, since every worker is told of them. More wait their turn.
-const maxDrains = 256
+// maxDrains bounds the drains that are under way, since every worker is told of them. More wait their turn. It is as many
+// workers as one wrapper may have.
+const maxDrains = 1024
 
 // HasRequest reports whether a request has been observed and not yet served.
 func (c *Core) HasRequest(name string) bool {
@@ -52,13 +53,21 @@ func (c *Core) serve(request jobstate.Request) bool {
 			Name:       text.Head(kind.Emit.GetName(), job.MaxNameBytes),
 			Message:    kind.Emit.GetMessage(),
 		})
+	case *pb.Request_HealthCheckFailed:
+		c.emit(job.HealthCheckFailed, &pb.Event{
+			Host:       text.Head(kind.HealthCheckFailed.GetHost(), maxHostBytes),
+			Pid:        kind.HealthCheckFailed.GetPid(),
+			Message:    kind.HealthCheckFailed.GetMessage(),
+			StderrTail: text.Tail(kind.HealthCheckFailed.GetStderrTail(), job.MaxStderrBytes),
+		})
 	default:
 		return c.mode.serve(request.Request)
 	}
 	return true
 }
 
-// requestDrain notes a drain, which the mode then carries out. It is dropped if its worker has been replaced since.
+// requestDrain notes a drain, which the mode then carries out, for the worker and the rest of its unit. It is dropped
+// if its worker has been replaced since.
 func (c *Core) requestDrain(drain *pb.Drain) (served bool) {
 	if len(c.head.GetDraining())+len(c.phase.GetDrained()) >= maxDrains {
 		return false
@@ -67,14 +76,21 @@ func (c *Core) requestDrain(drain *pb.Drain) (served bool) {
 	if number < 0 || number >= int64(len(c.roster.workers)) || c.stoppingOrEnded() {
 		return true
 	}
-	if w := c.roster.workers[number]; w != nil && processOf(w) == drain.GetProcess() {
+	named := c.roster.workers[number]
+	isNamed := func(d *pb.Drain) bool { return d.GetWorker() == number && d.GetProcess() == drain.GetProcess() }
+	if named == nil || processOf(named) != drain.GetProcess() || inUnit(named.GetClaim()) && slices.ContainsFunc(c.head.GetDraining(), isNamed) {
+		return true
+	}
+	for _, each := range c.roster.unitOf(int(number)) {
+		w := c.roster.workers[each]
 		c.emit(job.DrainRequested, &pb.Event{
-			Worker:  new(number),
+			Worker:  new(int64(each)),
 			Attempt: w.GetGrant().GetAttempt(),
 			Host:    hostOf(w),
 			Pid:     jobstate.PID(w),
+			Message: text.Head(drain.GetReason(), job.MaxNameBytes),
 		})
-		c.head.Draining = append(c.head.Draining, drain)
+		c.head.Draining = append(c.head.Draining, &pb.Drain{Worker: int64(each), Process: drain.GetProcess()})
 	}
 	return true
 }

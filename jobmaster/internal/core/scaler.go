@@ -49,6 +49,10 @@ func (s *scaler) request(scale *pb.Scale) {
 	if s.refuseScale(scale) {
 		return
 	}
+	if problem := s.splitByScale(scale); problem != "" {
+		s.emit(job.ScaleRolledBack, &pb.Event{Size: int64(s.shape().Size()), Message: problem})
+		return
+	}
 	s.reportIfApplied() // a scale that has changed the shape stands, although the job has not formed since
 	event := &pb.Event{Size: scale.GetWorkers()}
 	if scale.GetMinWorkers() > 0 {

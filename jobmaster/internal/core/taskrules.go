@@ -64,3 +64,5 @@ func (m *taskMode) evicted() {
 		m.dispatcher.Retire(number)
 	}
 }
+
+func (*taskMode) surplusRoom(jobstate.Role) int { return 0 }

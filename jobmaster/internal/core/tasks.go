@@ -140,7 +140,7 @@ func (m *taskMode) serve(request *pb.Request) bool {
 		}
 	case *pb.Request_MoreTasks:
 		if active {
-			m.dispatcher.Feed(kind.MoreTasks)
+			m.feed(kind.MoreTasks)
 		}
 	case *pb.Request_RetryTasks:
 		return !active || m.dispatcher.Retry()
@@ -268,4 +268,14 @@ func (m *taskMode) storeCounts(number int) {
 		w.TasksRunning = busy
 		w.TasksWithheld = withheld
 	})
+}
+
+// feed takes in the next part of a list that arrives while the job runs.
+func (m *taskMode) feed(encoded []byte) {
+	part := &pb.Batch{}
+	if err := proto.Unmarshal(encoded, part); err != nil {
+		m.warn("dropping a part of the list that this master cannot read: " + err.Error())
+		return
+	}
+	m.dispatcher.Feed(part)
 }

@@ -121,7 +121,7 @@ func WorthALine(event job.Event, size int, hasStatusLine bool) bool {
 	case job.WorkerFailed, job.WorkerLeft, job.AllJoined, job.RestartRequested, job.JobStopping,
 		job.ScaleRequested, job.ScaleRolledBack, job.JobScaled, job.JobGrowing, job.DrainRequested,
 		job.CheckpointRequested, job.CheckpointFailed, job.Custom, job.TasksRetried, job.OutputsCut,
-		job.TasksWithheld, job.TasksResumed,
+		job.TasksWithheld, job.TasksResumed, job.HealthCheckFailed,
 		job.JobPaused, job.JobResumed, job.JobAdmitted, job.JobPreempted:
 		return true
 	case job.RootCause:

@@ -14,10 +14,12 @@ import (
 type Activity struct {
 	// CommandPID is the process that does the attempt's work, or 0.
 	CommandPID int64
-	Arrivals   *pb.Arrivals
-	Saving     *pb.Saving
-	Progress   *pb.Progress
-	Sample     *pb.Sample
+	// HealthPassed is the latest health call that its process has passed.
+	HealthPassed int64
+	Arrivals     *pb.Arrivals
+	Saving       *pb.Saving
+	Progress     *pb.Progress
+	Sample       *pb.Sample
 }
 
 // sentStatus is what a link has carried of one attempt.
@@ -78,14 +80,15 @@ func (r *Reporter) Status(token string, view AttemptView, activity Activity, wit
 	}
 	r.statuses[token] = now
 	return &pb.Status{
-		Token:      token,
-		RollCall:   now.rollCall,
-		CommandPid: now.CommandPID,
-		Arrivals:   ifChanged(before.Arrivals, now.Arrivals),
-		Saving:     ifChanged(before.Saving, now.Saving),
-		Sample:     ifChanged(before.Sample, now.Sample),
-		Hung:       now.hung,
-		Progress:   shortened(ifChanged(before.Progress, now.Progress)),
+		Token:        token,
+		RollCall:     now.rollCall,
+		CommandPid:   now.CommandPID,
+		Arrivals:     ifChanged(before.Arrivals, now.Arrivals),
+		Saving:       ifChanged(before.Saving, now.Saving),
+		Sample:       ifChanged(before.Sample, now.Sample),
+		HealthPassed: now.HealthPassed,
+		Hung:         now.hung,
+		Progress:     shortened(ifChanged(before.Progress, now.Progress)),
 	}
 }
 
