@@ -114,7 +114,8 @@ func loadSheet(b *testing.B, rows int) (took time.Duration, mebibytes int64) {
 	var sheet strings.Builder
 	sheet.WriteString("sample,reads,lane,note\r\n")
 	for i := range rows {
-		fmt.Fprintf(&sheet, "sample-%07d,/data/run-%03d/%s_R1.fastq.gz,%d,\"batch %d, rerun\"\r\n", i, i%1000, store.RandomHex(8), i%8, i/96)
+		fmt.Fprintf(&sheet, "sample-%07d,/data/run-%03d/%s_R1.fastq.gz,%d,\"batch %d, rerun\"\r\n",
+			i, i%1000, store.RandomHex(8), i%8, i/96)
 	}
 	dir := b.TempDir()
 	rig.OK(b, os.WriteFile(dir+"/sheet.csv", []byte(sheet.String()), 0o600))

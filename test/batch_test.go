@@ -89,7 +89,7 @@ func TestWhatCannotRunIsRefusedFirst(t *testing.T) {
 	c := alone(t)
 	dir := filepath.Dir(writeFile(c, "samples.csv", samples))
 	for line, message := range map[string]string{
-		"--sheet samples.csv --template 'touch ran {nope}'":            "The known ones are {} {.} {/} {//} {/.} {#} {%} {1} to {2} {Sample}",
+		"--sheet samples.csv --template 'touch ran {nope}'":            "are {} {.} {/} {//} {/.} {#} {%} {1} to {2} {Sample}",
 		"--sheet samples.csv --set n=1..1500000 -- touch ran":          "3000000 tasks (2 rows × 1500000 of n)",
 		"--sheet samples.csv --set sample=1 -- touch ran":              "count as the same name",
 		"--sheet samples.csv --tasks samples.csv -- touch ran":         "keep one",
@@ -110,7 +110,8 @@ func TestReleasedCommandLinesKeepTheirMeaningAndWarn(t *testing.T) {
 	list := writeFile(c, "list", "\ta.b\tc\n")
 	run := c.muster("map", "--tasks", list, "--", "echo", "{}", "{.}", "{1}").Expect(0, "--template 'echo {} {.} {1}'")
 	equal(c, run.Out.String(), "a.b\tc {.} {1}\n")
-	equal(c, c.muster("map", "--tasks", list, "sh", "-c", "echo {}").Expect(0, "runs as shell", "--template 'echo {}'").Out.String(), "a.b c\n")
+	run = c.muster("map", "--tasks", list, "sh", "-c", "echo {}").Expect(0, "runs as shell", "--template 'echo {}'")
+	equal(c, run.Out.String(), "a.b c\n")
 	equal(c, c.muster("map", "--tasks", list, "--colsep", "\t", "--", "printf", "<%s>", "{1}", "{2.}").Expect(0).Out.String(), "<><a>")
 	c.muster("map", "--tasks", list, "--colsep", "\t", "echo", "{1}").Expect(0, "{1} is empty for task 0")
 	c.muster("map", "--tasks", os.DevNull, "--colsep", ",", "echo", "{2}").Expect(0, "has no rows")
@@ -142,7 +143,8 @@ func TestTheClosingLineRetriesTheFailures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := alone(t)
 			dir := c.TempDir()
-			failed := c.inFolder(dir, flags+` --template 'printf "<%s>" {} >> ran.{#}; [ {} = ok ] || [ -e mended ]'`).Expect(1, "2 tasks: exited")
+			failed := c.inFolder(dir, flags+` --template 'printf "<%s>" {} >> ran.{#}; [ {} = ok ] || [ -e mended ]'`)
+			failed.Expect(1, "2 tasks: exited")
 			first := readFile(c, dir+"/ran.2") + readFile(c, dir+"/ran.3")
 			line := failed.Err.Await(c, `(?m)^  (.*muster map .*)$`)[1]
 			equal(c, strings.ContainsAny(failed.Err.String(), "\033") || strings.Contains(line, "secret"), false)
@@ -170,7 +172,8 @@ func TestResultsMeasureEachTaskAndStayTextInASpreadsheet(t *testing.T) {
 	dir := filepath.Dir(writeFile(c, "s.csv", "state,=cmd\nsmall,-1.5\nlarge,@SUM(A1)\nslow,\"=1+1,\"\"x\"\"\"\n"))
 	const template = `case {1} in large) dd if=/dev/urandom of=/dev/null bs=100M count=1;; slow) echo +out; sleep 600;; esac`
 	c.inFolder(dir, "muster map --sheet s.csv --data-dir state -n 3 --task-timeout 3s --template '"+template+"'").Expect(1)
-	table := rig.Must(csv.NewReader(strings.NewReader(c.inFolder(dir, "muster results --data-dir state --csv").Expect(0).Out.String())).ReadAll())
+	printed := c.inFolder(dir, "muster results --data-dir state --csv").Expect(0).Out.String()
+	table := rig.Must(csv.NewReader(strings.NewReader(printed)).ReadAll())
 	column := func(name string) (cells []string) {
 		for _, row := range table[1:] {
 			cells = append(cells, row[slices.Index(table[0], name)])
@@ -183,12 +186,14 @@ func TestResultsMeasureEachTaskAndStayTextInASpreadsheet(t *testing.T) {
 	equal(c, column("stdout_tail"), []string{"", "", "'+out"})
 	results := c.results("--data-dir", dir+"/state")
 	small, large := results[0], results[1]
-	equal(c, []bool{large.PeakMemoryBytes > 100<<20, small.PeakMemoryBytes < 100<<20, large.CPUSeconds > small.CPUSeconds}, []bool{true, true, true})
+	equal(c, []bool{large.PeakMemoryBytes > 100<<20, small.PeakMemoryBytes < 100<<20}, []bool{true, true})
+	equal(c, large.CPUSeconds > small.CPUSeconds, true)
 }
 
 func TestAnyInputIsOneFileNameAndOneLineOfTheJoblog(t *testing.T) {
 	c := alone(t)
-	inputs := []string{"..", ".", "../../up", "/", "a\nb\tc\x1b", `a\nb`, strings.Repeat("x", 300) + "1", strings.Repeat("x", 300) + "2", "\xfe", "\xff"}
+	long := strings.Repeat("x", 300)
+	inputs := []string{"..", ".", "../../up", "/", "a\nb\tc\x1b", `a\nb`, long + "1", long + "2", "\xfe", "\xff"}
 	dir := filepath.Dir(writeFile(c, "list", strings.Join(inputs, "\x00")))
 	run := c.inFolder(dir, "muster map -0 --tasks list --tag --results out --joblog log --template 'printf {#}'").Expect(0)
 	equal(c, strings.Count(run.Out.String(), "\n"), len(inputs))

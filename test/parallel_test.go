@@ -18,9 +18,10 @@ func TestTemplatesAgreeWithGNUParallel(t *testing.T) {
 	rig.Program(t, "parallel")
 	c := alone(t)
 	names := []string{
-		"a.b/c.d.e", "a.b/c", ".bashrc", "/x", "/x/", "a/b/", "a//b", "//a//b.c//", "./a", "../a.b", ".", "..", "a.", "/", "//", "a/.b", "-n",
-		"a b.c d", " edge ", "it's", "'", "''a''", `"q".txt`, `back\slash.x`, "$HOME.$(id)", "`id`", "x;touch y", "*.*", "~", "a=b", "a&b|c>d",
-		"{}", "{.}.{#}", "é/ü.ß", "\xff.\xfe", "tab\t.tab", "line.a\nb.c", "!#%^()[]",
+		"a.b/c.d.e", "a.b/c", ".bashrc", "/x", "/x/", "a/b/", "a//b", "//a//b.c//", "./a", "../a.b", ".", "..", "a.", "/", "//",
+		"a/.b", "-n", "a b.c d", " edge ", "it's", "'", "''a''", `"q".txt`, `back\slash.x`, "$HOME.$(id)", "`id`",
+		"x;touch y", "*.*", "~", "a=b", "a&b|c>d", "{}", "{.}.{#}", "é/ü.ß",
+		"\xff.\xfe", "tab\t.tab", "line.a\nb.c", "!#%^()[]",
 	}
 	dir := filepath.Dir(writeFile(c, "names", strings.Join(names, "\x00")))
 	rig.OK(c, os.WriteFile(dir+"/rows", []byte("a/b.c\td e.f\tg\n\tit's\t$x\n p \t q.r \t;\n"), 0o600))

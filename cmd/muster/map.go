@@ -22,6 +22,8 @@ import (
 	"github.com/muster/muster/job"
 )
 
+const mapFlags = "workers slots grace event-retention data-dir keep-order tag retry-failed linger"
+
 func (a *app) mapVerb() *cobra.Command {
 	var command *cobra.Command
 	command = a.verb(takesCommandOrTemplate(&cobra.Command{
@@ -42,7 +44,7 @@ the inputs that have no completed result run.`,
 		Example: `  muster map --tasks files.txt -n 4 -- gzip -k {}
   muster map --sheet samples.csv --set k=21,31 --template 'count -k {k} {reads} > {sample}.{k}.txt'
   find . -name '*.wav' -print0 | muster map -0 --tasks - --data-dir state -- ./convert`,
-	}), jobFlags+serveFlags+taskFlags+"workers slots grace event-retention data-dir keep-order tag retry-failed linger", func(args []string) error {
+	}), jobFlags+serveFlags+taskFlags+mapFlags, func(args []string) error {
 		return a.mapTasks(args, invocationOf(command.Flags(), command.Name(), args))
 	})
 	command.Flags().Lookup("zk").DefValue = ""

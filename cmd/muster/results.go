@@ -102,7 +102,8 @@ func resultTable() func(io.Writer, job.TaskResult) error {
 		} else if rest != "" {
 			gist += " …"
 		}
-		line := fmt.Sprintf(row, r.Task, r.State, r.Attempt, worker, text.Line(text.Head(describe.Input(r), 200)), text.Line(text.Head(gist, 200)))
+		input := text.Line(text.Head(describe.Input(r), 200))
+		line := fmt.Sprintf(row, r.Task, r.State, r.Attempt, worker, input, text.Line(text.Head(gist, 200)))
 		_, err := fmt.Fprintln(out, title+strings.TrimRight(line, " "))
 		title = ""
 		return err

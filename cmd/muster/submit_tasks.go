@@ -72,7 +72,8 @@ func (a *app) submitTasks(submission job.Submission, hasArguments bool) error {
 
 // runSubmittedTasks stores or resumes the job, and then sends the rest of its list while it follows it.
 func (a *app) runSubmittedTasks(
-	ctx context.Context, client *zkstate.Client, own *store.Client, request batch.Request, command *cmdline.Command, recorder *batch.Recorder,
+	ctx context.Context, client *zkstate.Client, own *store.Client,
+	request batch.Request, command *cmdline.Command, recorder *batch.Recorder,
 ) error {
 	if err := request.Prepare(ctx, own); err != nil {
 		return err

@@ -41,7 +41,7 @@ func TestTemplates(t *testing.T) {
 		"x '{}":                              "lacks a closing '",
 	} {
 		got := line(ShellArgv(template), true, []string{"Sample ID", "file"}, "s", "d/a b.c")
-		if isError := !strings.HasPrefix(want, template[:2]); got != want && !(isError && strings.Contains(got, want)) {
+		if isError := !strings.HasPrefix(want, template[:2]); got != want && (!isError || !strings.Contains(got, want)) {
 			t.Errorf("%s gives %s, and not %s", template, got, want)
 		}
 	}
@@ -63,8 +63,10 @@ func TestAnyInputStaysTextInRealShells(t *testing.T) {
 		"-n", "$HOME", "!x", "#", "''", "é\xff", "2", "PATH",
 	}
 	scripts := []string{
-		`printf '<%s>' {}`, `printf '%s' "<{}>"`, `printf '%s' '<{}>'`, `printf %s "$(printf '<%s>' {})"`, `printf %s "$(printf %s "<{}>")"`,
-		`(v={}; printf '<%s>' "$v")`, `e=; printf '<%s>' $e{}`, `printf '<%s>' {}>&1`, `: \' "'" '"' ${e:-"a"} $(( (1) )); printf '<%s>' {}`,
+		`printf '<%s>' {}`, `printf '%s' "<{}>"`, `printf '%s' '<{}>'`,
+		`printf %s "$(printf '<%s>' {})"`, `printf %s "$(printf %s "<{}>")"`,
+		`(v={}; printf '<%s>' "$v")`, `e=; printf '<%s>' $e{}`, `printf '<%s>' {}>&1`,
+		`: \' "'" '"' ${e:-"a"} $(( (1) )); printf '<%s>' {}`,
 	}
 	dir := t.TempDir()
 	for _, shell := range []string{"sh", "bash"} {

@@ -120,7 +120,7 @@ func (e *Earlier) Resume(list Beginning) *Resumption {
 	for i := range e.shelved {
 		completed = append(completed, &e.shelved[i])
 	}
-	all := append(completed, open...)
+	all := slices.Concat(completed, open)
 	// First and next chain the records of each key, by their indexes plus one.
 	first, next := make(map[contentKey]int32, len(all)), make([]int32, len(all))
 	for i, r := range slices.Backward(all) {

@@ -46,7 +46,8 @@ func (j storedJob) resumedWith(t *testing.T, columns []string, inputs string) (n
 	for task, input := range list.Inputs() {
 		if !resumption.Keeps(task) {
 			add(&pb.JournalEntry{Kind: &pb.JournalEntry_Dealt{Dealt: &pb.Deal{Tasks: []int64{int64(task)}}}})
-			outcome := &pb.Outcome{Run: now.State.LastRun, Fate: pb.Fate_FATE_COMPLETED, Output: fmt.Append(nil, next.def.GetListVersion(), ".", task)}
+			outcome := &pb.Outcome{Run: now.State.LastRun, Fate: pb.Fate_FATE_COMPLETED}
+			outcome.Output = fmt.Append(nil, next.def.GetListVersion(), ".", task)
 			if string(input) == "bad" {
 				outcome.Fate = pb.Fate_FATE_FAILED
 			}

@@ -110,7 +110,9 @@ func oneResult(h *History) error {
 	started := map[string][]int{}
 	earlier := f.earlierByInput()
 	for _, x := range f.Executions {
-		if before := earlier[x.Input]; slices.Contains(started[x.Input], x.Attempt) || x.Attempt <= before.Attempt && before.State != job.TaskStateCompleted {
+		before := earlier[x.Input]
+		usedBefore := x.Attempt <= before.Attempt && before.State != job.TaskStateCompleted
+		if slices.Contains(started[x.Input], x.Attempt) || usedBefore {
 			return fmt.Errorf("attempt %d of %q ran twice", x.Attempt, x.Input)
 		}
 		started[x.Input] = append(started[x.Input], x.Attempt)

@@ -124,8 +124,8 @@ func (c *Client) Resume(ctx context.Context, old *Job, plan Plan) (*journal.Resu
 
 // awaitRest refuses a job that somebody is running. A master that has crashed counts as one until its session has expired.
 func awaitRest(ctx context.Context, j *Job, head *pb.Head) error {
-	active := fault.New(job.ErrActive, "job %s is under way, so its list and settings cannot change; wait for it, or: muster cancel --job %[1]s",
-		j.Def.GetId())
+	active := fault.New(job.ErrActive,
+		"job %s is under way, so its list and settings cannot change; wait for it, or: muster cancel --job %[1]s", j.Def.GetId())
 	ended := job.State(head.GetPhase().GetState()).Final()
 	if j.Def.GetSubmission() != nil {
 		ticket, err := j.Reader().Ticket(ctx)

@@ -174,7 +174,8 @@ func (d *Dispatcher) Verdict() (outcome job.State, message string) {
 	case d.halted() && (!done || tasks.Failed > 0 && d.halt.counts == "success"):
 		outcome, message = d.haltVerdict()
 	case done && tasks.ListTrouble != "":
-		outcome, message = job.Failed, fmt.Sprintf("its list ended early, after %s of which %d failed: %s", total, tasks.Failed, tasks.ListTrouble)
+		outcome = job.Failed
+		message = fmt.Sprintf("its list ended early, after %s of which %d failed: %s", total, tasks.Failed, tasks.ListTrouble)
 	case done && tasks.Failed == 0:
 		outcome, message = job.Completed, total+" completed"
 	case done:

@@ -101,7 +101,9 @@ func (w *world) resume() *world {
 	tasks.Listed = tasks.Listed[w.rand.IntN(2):]
 
 	completed := func(input string) bool {
-		return slices.ContainsFunc(tasks.Earlier, func(r job.TaskResult) bool { return r.Input == input && r.State == job.TaskStateCompleted })
+		return slices.ContainsFunc(tasks.Earlier, func(r job.TaskResult) bool {
+			return r.Input == input && r.State == job.TaskStateCompleted
+		})
 	}
 	next.replaceList(slices.DeleteFunc(slices.Clone(tasks.Listed), func(input string) bool { return completed(input) && w.chance(0.5) }))
 	next.replaceList(tasks.Listed)

@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"io"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 
@@ -51,8 +52,9 @@ func (c *Collector) Run(ctx context.Context, to *console.Console) (cut bool, err
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	c.logs.Set(nodeLogs{held: map[int][]*heldOutput{}})
-	reading := make(chan error, 1)
-	go func() { reading <- c.readLogs(ctx) }()
+	var reading sync.WaitGroup
+	var readErr error
+	reading.Go(func() { readErr = c.readLogs(ctx) })
 	for result, err := range c.Client.Results(ctx, c.Job, job.TaskQuery{Follow: true, AsTheyEnd: !c.KeepOrder}) {
 		if err == nil && HasEnded(result) && !c.print(ctx, result) {
 			cut = true
@@ -63,11 +65,12 @@ func (c *Collector) Run(ctx context.Context, to *console.Console) (cut bool, err
 		}
 		if err != nil {
 			stop()
-			<-reading
+			reading.Wait()
 			return cut, err
 		}
 	}
-	return cut, <-reading
+	reading.Wait()
+	return cut, readErr
 }
 
 func (c *Collector) readLogs(ctx context.Context) error {

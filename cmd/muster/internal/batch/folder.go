@@ -11,13 +11,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/sheet"
 )
 
-// maxFileNameBytes is the limit of common file systems.
-const maxFileNameBytes = 255
+const (
+	// maxFileNameBytes is the limit of common file systems.
+	maxFileNameBytes = 255
+	// clockSlack allows for the coarse clock by which files are dated.
+	clockSlack = 2 * time.Second
+)
 
 // writeResult writes the files stdout, stderr and seq of a task, in GNU parallel's layout. Nothing leaves the root.
 func writeResult(root *os.Root, e Ended) error {
@@ -28,8 +33,10 @@ func writeResult(root *os.Root, e Ended) error {
 	write := func(name string, content io.Reader, wholeBytes int64) error {
 		name = filepath.Join(folder, name)
 		// An earlier run may have written more than the job has stored.
-		if info, err := root.Stat(name); e.IsStored && wholeBytes > 0 && err == nil && info.Size() == wholeBytes && !info.ModTime().Before(e.Start) {
-			return nil
+		if e.IsStored && wholeBytes > 0 {
+			if info, err := root.Stat(name); err == nil && info.Size() == wholeBytes && !info.ModTime().Before(e.Start.Add(-clockSlack)) {
+				return nil
+			}
 		}
 		file, err := root.Create(name)
 		if err != nil {

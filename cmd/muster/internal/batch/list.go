@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
@@ -216,7 +217,7 @@ func (l *List) readRest() error {
 
 // openAll returns the rows of all lists or sheets, one file after the other. Sheets must have the same columns.
 func (s Source) openAll() (sheet.Rows, error) {
-	names := append(s.Lists[:len(s.Lists):len(s.Lists)], s.Sheets...)
+	names := slices.Concat(s.Lists, s.Sheets)
 	first, err := s.openRows(names[0])
 	if err != nil {
 		return first, err
@@ -257,7 +258,8 @@ func (s Source) openRows(name string) (rows sheet.Rows, err error) {
 	warned := false
 	options := sheet.Options{Colsep: s.Colsep, Null: s.Null, Trimmed: func(line int) {
 		if !warned {
-			s.Log.Warnf("the %s %s: dropping the blanks around values, first in line %d; to keep them, %s", kind, called, line, toKeepBlanks)
+			s.Log.Warnf("the %s %s: dropping the blanks around values, first in line %d; to keep them, %s",
+				kind, called, line, toKeepBlanks)
 		}
 		warned = true
 	}}
