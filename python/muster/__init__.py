@@ -112,12 +112,15 @@ def barrier(name: str, timeout: float | timedelta | None = None, *, own_role: bo
     _client.wrapper.call(field(_socket.BARRIER, call), limit)
 
 
-def checkpoint_done(number: SupportsInt) -> None:
-    """Says that this worker has saved a checkpoint. Numbers start at 1 and grow, like steps."""
+def checkpoint_done(number: SupportsInt, *, for_all: bool = False, rollback: bool = False) -> None:
+    """Says that this worker has saved a checkpoint, with for_all on behalf of every worker. Numbers start at 1 and grow, like steps.
+
+    One below the recorded checkpoint makes the wrapper warn and changes nothing, unless rollback is set.
+    """
     if not 1 <= int(number) <= _MAX_NUMBER:
         raise Invalid(f"a checkpoint's number is 1 or more, such as the step that was saved, and not {number}", "invalid")
     if _client:
-        _client.checkpoints.done(int(number))
+        _client.checkpoints.done(int(number), for_all, rollback)
 
 
 def checkpoint_wanted() -> int:

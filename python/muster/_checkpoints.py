@@ -13,7 +13,7 @@ from ._errors import Error
 from ._wire import Message, field
 
 # The fields of a Saving.
-_ABLE, _SAVED, _FAILED, _FAILURE = 1, 2, 3, 4
+_ABLE, _SAVED, _FAILED, _FAILURE, _SAVED_FOR_ALL, _ROLLS_BACK = 1, 2, 3, 4, 7, 8
 # The field of a Standing, and those of the Phase in it.
 _PHASE, _CHECKPOINT, _CHECKPOINT_WANTED = 4, 13, 14
 
@@ -33,8 +33,8 @@ class Checkpoints:
         self._asked = 0
         self._saved = 0
 
-    def done(self, number: int) -> None:
-        self._tell(field(_SAVED, number))
+    def done(self, number: int, for_all: bool = False, rollback: bool = False) -> None:
+        self._tell(field(_SAVED, number) + field(_SAVED_FOR_ALL, number if for_all else 0) + field(_ROLLS_BACK, int(rollback)))
         self._saved = number
 
     def latest(self) -> int:

@@ -318,3 +318,17 @@ def test_a_folder_of_its_name_hides_neither_the_client_nor_itself(scripts: Scrip
             process.join()
             assert muster.kv.get("from the child") == "7"
     """)
+
+
+def test_one_rank_saves_for_all_and_rolls_back(scripts: Scripts) -> None:
+    script = """
+        def await_latest(number):
+            while muster.checkpoint_latest() != number:
+                time.sleep(0.01)
+        if RANK == 0:
+            muster.checkpoint_done(1000, for_all=True)
+            await_latest(1000)
+            muster.checkpoint_done(600, for_all=True, rollback=True)
+        await_latest(600)
+    """
+    scripts.run(script, workers=2)

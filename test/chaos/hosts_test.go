@@ -71,6 +71,14 @@ func (n *network) muster(host string, args ...string) *rig.Process {
 	return n.start(host, append([]string{rig.Build(n, "cmd/muster")}, args...)...)
 }
 
+// startZooKeeper starts a server on the host zk.
+func (n *network) startZooKeeper() {
+	dir := n.TempDir()
+	settings := rig.QuickTicks + "clientPort=2181\nadmin.enableServer=false\npreAllocSize=1024\ndataDir=" + dir
+	rig.OK(n, os.WriteFile(filepath.Join(dir, "zoo.cfg"), []byte(settings), 0o600))
+	n.start("zk", append(rig.Java(n, "server.ZooKeeperServerMain", rig.SmallJVM()...), filepath.Join(dir, "zoo.cfg"))...)
+}
+
 // firewall applies one nftables rule to all that a host receives and sends, where PEER is the other end.
 func (n *network) firewall(host, rule string) (lift func()) {
 	n.sh(host, fmt.Sprintf(`nft 'add table inet fault
@@ -98,16 +106,7 @@ func (n *network) awaitTried(master, worker string) {
 
 func TestAcrossHosts(t *testing.T) {
 	n := newNetwork(t, "zk", "m1", "m2", "w0", "w1")
-	dir := t.TempDir()
-	rig.OK(
-		t,
-		os.WriteFile(
-			filepath.Join(dir, "zoo.cfg"),
-			[]byte(rig.QuickTicks+"clientPort=2181\nadmin.enableServer=false\npreAllocSize=1024\ndataDir="+dir),
-			0o600,
-		),
-	)
-	n.start("zk", append(rig.Java(t, "server.ZooKeeperServerMain", rig.SmallJVM()...), filepath.Join(dir, "zoo.cfg"))...)
+	n.startZooKeeper()
 	subscriber := n.muster("zk", "events", "--follow", "--json")
 	await := func(pattern string) { t.Helper(); subscriber.Out.Await(t, pattern) }
 	worker := func(id string, args ...string) *rig.Process {

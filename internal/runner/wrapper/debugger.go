@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"sync"
@@ -38,7 +39,8 @@ func (p *promptWatch) leave() {
 func (g *groupCommand) watchForPrompt(chunk []byte) {
 	p := &g.prompt
 	p.leave()
-	if !text.EndsInDebuggerPrompt(chunk) {
+	// A debugger that finds no input ends its line at once.
+	if !text.EndsInDebuggerPrompt(bytes.TrimSuffix(chunk, []byte("\n"))) {
 		return
 	}
 	p.mu.Lock()

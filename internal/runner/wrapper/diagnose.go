@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"strings"
 	"syscall"
 
 	"github.com/muster/muster/internal/base/text"
@@ -28,7 +29,7 @@ func (g *groupCommand) explainExit(failure *pb.Result, exit procrun.Exit) {
 		failure.Sample = g.attempt.SampleOfCrash(found.Crash, found.At)
 	}
 	switch summary := found.Crash.GetSummary(); {
-	case g.prompt.lackedInput():
+	case g.prompt.lackedInput(), strings.HasSuffix(summary, "BdbQuit") && g.stdin() == nil:
 		failure.Message += ": " + g.noInputAdvice()
 	case summary != "":
 		failure.Message += ": " + text.Head(summary, maxExceptionBytes)

@@ -6,7 +6,9 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/job"
 )
 
@@ -129,13 +131,17 @@ func trueCheckpoint(h *History) error {
 		if e.Type != job.CheckpointSaved {
 			continue
 		}
-		if e.Checkpoint <= newest {
+		if e.Checkpoint <= newest && !strings.Contains(e.Message, jobstate.RolledBackFrom) {
 			return fmt.Errorf("checkpoint %d is recorded after %d", e.Checkpoint, newest)
 		}
 		newest = e.Checkpoint
+		hasSaved := func(member attemptID) bool { return slices.Contains(lives[member].Saved[e.Generation], newest) }
+		if strings.Contains(e.Message, jobstate.SavedForAll) && slices.ContainsFunc(members[e.Generation], hasSaved) {
+			continue
+		}
 		for _, member := range members[e.Generation] {
 			completed := ends[member].Type == job.WorkerCompleted && ends[member].Seq < e.Seq
-			if !completed && !slices.Contains(lives[member].Saved[e.Generation], newest) {
+			if !completed && !hasSaved(member) {
 				return fmt.Errorf("checkpoint %d is recorded, and %v has not saved it", newest, member)
 			}
 		}

@@ -18,6 +18,7 @@ func (c *Client) Relaunch(ctx context.Context, old *Job, plan Plan, from *pb.Pha
 	j := c.job(plan.define())
 	head := jobstate.FirstHead(j.Def, nil)
 	head.Phase.Checkpoint = from.GetCheckpoint()
+	head.Phase.CheckpointSize = from.GetCheckpointSize()
 	ops := append(c.unlistOps(old), create(string(j.dir), nil))
 	ops = append(ops, c.createOps(j, head)...)
 	ops = append(ops, session.Op{Kind: session.Create, Path: j.dir.child(commandsName), Data: []byte(strings.Join(commands, " "))})
