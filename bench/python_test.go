@@ -32,7 +32,8 @@ print(json.dumps({
 
 func BenchmarkProgressFromPython(b *testing.B) {
 	binary := rig.Build(b, "cmd/muster")
-	run := rig.Start(b, nil, binary, "run", "-n1", "--listen=127.0.0.1:0", "--", rig.Tool(b, "pytorch", "python"), "-c", timeReports, binary)
+	python := rig.Tool(b, "pytorch", "python")
+	run := rig.Start(b, nil, binary, "run", "-n1", "--listen=127.0.0.1:0", "--", python, "-c", timeReports, binary)
 	var took map[string]samples
 	rig.OK(b, json.Unmarshal([]byte(strings.TrimPrefix(run.Expect(0).Out.String(), "[0] ")), &took))
 	for _, loop := range []string{"tight", "paced"} {

@@ -52,5 +52,6 @@ func TestTheModuleWorksOutsideTheCheckout(t *testing.T) {
 	output := sh(t, temp+"/user", env, `go mod init example.com/user; go mod edit -require `+module+`@v0.0.1; go build -mod=mod -o user .
 		../bin/muster run -n 2 --listen 127.0.0.1:0 -- ./user -for 1s`)
 	contains(t, output, "completed")
-	sh(t, temp, env, "bin/muster run -n 1 --max-restarts 0 --listen 127.0.0.1:0 -- "+rig.Tool(t, "python", "python")+" -c 'from muster import kv'")
+	python := rig.Tool(t, "python", "python")
+	sh(t, temp, env, "bin/muster run -n 1 --max-restarts 0 --listen 127.0.0.1:0 -- "+python+" -c 'from muster import kv'")
 }

@@ -14,7 +14,8 @@ var trainers = flag.Bool("trainers", false, "test the Python client's callbacks 
 
 // pytest runs a file of python/tests with the Python of a tool environment.
 func pytest(t *testing.T, environment, file string) {
-	env := []string{"MUSTER_TEST_BINARY=" + rig.Build(t, "cmd/muster"), "GORACE=atexit_sleep_ms=0", "PYTHON=" + rig.Tool(t, environment, "python")}
+	env := []string{"MUSTER_TEST_BINARY=" + rig.Build(t, "cmd/muster"), "GORACE=atexit_sleep_ms=0"}
+	env = append(env, "PYTHON="+rig.Tool(t, environment, "python"))
 	t.Log(sh(t, "../python", env, `"$PYTHON" -B -m pytest -q -p no:cacheprovider --basetemp `+t.TempDir()+" tests/"+file))
 }
 

@@ -37,7 +37,8 @@ func TestTheCommandsOfTheReadme(t *testing.T) {
 	}
 
 	torch := "PATH=" + filepath.Dir(rig.Tool(t, "pytorch", "python")) + ":" + path
-	trained := run(home, "muster torchrun --standalone", torch, "STEPS=6", "MUSTER_LISTEN=127.0.0.1:0").Expect(0).Out.Await(t, `^norm .*`)[0]
+	single := run(home, "muster torchrun --standalone", torch, "STEPS=6", "MUSTER_LISTEN=127.0.0.1:0")
+	trained := single.Expect(0).Out.Await(t, `^norm .*`)[0]
 	training := append(slices.Clone(shared), torch, "MUSTER_SETTLE=10ms")
 	one, other := run(home, "muster torchrun --nnodes", training...), run(home, "muster torchrun --nnodes", training...)
 	contains(t, one.Expect(0, "size 4").Out.String()+other.Expect(0).Out.String(), trained)

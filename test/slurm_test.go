@@ -100,7 +100,8 @@ func (s *slurmCluster) run(script string) string {
 func (s *slurmCluster) runsOn(nodes []string, generation string, launch, checkpoint int) {
 	s.Helper()
 	for rank := range 2 * len(nodes) {
-		line := fmt.Sprintf("rank %d on %s with 32 cores in generation %s of launch %d from %d\n", rank, nodes[rank/2], generation, launch, checkpoint)
+		line := fmt.Sprintf("rank %d on %s with 32 cores in generation %s of launch %d from %d\n",
+			rank, nodes[rank/2], generation, launch, checkpoint)
 		s.eventually(line, func() bool { return regexp.MustCompile(line).MatchString(s.output()) })
 	}
 }

@@ -61,7 +61,8 @@ all that are free. With -k, --tag, --joblog, --results or --resume the output is
 		})
 	})
 	setFlagHelp(command, "workers", "number of workers (default 1), or MIN:MAX for an elastic job")
-	setFlagHelp(command, "visible-devices", "the GPUs that a command sees: worker, or job for all of the job's on its node (default: the agent's)")
+	setFlagHelp(command, "visible-devices",
+		"the GPUs that a command sees: worker, or job for all of the job's on its node (default: the agent's)")
 	return command
 }
 

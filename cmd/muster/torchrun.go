@@ -105,7 +105,8 @@ func (a *app) torchrun(command *cobra.Command, script []string) error {
 		// Under torchrun, launches on one node may share an --rdzv-id, as those of a sweep often do.
 		MayRename: s.Job == plan.Job,
 	})
-	if left, ok := errors.AsType[*supervise.LeftError](err); ok && left.Signal == syscall.SIGTERM && a.sourceOf("leave-exit-code") != fromDefault {
+	left, hasLeft := errors.AsType[*supervise.LeftError](err)
+	if hasLeft && left.Signal == syscall.SIGTERM && a.sourceOf("leave-exit-code") != fromDefault {
 		return &chosenExit{error: err, code: s.LeaveExitCode}
 	}
 	return err
@@ -119,8 +120,8 @@ func (a *app) chooseTorchrunJob(plan *torchrun.Plan) (named bool, err error) {
 	}
 	switch {
 	case plan.MaxNodes > 1 && s.ZooKeeper.Servers == "":
-		return false, fault.New(job.ErrInvalid, "several nodes meet in ZooKeeper, in place of the rendezvous endpoint; name it in MUSTER_ZK "+
-			"or --zk, as in MUSTER_ZK=zk1,zk2,zk3 (to try it on one machine, run muster zk and use 127.0.0.1)")
+		return false, fault.New(job.ErrInvalid, "several nodes meet in ZooKeeper, in place of the rendezvous endpoint; "+
+			"name it with --zk or as in MUSTER_ZK=zk1,zk2,zk3 (to try it on one machine, run muster zk and use 127.0.0.1)")
 	case s.Job != "":
 		return true, nil
 	}

@@ -8,9 +8,12 @@ work=$(mktemp -d)
 trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 export PATH=$PWD/bin:$PATH MUSTER_ZK=unix:$work/zk MUSTER_JOB=gloo
 
+# Some builds of PyTorch print lines of their own.
+result() { grep -E '^(weights|norm) '; }
+
 echo "== undisturbed"
 PYTHONPATH=python python -m torch.distributed.run --standalone --nproc-per-node 4 examples/gloo/train.py "$work/calm" 2>"$work/log" |
-	tee "$work/want"
+	result | tee "$work/want"
 
 echo "== with faults"
 master() {
@@ -55,8 +58,8 @@ signal_rank KILL 0
 
 muster wait --timeout 10m
 muster events --type root_cause
-cat "$work/got"
-cmp "$work/want" "$work/got"
+result <"$work/got"
+cmp "$work/want" <(result <"$work/got")
 echo "the weights are the same"
 
 echo "== growing"
@@ -70,6 +73,6 @@ await_checkpoint
 node
 muster events --type all_joined,job_growing,checkpoint_requested
 muster events --type all_joined | grep -q 'generation 2, size 4'
-cat "$work/grew"
+result <"$work/grew"
 cmp <(grep norm "$work/want") <(grep norm "$work/grew")
 echo "the weights differ at most by rounding"

@@ -70,7 +70,8 @@ func localRanks(numbers []int, workers []*pb.Worker) []int64 {
 
 // shareDevices tells the workers of a group that share their devices all of them, in order of local rank.
 func shareDevices(numbers []int, workers []*pb.Worker, placements []*pb.Placement) {
-	sharing := slices.DeleteFunc(slices.Clone(numbers), func(number int) bool { return workers[number].GetClaim().GetSharedDevices() == "" })
+	sharesNone := func(number int) bool { return workers[number].GetClaim().GetSharedDevices() == "" }
+	sharing := slices.DeleteFunc(slices.Clone(numbers), sharesNone)
 	slices.SortFunc(sharing, func(a, b int) int { return cmp.Compare(placements[a].GetLocalRank(), placements[b].GetLocalRank()) })
 	var devices []string
 	for _, number := range sharing {

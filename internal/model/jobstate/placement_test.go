@@ -60,7 +60,8 @@ func TestWhichAddressesAreLoopback(t *testing.T) {
 }
 
 func TestAnAgentThatCannotShareDevicesIsRefused(t *testing.T) {
-	def := &pb.Job{Id: "demo", Buckets: 1, Spec: NewSpec(job.Spec{Workers: 1}), Submission: &pb.Submission{VisibleDevices: job.DevicesOfJob}}
+	def := &pb.Job{Id: "demo", Buckets: 1, Spec: NewSpec(job.Spec{Workers: 1})}
+	def.Submission = &pb.Submission{VisibleDevices: job.DevicesOfJob}
 	if problem := ClaimProblem(def, &pb.Claim{Admission: 1}); !strings.Contains(problem, "too old") {
 		t.Errorf("an old agent's claim: %q", problem)
 	}

@@ -47,7 +47,8 @@ func TestScatteredHostsAreGatheredWhateverBecomesOfTheMaster(t *testing.T) {
 				order[*e.Worker] = e.Host
 			}
 		}
-		if len(slices.Compact(slices.Clone(order))) != hosts || len(slices.DeleteFunc(slices.Clone(order), isFirstHost)) != size-size/hosts ||
+		onFirstHost := size - len(slices.DeleteFunc(slices.Clone(order), isFirstHost))
+		if len(slices.Compact(slices.Clone(order))) != hosts || onFirstHost != size/hosts ||
 			w.head.GetPhase().GetRestarts() != 0 || len(w.violations) > 0 {
 			t.Errorf("with a takeover in turn %d the hosts are %v, in %v; %v", takeover, order, w.head.GetPhase(), w.violations)
 		}

@@ -2,7 +2,8 @@
 // named, the master and the workers. It narrates the job, turns signals into a cancel or a suspension, and resumes
 // a job that an earlier process has left unfinished.
 //
-// Run and Map are the entry points, and RunNode for one of several like nodes. Besides the errors of the parts, they return those in errors.go.
+// Run and Map are the entry points, and RunNode for one of several like nodes. Besides the errors of the parts, they
+// return those in errors.go.
 //
 // The package may use whatever cmd/muster may, except conf and cobra: it knows no flags, and no exit codes.
 package supervise

@@ -89,8 +89,12 @@ func countWorkers(ctx context.Context, g given) (int, error) {
 	asking.Stderr = &stderr
 	said, err := asking.Output()
 	words := strings.Fields(string(said))
-	if err != nil || len(words) == 0 {
-		return 0, fmt.Errorf("%s could not count the devices for --nproc-per-node %s (%v); give a number\n%s", interpreter, value, err, &stderr)
+	if err == nil && len(words) == 0 {
+		err = errors.New("it printed nothing")
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s could not count the devices for --nproc-per-node %s (%w); give a number\n%s",
+			interpreter, value, err, &stderr)
 	}
 	switch count, _ := strconv.Atoi(words[len(words)-1]); {
 	case count > 0:

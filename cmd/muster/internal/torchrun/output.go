@@ -54,7 +54,8 @@ func (c streamChoice) isEmpty() bool { return c.all == 0 && len(c.byRank) == 0 }
 func parseStreamChoice(g given, flag string) (choice streamChoice, err error) {
 	value := g.text(flag)
 	if !regexp.MustCompile(`^([0-3]|\d{1,4}:[0-3](,\d{1,4}:[0-3])*)$`).MatchString(value) {
-		return choice, fmt.Errorf("bad --%s %q: write 0, 1 for stdout, 2 for stderr or 3 for both, or by local rank as in 0:1,1:2", flag, value)
+		return choice, fmt.Errorf("bad --%s %q: write 0, 1 for stdout, 2 for stderr or 3 for both, or by local rank as in 0:1,1:2",
+			flag, value)
 	}
 	if len(value) == 1 {
 		return streamChoice{all: streams(value[0] - '0')}, nil
