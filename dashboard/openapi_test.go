@@ -25,6 +25,8 @@ var schemaTypes = map[string]any{
 	"Activity":    job.Activity{},
 	"Barrier":     job.Barrier{},
 	"Cluster":     job.Cluster{},
+	"Dependency":  job.Dependency{},
+	"Resources":   job.Resources{},
 	"Event":       job.Event{},
 	"Frame":       frame{},
 	"Goodput":     job.Goodput{},

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -27,6 +28,12 @@ type Submission struct {
 	Priority int
 	// Require holds the labels that a node must have.
 	Require map[string]string
+	// Resources is what each worker or task needs. It is also the most that it may use.
+	Resources Resources
+	// DependsOn keeps the job waiting until other submitted jobs have ended. It is cancelled if one ends otherwise than it needs.
+	DependsOn []Dependency
+	// TimeLimit, if set, bounds the whole job's running time. The job then fails with CauseTimeout.
+	TimeLimit time.Duration
 	// MemoryLimit, if set, is how many bytes the command of one worker may use.
 	MemoryLimit int64
 	// VisibleDevices says which of its node's GPUs a command sees: DevicesOfWorker or DevicesOfJob. Empty leaves it to each agent.
@@ -79,7 +86,7 @@ func (s Submission) Validate() error {
 	case s.Spec.Spares > 0:
 		return invalid("a submitted job has no spares: the scheduler replaces its workers")
 	}
-	return ValidateLabels(s.Require)
+	return cmp.Or(ValidateLabels(s.Require), s.validateQueueing())
 }
 
 // ValidateLabels checks the labels of a node, or those that a job requires. Its errors wrap ErrInvalid.
@@ -103,9 +110,14 @@ func ValidateNode(name string) error { return validateName("node", name) }
 
 // Placement is where a submitted job stands in its cluster.
 type Placement struct {
-	// Priority and Command are as they were submitted.
+	// Priority is the present one, and Command is as it was submitted.
 	Priority int      `json:"priority"`
 	Command  []string `json:"command"`
+	// Resources is what each worker has asked for.
+	Resources Resources    `json:"resources,omitzero"`
+	DependsOn []Dependency `json:"depends_on,omitempty"`
+	// TimeLimitSeconds bounds Summary.RunningSeconds, unless it is 0.
+	TimeLimitSeconds float64 `json:"time_limit_seconds,omitempty"`
 	// Position is the job's place in the queue, from 1, or 0 if it is not queued. Waiting says why it is queued, or
 	// what its scale-out or its end waits for.
 	Position int    `json:"position,omitempty"`
@@ -169,6 +181,9 @@ type Node struct {
 	// Labels are what a Submission can require. Devices are shared out among the slots.
 	Labels  map[string]string `json:"labels,omitempty"`
 	Devices []string          `json:"devices,omitempty"`
+	// Resources is what the node offers, and BookedResources how much of that jobs hold. An older agent offers none.
+	Resources       Resources `json:"resources,omitzero"`
+	BookedResources Resources `json:"booked_resources,omitzero"`
 	// Load is nil if the agent does not answer.
 	Load *Load `json:"load,omitempty"`
 }

@@ -41,6 +41,7 @@ const (
 	JobAdmitted         EventType = "job_admitted"        // a submitted job has got its slots
 	JobPreempted        EventType = "job_preempted"       // a submitted job gives up its slots
 	JobQueued           EventType = "job_queued"          // a submitted job is back in the queue
+	PriorityChanged     EventType = "priority_changed"    // of a submitted job
 	JobPaused           EventType = "job_paused"
 	JobResumed          EventType = "job_resumed"
 	JobStopping         EventType = "job_stopping" // its workers are being stopped
@@ -57,7 +58,7 @@ func EventTypes() []EventType {
 		JobRenumbering,
 		CheckpointRequested, CheckpointSaved, CheckpointFailed, Custom, TaskFailed, TasksRetried, OutputsCut,
 		TasksWithheld, TasksResumed, HealthCheckFailed,
-		JobAdmitted, JobPreempted, JobQueued, JobPaused, JobResumed,
+		JobAdmitted, JobPreempted, JobQueued, PriorityChanged, JobPaused, JobResumed,
 		JobStopping, JobCompleted, JobFailed, JobCancelled,
 	}
 }
@@ -79,8 +80,10 @@ const (
 	CauseHung           Cause = "hung"            // it has reported no progress, or printed nothing, in time
 	CauseMemoryLimit    Cause = "memory_limit"    // it has used more memory than it may
 
+	// CauseTimeout is that of a task past TaskPolicy.Timeout, or of a whole job past Submission.TimeLimit.
+	CauseTimeout Cause = "timeout"
+
 	// Only tasks fail for these causes.
-	CauseTimeout    Cause = "timeout"     // it took longer than TaskPolicy.Timeout
 	CauseKilled     Cause = "killed"      // on request
 	CauseWorkerLost Cause = "worker_lost" // it was lost with its worker TaskPolicy.MaxLosses times
 	CauseLimit      Cause = "limit"       // what it spawned or wrote is past a limit
@@ -99,6 +102,9 @@ type Event struct {
 	Epoch      int64     `json:"epoch"`
 	Generation int       `json:"generation"`
 	Type       EventType `json:"type"`
+
+	// By is the user who asked for what the event reports, if one did.
+	By string `json:"by,omitempty"`
 
 	// Worker is nil unless the event is about one worker. Attempt, Host and PID are then those of its attempt.
 	Worker  *int   `json:"worker,omitempty"`
@@ -190,6 +196,9 @@ func (e Event) String() string {
 	line := strings.TrimSpace(string(e.Type) + " " + strings.Join(parts, ": "))
 	if e.KnockOn {
 		line += " (knock-on)"
+	}
+	if e.By != "" && e.Type != JobCreated {
+		line += " (by " + e.By + ")"
 	}
 	return line
 }

@@ -53,6 +53,15 @@ type Summary struct {
 	MaxRestarts int       `json:"max_restarts"`
 	OnFailure   Policy    `json:"on_failure"`
 	Created     time.Time `json:"created"`
+	// Owner is the user who made or submitted the job, as that user's process has said.
+	Owner string `json:"owner,omitempty"`
+	// Started is when the job first ran. RunningSeconds leaves out the time in which it was queued or paused. All three
+	// are zero in a job that an earlier version has run.
+	Started        time.Time `json:"started,omitzero"`
+	Ended          time.Time `json:"ended,omitzero"`
+	RunningSeconds float64   `json:"running_seconds,omitempty"`
+	// Cause is CauseTimeout in a job that has reached its time limit.
+	Cause Cause `json:"cause,omitempty"`
 	// Numbers is how many worker numbers the job has ever had. It is above Size once the job has shrunk.
 	Numbers int `json:"numbers"`
 	// MinSize and MaxSize are set in an elastic job, and ScalingTo while a scale is under way.

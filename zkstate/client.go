@@ -196,6 +196,7 @@ func summaryAt(ctx context.Context, j *store.Job, head *pb.Head) (job.Summary, *
 		return job.Summary{}, nil, err
 	}
 	summary := jobstate.Summary(j.Def, head, leader)
+	jobstate.AddTimes(&summary, head.GetClock(), time.Now())
 	summary.Goodput = goodput.Public(j.Def, head, leader != nil, time.Now())
 	if summary.Standbys, err = j.Election().Standbys(ctx, leader); err != nil {
 		return job.Summary{}, nil, err

@@ -246,6 +246,7 @@ components:
         stderr_tail: { type: string }
         traceback: { type: string }
         evidence: { type: string }
+        by: { type: string }
         undetermined: { type: boolean }
         stacks: { type: array, items: { $ref: "#/components/schemas/StackGroup" } }
         knock_on: { type: boolean }
@@ -311,6 +312,11 @@ components:
         max_restarts: { type: integer }
         on_failure: { type: string }
         created: { type: string, format: date-time }
+        owner: { type: string }
+        started: { type: string, format: date-time }
+        ended: { type: string, format: date-time }
+        running_seconds: { type: number }
+        cause: { type: string }
         message: { type: string }
         leader: { $ref: "#/components/schemas/Leader" }
         standbys: { type: array, items: { type: string } }
@@ -331,11 +337,20 @@ components:
       properties:
         priority: { type: integer }
         command: { type: array, items: { type: string } }
+        resources: { $ref: "#/components/schemas/Resources" }
+        depends_on: { type: array, items: { $ref: "#/components/schemas/Dependency" } }
+        time_limit_seconds: { type: number }
         position: { type: integer }
         waiting: { type: string }
         nodes: { type: object, additionalProperties: { type: integer } }
         hooks: { type: array, items: { $ref: "#/components/schemas/Hook" } }
         archived: { type: string, format: date-time }
+    Resources:
+      type: object
+      properties: { cpus: { type: integer }, memory_bytes: { type: integer }, gpus: { type: integer } }
+    Dependency:
+      type: object
+      properties: { job: { type: string }, when: { type: string }, outcome: { type: string } }
     Hook:
       type: object
       properties: { name: { type: string }, done: { type: boolean }, trouble: { type: string } }
@@ -361,6 +376,8 @@ components:
         jobs: { type: object, additionalProperties: { type: integer } }
         labels: { type: object, additionalProperties: { type: string } }
         devices: { type: array, items: { type: string } }
+        resources: { $ref: "#/components/schemas/Resources" }
+        booked_resources: { $ref: "#/components/schemas/Resources" }
         load: { $ref: "#/components/schemas/Load" }
     Load:
       type: object

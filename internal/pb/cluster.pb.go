@@ -79,11 +79,14 @@ func (x *Cluster) GetSecret() []byte {
 
 // Rules are the settings of the latest leader, by which readers can tell why a job waits.
 type Rules struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	MaxJobs       int64                  `protobuf:"varint,1,opt,name=max_jobs,json=maxJobs,proto3" json:"max_jobs,omitempty"`
-	Preempt       bool                   `protobuf:"varint,2,opt,name=preempt,proto3" json:"preempt,omitempty"`
-	HistoryNanos  int64                  `protobuf:"varint,3,opt,name=history_nanos,json=historyNanos,proto3" json:"history_nanos,omitempty"`
-	HistoryJobs   int64                  `protobuf:"varint,4,opt,name=history_jobs,json=historyJobs,proto3" json:"history_jobs,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	MaxJobs      int64                  `protobuf:"varint,1,opt,name=max_jobs,json=maxJobs,proto3" json:"max_jobs,omitempty"`
+	Preempt      bool                   `protobuf:"varint,2,opt,name=preempt,proto3" json:"preempt,omitempty"`
+	HistoryNanos int64                  `protobuf:"varint,3,opt,name=history_nanos,json=historyNanos,proto3" json:"history_nanos,omitempty"`
+	HistoryJobs  int64                  `protobuf:"varint,4,opt,name=history_jobs,json=historyJobs,proto3" json:"history_jobs,omitempty"`
+	FairShare    bool                   `protobuf:"varint,5,opt,name=fair_share,json=fairShare,proto3" json:"fair_share,omitempty"`
+	// The scheduler knows resources, dependencies, time limits and changes of priority.
+	KnowsRequests bool `protobuf:"varint,6,opt,name=knows_requests,json=knowsRequests,proto3" json:"knows_requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,6 +149,20 @@ func (x *Rules) GetHistoryJobs() int64 {
 	return 0
 }
 
+func (x *Rules) GetFairShare() bool {
+	if x != nil {
+		return x.FairShare
+	}
+	return false
+}
+
+func (x *Rules) GetKnowsRequests() bool {
+	if x != nil {
+		return x.KnowsRequests
+	}
+	return false
+}
+
 // Node is the persistent znode of an agent. Only that writes it.
 type Node struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -160,7 +177,9 @@ type Node struct {
 	// The agent wants to exit.
 	Leaving bool `protobuf:"varint,7,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// One for each order of which some part has ended.
-	Launches      []*Launch `protobuf:"bytes,8,rep,name=launches,proto3" json:"launches,omitempty"`
+	Launches []*Launch `protobuf:"bytes,8,rep,name=launches,proto3" json:"launches,omitempty"`
+	// Unset by an agent that cannot hold workers to their requests.
+	Offers        *Resources `protobuf:"bytes,9,opt,name=offers,proto3" json:"offers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +266,13 @@ func (x *Node) GetLeaving() bool {
 func (x *Node) GetLaunches() []*Launch {
 	if x != nil {
 		return x.Launches
+	}
+	return nil
+}
+
+func (x *Node) GetOffers() *Resources {
+	if x != nil {
+		return x.Offers
 	}
 	return nil
 }
@@ -446,11 +472,13 @@ func (x *Strike) GetProven() bool {
 }
 
 type Assignment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	JobUid        string                 `protobuf:"bytes,2,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
-	Admission     int64                  `protobuf:"varint,3,opt,name=admission,proto3" json:"admission,omitempty"`
-	Booking       *Booking               `protobuf:"bytes,4,opt,name=booking,proto3" json:"booking,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Job       string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	JobUid    string                 `protobuf:"bytes,2,opt,name=job_uid,json=jobUid,proto3" json:"job_uid,omitempty"`
+	Admission int64                  `protobuf:"varint,3,opt,name=admission,proto3" json:"admission,omitempty"`
+	Booking   *Booking               `protobuf:"bytes,4,opt,name=booking,proto3" json:"booking,omitempty"`
+	// What each worker needs beside its slot. Unset if the job asks for nothing.
+	Needs         *Resources `protobuf:"bytes,5,opt,name=needs,proto3" json:"needs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -509,6 +537,13 @@ func (x *Assignment) GetAdmission() int64 {
 func (x *Assignment) GetBooking() *Booking {
 	if x != nil {
 		return x.Booking
+	}
+	return nil
+}
+
+func (x *Assignment) GetNeeds() *Resources {
+	if x != nil {
+		return x.Needs
 	}
 	return nil
 }
@@ -641,8 +676,26 @@ type Ticket struct {
 	// Set when it moves to the history.
 	EndedUnixMicros int64  `protobuf:"varint,19,opt,name=ended_unix_micros,json=endedUnixMicros,proto3" json:"ended_unix_micros,omitempty"`
 	CommandHash     uint64 `protobuf:"fixed64,20,opt,name=command_hash,json=commandHash,proto3" json:"command_hash,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	Owner           string `protobuf:"bytes,21,opt,name=owner,proto3" json:"owner,omitempty"`
+	// What each worker needs beside its slot. Unset if the job asks for nothing.
+	Needs *Resources `protobuf:"bytes,22,opt,name=needs,proto3" json:"needs,omitempty"`
+	// Its time limit, and the grace that it has to stop after that. Both are 0 if it has no limit.
+	TimeLimitNanos int64         `protobuf:"varint,23,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
+	GraceNanos     int64         `protobuf:"varint,24,opt,name=grace_nanos,json=graceNanos,proto3" json:"grace_nanos,omitempty"`
+	Parents        []*Dependency `protobuf:"bytes,25,rep,name=parents,proto3" json:"parents,omitempty"`
+	// Why it must be cancelled: one of its dependencies can no longer be met.
+	Unmet string `protobuf:"bytes,26,opt,name=unmet,proto3" json:"unmet,omitempty"`
+	// Its final state, which outlasts the job's removal for as long as others depend on it.
+	Outcome string `protobuf:"bytes,27,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// How often its priority has been changed, and who did that last; and who last paused or resumed it.
+	PriorityChanges int64  `protobuf:"varint,28,opt,name=priority_changes,json=priorityChanges,proto3" json:"priority_changes,omitempty"`
+	PriorityBy      string `protobuf:"bytes,29,opt,name=priority_by,json=priorityBy,proto3" json:"priority_by,omitempty"`
+	PauseBy         string `protobuf:"bytes,30,opt,name=pause_by,json=pauseBy,proto3" json:"pause_by,omitempty"`
+	// A task job gives these slots to jobs of higher priority: the first as its tasks end, the others at once.
+	HandBack      *Shrink   `protobuf:"bytes,31,opt,name=hand_back,json=handBack,proto3" json:"hand_back,omitempty"`
+	Preempted     []*Shrink `protobuf:"bytes,32,rep,name=preempted,proto3" json:"preempted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ticket) Reset() {
@@ -815,6 +868,309 @@ func (x *Ticket) GetCommandHash() uint64 {
 	return 0
 }
 
+func (x *Ticket) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Ticket) GetNeeds() *Resources {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *Ticket) GetTimeLimitNanos() int64 {
+	if x != nil {
+		return x.TimeLimitNanos
+	}
+	return 0
+}
+
+func (x *Ticket) GetGraceNanos() int64 {
+	if x != nil {
+		return x.GraceNanos
+	}
+	return 0
+}
+
+func (x *Ticket) GetParents() []*Dependency {
+	if x != nil {
+		return x.Parents
+	}
+	return nil
+}
+
+func (x *Ticket) GetUnmet() string {
+	if x != nil {
+		return x.Unmet
+	}
+	return ""
+}
+
+func (x *Ticket) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *Ticket) GetPriorityChanges() int64 {
+	if x != nil {
+		return x.PriorityChanges
+	}
+	return 0
+}
+
+func (x *Ticket) GetPriorityBy() string {
+	if x != nil {
+		return x.PriorityBy
+	}
+	return ""
+}
+
+func (x *Ticket) GetPauseBy() string {
+	if x != nil {
+		return x.PauseBy
+	}
+	return ""
+}
+
+func (x *Ticket) GetHandBack() *Shrink {
+	if x != nil {
+		return x.HandBack
+	}
+	return nil
+}
+
+func (x *Ticket) GetPreempted() []*Shrink {
+	if x != nil {
+		return x.Preempted
+	}
+	return nil
+}
+
+// Shrink tells a task job how many workers it may keep on some nodes together.
+type Shrink struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Keep          int64                  `protobuf:"varint,2,opt,name=keep,proto3" json:"keep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shrink) Reset() {
+	*x = Shrink{}
+	mi := &file_muster_v1_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shrink) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shrink) ProtoMessage() {}
+
+func (x *Shrink) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shrink.ProtoReflect.Descriptor instead.
+func (*Shrink) Descriptor() ([]byte, []int) {
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Shrink) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Shrink) GetKeep() int64 {
+	if x != nil {
+		return x.Keep
+	}
+	return 0
+}
+
+type Resources struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cpus          int64                  `protobuf:"varint,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	MemoryBytes   int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Gpus          int64                  `protobuf:"varint,3,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resources) Reset() {
+	*x = Resources{}
+	mi := &file_muster_v1_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resources) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resources) ProtoMessage() {}
+
+func (x *Resources) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resources.ProtoReflect.Descriptor instead.
+func (*Resources) Descriptor() ([]byte, []int) {
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Resources) GetCpus() int64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Resources) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Resources) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+// Shares is each owner's recent use of the cluster, in slot-seconds, as of a moment.
+type Shares struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UnixMicros    int64                  `protobuf:"varint,1,opt,name=unix_micros,json=unixMicros,proto3" json:"unix_micros,omitempty"`
+	Used          map[string]float64     `protobuf:"bytes,2,rep,name=used,proto3" json:"used,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shares) Reset() {
+	*x = Shares{}
+	mi := &file_muster_v1_cluster_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shares) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shares) ProtoMessage() {}
+
+func (x *Shares) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_cluster_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shares.ProtoReflect.Descriptor instead.
+func (*Shares) Descriptor() ([]byte, []int) {
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Shares) GetUnixMicros() int64 {
+	if x != nil {
+		return x.UnixMicros
+	}
+	return 0
+}
+
+func (x *Shares) GetUsed() map[string]float64 {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+// Steering is a user's word to the scheduler on a job: its new priority, or only who has paused or resumed it.
+type Steering struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	By            string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	Priority      int64                  `protobuf:"varint,2,opt,name=priority,proto3" json:"priority,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Steering) Reset() {
+	*x = Steering{}
+	mi := &file_muster_v1_cluster_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Steering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Steering) ProtoMessage() {}
+
+func (x *Steering) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_cluster_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Steering.ProtoReflect.Descriptor instead.
+func (*Steering) Descriptor() ([]byte, []int) {
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Steering) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Steering) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
 type Hook struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// on-failure-run or cleanup.
@@ -827,7 +1183,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[9]
+	mi := &file_muster_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1195,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[9]
+	mi := &file_muster_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1208,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Hook) GetName() string {
@@ -889,7 +1245,7 @@ type Cordon struct {
 
 func (x *Cordon) Reset() {
 	*x = Cordon{}
-	mi := &file_muster_v1_cluster_proto_msgTypes[10]
+	mi := &file_muster_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +1257,7 @@ func (x *Cordon) String() string {
 func (*Cordon) ProtoMessage() {}
 
 func (x *Cordon) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_cluster_proto_msgTypes[10]
+	mi := &file_muster_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +1270,7 @@ func (x *Cordon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cordon.ProtoReflect.Descriptor instead.
 func (*Cordon) Descriptor() ([]byte, []int) {
-	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cordon) GetReason() string {
@@ -945,12 +1301,15 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\x17muster/v1/cluster.proto\x12\tmuster.v1\x1a\x15muster/v1/store.proto\"9\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x16\n" +
-	"\x06secret\x18\x02 \x01(\fR\x06secret\"\x84\x01\n" +
+	"\x06secret\x18\x02 \x01(\fR\x06secret\"\xca\x01\n" +
 	"\x05Rules\x12\x19\n" +
 	"\bmax_jobs\x18\x01 \x01(\x03R\amaxJobs\x12\x18\n" +
 	"\apreempt\x18\x02 \x01(\bR\apreempt\x12#\n" +
 	"\rhistory_nanos\x18\x03 \x01(\x03R\fhistoryNanos\x12!\n" +
-	"\fhistory_jobs\x18\x04 \x01(\x03R\vhistoryJobs\"\xcf\x02\n" +
+	"\fhistory_jobs\x18\x04 \x01(\x03R\vhistoryJobs\x12\x1d\n" +
+	"\n" +
+	"fair_share\x18\x05 \x01(\bR\tfairShare\x12%\n" +
+	"\x0eknows_requests\x18\x06 \x01(\bR\rknowsRequests\"\xfd\x02\n" +
 	"\x04Node\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12,\n" +
 	"\aprocess\x18\x02 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x14\n" +
@@ -959,7 +1318,8 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\adevices\x18\x05 \x03(\tR\adevices\x12\x18\n" +
 	"\atrouble\x18\x06 \x01(\tR\atrouble\x12\x18\n" +
 	"\aleaving\x18\a \x01(\bR\aleaving\x12-\n" +
-	"\blaunches\x18\b \x03(\v2\x11.muster.v1.LaunchR\blaunches\x1a9\n" +
+	"\blaunches\x18\b \x03(\v2\x11.muster.v1.LaunchR\blaunches\x12,\n" +
+	"\x06offers\x18\t \x01(\v2\x14.muster.v1.ResourcesR\x06offers\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x01\n" +
@@ -975,13 +1335,14 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\x06Strike\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12!\n" +
 	"\fcommand_hash\x18\x02 \x01(\x06R\vcommandHash\x12\x16\n" +
-	"\x06proven\x18\x03 \x01(\bR\x06proven\"\x83\x01\n" +
+	"\x06proven\x18\x03 \x01(\bR\x06proven\"\xaf\x01\n" +
 	"\n" +
 	"Assignment\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x17\n" +
 	"\ajob_uid\x18\x02 \x01(\tR\x06jobUid\x12\x1c\n" +
 	"\tadmission\x18\x03 \x01(\x03R\tadmission\x12,\n" +
-	"\abooking\x18\x04 \x01(\v2\x12.muster.v1.BookingR\abooking\"\xa3\x01\n" +
+	"\abooking\x18\x04 \x01(\v2\x12.muster.v1.BookingR\abooking\x12*\n" +
+	"\x05needs\x18\x05 \x01(\v2\x14.muster.v1.ResourcesR\x05needs\"\xa3\x01\n" +
 	"\aBooking\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x14\n" +
@@ -989,7 +1350,7 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\aworkers\x18\x04 \x01(\x03R\aworkers\x12\x14\n" +
 	"\x05ended\x18\x05 \x01(\x03R\x05ended\x12\x12\n" +
 	"\x04hook\x18\x06 \x01(\tR\x04hook\x12\x12\n" +
-	"\x04stop\x18\a \x01(\bR\x04stop\"\xc6\x05\n" +
+	"\x04stop\x18\a \x01(\bR\x04stop\"\xfc\b\n" +
 	"\x06Ticket\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x03R\bpriority\x128\n" +
@@ -1012,10 +1373,41 @@ const file_muster_v1_cluster_proto_rawDesc = "" +
 	"\bhopeless\x18\x11 \x01(\bR\bhopeless\x12\x16\n" +
 	"\x06judged\x18\x12 \x01(\bR\x06judged\x12*\n" +
 	"\x11ended_unix_micros\x18\x13 \x01(\x03R\x0fendedUnixMicros\x12!\n" +
-	"\fcommand_hash\x18\x14 \x01(\x06R\vcommandHash\x1a:\n" +
+	"\fcommand_hash\x18\x14 \x01(\x06R\vcommandHash\x12\x14\n" +
+	"\x05owner\x18\x15 \x01(\tR\x05owner\x12*\n" +
+	"\x05needs\x18\x16 \x01(\v2\x14.muster.v1.ResourcesR\x05needs\x12(\n" +
+	"\x10time_limit_nanos\x18\x17 \x01(\x03R\x0etimeLimitNanos\x12\x1f\n" +
+	"\vgrace_nanos\x18\x18 \x01(\x03R\n" +
+	"graceNanos\x12/\n" +
+	"\aparents\x18\x19 \x03(\v2\x15.muster.v1.DependencyR\aparents\x12\x14\n" +
+	"\x05unmet\x18\x1a \x01(\tR\x05unmet\x12\x18\n" +
+	"\aoutcome\x18\x1b \x01(\tR\aoutcome\x12)\n" +
+	"\x10priority_changes\x18\x1c \x01(\x03R\x0fpriorityChanges\x12\x1f\n" +
+	"\vpriority_by\x18\x1d \x01(\tR\n" +
+	"priorityBy\x12\x19\n" +
+	"\bpause_by\x18\x1e \x01(\tR\apauseBy\x12.\n" +
+	"\thand_back\x18\x1f \x01(\v2\x11.muster.v1.ShrinkR\bhandBack\x12/\n" +
+	"\tpreempted\x18  \x03(\v2\x11.muster.v1.ShrinkR\tpreempted\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"H\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"2\n" +
+	"\x06Shrink\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x12\n" +
+	"\x04keep\x18\x02 \x01(\x03R\x04keep\"V\n" +
+	"\tResources\x12\x12\n" +
+	"\x04cpus\x18\x01 \x01(\x03R\x04cpus\x12!\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x12\n" +
+	"\x04gpus\x18\x03 \x01(\x03R\x04gpus\"\x93\x01\n" +
+	"\x06Shares\x12\x1f\n" +
+	"\vunix_micros\x18\x01 \x01(\x03R\n" +
+	"unixMicros\x12/\n" +
+	"\x04used\x18\x02 \x03(\v2\x1b.muster.v1.Shares.UsedEntryR\x04used\x1a7\n" +
+	"\tUsedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"6\n" +
+	"\bSteering\x12\x0e\n" +
+	"\x02by\x18\x01 \x01(\tR\x02by\x12\x1a\n" +
+	"\bpriority\x18\x02 \x01(\x03R\bpriority\"H\n" +
 	"\x04Hook\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04done\x18\x02 \x01(\bR\x04done\x12\x18\n" +
@@ -1037,7 +1429,7 @@ func file_muster_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_muster_v1_cluster_proto_rawDescData
 }
 
-var file_muster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_muster_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_muster_v1_cluster_proto_goTypes = []any{
 	(*Cluster)(nil),    // 0: muster.v1.Cluster
 	(*Rules)(nil),      // 1: muster.v1.Rules
@@ -1048,27 +1440,40 @@ var file_muster_v1_cluster_proto_goTypes = []any{
 	(*Assignment)(nil), // 6: muster.v1.Assignment
 	(*Booking)(nil),    // 7: muster.v1.Booking
 	(*Ticket)(nil),     // 8: muster.v1.Ticket
-	(*Hook)(nil),       // 9: muster.v1.Hook
-	(*Cordon)(nil),     // 10: muster.v1.Cordon
-	nil,                // 11: muster.v1.Node.LabelsEntry
-	nil,                // 12: muster.v1.Ticket.RequireEntry
-	(*Process)(nil),    // 13: muster.v1.Process
+	(*Shrink)(nil),     // 9: muster.v1.Shrink
+	(*Resources)(nil),  // 10: muster.v1.Resources
+	(*Shares)(nil),     // 11: muster.v1.Shares
+	(*Steering)(nil),   // 12: muster.v1.Steering
+	(*Hook)(nil),       // 13: muster.v1.Hook
+	(*Cordon)(nil),     // 14: muster.v1.Cordon
+	nil,                // 15: muster.v1.Node.LabelsEntry
+	nil,                // 16: muster.v1.Ticket.RequireEntry
+	nil,                // 17: muster.v1.Shares.UsedEntry
+	(*Process)(nil),    // 18: muster.v1.Process
+	(*Dependency)(nil), // 19: muster.v1.Dependency
 }
 var file_muster_v1_cluster_proto_depIdxs = []int32{
-	13, // 0: muster.v1.Node.process:type_name -> muster.v1.Process
-	11, // 1: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
+	18, // 0: muster.v1.Node.process:type_name -> muster.v1.Process
+	15, // 1: muster.v1.Node.labels:type_name -> muster.v1.Node.LabelsEntry
 	3,  // 2: muster.v1.Node.launches:type_name -> muster.v1.Launch
-	6,  // 3: muster.v1.Orders.assignments:type_name -> muster.v1.Assignment
-	5,  // 4: muster.v1.Orders.strikes:type_name -> muster.v1.Strike
-	7,  // 5: muster.v1.Assignment.booking:type_name -> muster.v1.Booking
-	12, // 6: muster.v1.Ticket.require:type_name -> muster.v1.Ticket.RequireEntry
-	9,  // 7: muster.v1.Ticket.hooks:type_name -> muster.v1.Hook
-	7,  // 8: muster.v1.Ticket.bookings:type_name -> muster.v1.Booking
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	10, // 3: muster.v1.Node.offers:type_name -> muster.v1.Resources
+	6,  // 4: muster.v1.Orders.assignments:type_name -> muster.v1.Assignment
+	5,  // 5: muster.v1.Orders.strikes:type_name -> muster.v1.Strike
+	7,  // 6: muster.v1.Assignment.booking:type_name -> muster.v1.Booking
+	10, // 7: muster.v1.Assignment.needs:type_name -> muster.v1.Resources
+	16, // 8: muster.v1.Ticket.require:type_name -> muster.v1.Ticket.RequireEntry
+	13, // 9: muster.v1.Ticket.hooks:type_name -> muster.v1.Hook
+	7,  // 10: muster.v1.Ticket.bookings:type_name -> muster.v1.Booking
+	10, // 11: muster.v1.Ticket.needs:type_name -> muster.v1.Resources
+	19, // 12: muster.v1.Ticket.parents:type_name -> muster.v1.Dependency
+	9,  // 13: muster.v1.Ticket.hand_back:type_name -> muster.v1.Shrink
+	9,  // 14: muster.v1.Ticket.preempted:type_name -> muster.v1.Shrink
+	17, // 15: muster.v1.Shares.used:type_name -> muster.v1.Shares.UsedEntry
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_cluster_proto_init() }
@@ -1083,7 +1488,7 @@ func file_muster_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_cluster_proto_rawDesc), len(file_muster_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

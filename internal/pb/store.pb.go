@@ -165,7 +165,11 @@ type Job struct {
 	// The list arrives while the job runs, so list_hash says nothing of its tasks.
 	Streamed bool `protobuf:"varint,13,opt,name=streamed,proto3" json:"streamed,omitempty"`
 	// How often the job has been resumed with a list of its own.
-	ListVersion   int64 `protobuf:"varint,14,opt,name=list_version,json=listVersion,proto3" json:"list_version,omitempty"`
+	ListVersion int64 `protobuf:"varint,14,opt,name=list_version,json=listVersion,proto3" json:"list_version,omitempty"`
+	// Who made it.
+	Owner string `protobuf:"bytes,15,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The jobs that Submission.depends_on named when it was submitted.
+	Parents       []*Dependency `protobuf:"bytes,16,rep,name=parents,proto3" json:"parents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -298,6 +302,20 @@ func (x *Job) GetListVersion() int64 {
 	return 0
 }
 
+func (x *Job) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Job) GetParents() []*Dependency {
+	if x != nil {
+		return x.Parents
+	}
+	return nil
+}
+
 type EarlierRun struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -373,6 +391,13 @@ type Submission struct {
 	StackCommand string `protobuf:"bytes,14,opt,name=stack_command,json=stackCommand,proto3" json:"stack_command,omitempty"`
 	// worker or job. Empty leaves it to each agent.
 	VisibleDevices string `protobuf:"bytes,15,opt,name=visible_devices,json=visibleDevices,proto3" json:"visible_devices,omitempty"`
+	// What one worker needs beside its slot.
+	Cpus        int64 `protobuf:"varint,16,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	MemoryBytes int64 `protobuf:"varint,17,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Gpus        int64 `protobuf:"varint,18,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// Each is JOB:CONDITION.
+	DependsOn      []string `protobuf:"bytes,19,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
+	TimeLimitNanos int64    `protobuf:"varint,20,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -512,6 +537,182 @@ func (x *Submission) GetVisibleDevices() string {
 	return ""
 }
 
+func (x *Submission) GetCpus() int64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Submission) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Submission) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *Submission) GetDependsOn() []string {
+	if x != nil {
+		return x.DependsOn
+	}
+	return nil
+}
+
+func (x *Submission) GetTimeLimitNanos() int64 {
+	if x != nil {
+		return x.TimeLimitNanos
+	}
+	return 0
+}
+
+// Dependency is a job that must end before another starts.
+type Dependency struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Uid   string                 `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// ok, failed or any.
+	When string `protobuf:"bytes,3,opt,name=when,proto3" json:"when,omitempty"`
+	// Its final state, or "removed". Empty while it has not ended.
+	Outcome       string `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dependency) Reset() {
+	*x = Dependency{}
+	mi := &file_muster_v1_store_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dependency) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dependency) ProtoMessage() {}
+
+func (x *Dependency) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
+func (*Dependency) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Dependency) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Dependency) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Dependency) GetWhen() string {
+	if x != nil {
+		return x.When
+	}
+	return ""
+}
+
+func (x *Dependency) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+// Clock is when a job has run. It stands still while the job is queued or paused.
+type Clock struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	StartedUnixMicros int64                  `protobuf:"varint,1,opt,name=started_unix_micros,json=startedUnixMicros,proto3" json:"started_unix_micros,omitempty"`
+	EndedUnixMicros   int64                  `protobuf:"varint,2,opt,name=ended_unix_micros,json=endedUnixMicros,proto3" json:"ended_unix_micros,omitempty"`
+	// The length of its earlier stretches of running, and the start of the present one, if there is one.
+	RanMicros       int64 `protobuf:"varint,3,opt,name=ran_micros,json=ranMicros,proto3" json:"ran_micros,omitempty"`
+	SinceUnixMicros int64 `protobuf:"varint,4,opt,name=since_unix_micros,json=sinceUnixMicros,proto3" json:"since_unix_micros,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Clock) Reset() {
+	*x = Clock{}
+	mi := &file_muster_v1_store_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Clock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Clock) ProtoMessage() {}
+
+func (x *Clock) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Clock.ProtoReflect.Descriptor instead.
+func (*Clock) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Clock) GetStartedUnixMicros() int64 {
+	if x != nil {
+		return x.StartedUnixMicros
+	}
+	return 0
+}
+
+func (x *Clock) GetEndedUnixMicros() int64 {
+	if x != nil {
+		return x.EndedUnixMicros
+	}
+	return 0
+}
+
+func (x *Clock) GetRanMicros() int64 {
+	if x != nil {
+		return x.RanMicros
+	}
+	return 0
+}
+
+func (x *Clock) GetSinceUnixMicros() int64 {
+	if x != nil {
+		return x.SinceUnixMicros
+	}
+	return 0
+}
+
 // Demand is how many slots a submitted job needs and can use, and how many of those have no worker.
 type Demand struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -526,7 +727,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +739,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[3]
+	mi := &file_muster_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +752,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Demand) GetLeast() int64 {
@@ -618,7 +819,7 @@ type Spec struct {
 
 func (x *Spec) Reset() {
 	*x = Spec{}
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +831,7 @@ func (x *Spec) String() string {
 func (*Spec) ProtoMessage() {}
 
 func (x *Spec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[4]
+	mi := &file_muster_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +844,7 @@ func (x *Spec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spec.ProtoReflect.Descriptor instead.
 func (*Spec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Spec) GetWorkers() int64 {
@@ -812,7 +1013,7 @@ type TaskPolicy struct {
 
 func (x *TaskPolicy) Reset() {
 	*x = TaskPolicy{}
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +1025,7 @@ func (x *TaskPolicy) String() string {
 func (*TaskPolicy) ProtoMessage() {}
 
 func (x *TaskPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[5]
+	mi := &file_muster_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +1038,7 @@ func (x *TaskPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskPolicy.ProtoReflect.Descriptor instead.
 func (*TaskPolicy) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TaskPolicy) GetRetries() int64 {
@@ -937,7 +1138,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1150,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[6]
+	mi := &file_muster_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1163,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Tally) GetEntries() int64 {
@@ -1056,7 +1257,7 @@ type NameTally struct {
 
 func (x *NameTally) Reset() {
 	*x = NameTally{}
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1269,7 @@ func (x *NameTally) String() string {
 func (*NameTally) ProtoMessage() {}
 
 func (x *NameTally) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[7]
+	mi := &file_muster_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1282,7 @@ func (x *NameTally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NameTally.ProtoReflect.Descriptor instead.
 func (*NameTally) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NameTally) GetName() string {
@@ -1131,7 +1332,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1344,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[8]
+	mi := &file_muster_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1357,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Role) GetName() string {
@@ -1198,7 +1399,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1411,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[9]
+	mi := &file_muster_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1424,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Process) GetToken() string {
@@ -1280,7 +1481,7 @@ type Epoch struct {
 
 func (x *Epoch) Reset() {
 	*x = Epoch{}
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1493,7 @@ func (x *Epoch) String() string {
 func (*Epoch) ProtoMessage() {}
 
 func (x *Epoch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[10]
+	mi := &file_muster_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1506,7 @@ func (x *Epoch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Epoch.ProtoReflect.Descriptor instead.
 func (*Epoch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Epoch) GetNumber() int64 {
@@ -1343,7 +1544,7 @@ type Leader struct {
 
 func (x *Leader) Reset() {
 	*x = Leader{}
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1556,7 @@ func (x *Leader) String() string {
 func (*Leader) ProtoMessage() {}
 
 func (x *Leader) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[11]
+	mi := &file_muster_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1569,7 @@ func (x *Leader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leader.ProtoReflect.Descriptor instead.
 func (*Leader) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Leader) GetEpoch() int64 {
@@ -1435,7 +1636,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1648,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[12]
+	mi := &file_muster_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1661,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Record) GetFormat() int64 {
@@ -1540,7 +1741,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1753,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[13]
+	mi := &file_muster_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1766,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Claim) GetProcess() *Process {
@@ -1756,7 +1957,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1768,7 +1969,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[14]
+	mi := &file_muster_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1781,7 +1982,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Result) GetState() string {
@@ -1892,7 +2093,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +2105,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[15]
+	mi := &file_muster_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +2118,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Stall) GetFrozen() bool {
@@ -1972,7 +2173,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2185,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[16]
+	mi := &file_muster_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +2198,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Grant) GetRefusal() string {
@@ -2109,7 +2310,7 @@ type Phase struct {
 
 func (x *Phase) Reset() {
 	*x = Phase{}
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2322,7 @@ func (x *Phase) String() string {
 func (*Phase) ProtoMessage() {}
 
 func (x *Phase) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[17]
+	mi := &file_muster_v1_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2335,7 @@ func (x *Phase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Phase.ProtoReflect.Descriptor instead.
 func (*Phase) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Phase) GetRevision() int64 {
@@ -2291,7 +2492,7 @@ type HealthCall struct {
 
 func (x *HealthCall) Reset() {
 	*x = HealthCall{}
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2303,7 +2504,7 @@ func (x *HealthCall) String() string {
 func (*HealthCall) ProtoMessage() {}
 
 func (x *HealthCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[18]
+	mi := &file_muster_v1_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2316,7 +2517,7 @@ func (x *HealthCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HealthCall.ProtoReflect.Descriptor instead.
 func (*HealthCall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HealthCall) GetHost() string {
@@ -2357,7 +2558,7 @@ type Shape struct {
 
 func (x *Shape) Reset() {
 	*x = Shape{}
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2570,7 @@ func (x *Shape) String() string {
 func (*Shape) ProtoMessage() {}
 
 func (x *Shape) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[19]
+	mi := &file_muster_v1_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2583,7 @@ func (x *Shape) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shape.ProtoReflect.Descriptor instead.
 func (*Shape) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Shape) GetVersion() int64 {
@@ -2442,7 +2643,7 @@ type Formed struct {
 
 func (x *Formed) Reset() {
 	*x = Formed{}
-	mi := &file_muster_v1_store_proto_msgTypes[20]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2655,7 @@ func (x *Formed) String() string {
 func (*Formed) ProtoMessage() {}
 
 func (x *Formed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[20]
+	mi := &file_muster_v1_store_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2668,7 @@ func (x *Formed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formed.ProtoReflect.Descriptor instead.
 func (*Formed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Formed) GetGeneration() int64 {
@@ -2546,19 +2747,28 @@ type Head struct {
 	HasProgress bool        `protobuf:"varint,22,opt,name=has_progress,json=hasProgress,proto3" json:"has_progress,omitempty"`
 	Tally       *Tally      `protobuf:"bytes,23,opt,name=tally,proto3" json:"tally,omitempty"`
 	// Of a submitted job: its latest admission, and how many root causes each node has had.
-	Admission     int64            `protobuf:"varint,24,opt,name=admission,proto3" json:"admission,omitempty"`
-	Demand        *Demand          `protobuf:"bytes,25,opt,name=demand,proto3" json:"demand,omitempty"`
-	Blamed        map[string]int64 `protobuf:"bytes,26,rep,name=blamed,proto3" json:"blamed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	Goodput       *Goodput         `protobuf:"bytes,27,opt,name=goodput,proto3" json:"goodput,omitempty"`
-	Slow          []*SlowWorker    `protobuf:"bytes,28,rep,name=slow,proto3" json:"slow,omitempty"`
-	StackCalls    int64            `protobuf:"varint,29,opt,name=stack_calls,json=stackCalls,proto3" json:"stack_calls,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Admission  int64            `protobuf:"varint,24,opt,name=admission,proto3" json:"admission,omitempty"`
+	Demand     *Demand          `protobuf:"bytes,25,opt,name=demand,proto3" json:"demand,omitempty"`
+	Blamed     map[string]int64 `protobuf:"bytes,26,rep,name=blamed,proto3" json:"blamed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Goodput    *Goodput         `protobuf:"bytes,27,opt,name=goodput,proto3" json:"goodput,omitempty"`
+	Slow       []*SlowWorker    `protobuf:"bytes,28,rep,name=slow,proto3" json:"slow,omitempty"`
+	StackCalls int64            `protobuf:"varint,29,opt,name=stack_calls,json=stackCalls,proto3" json:"stack_calls,omitempty"`
+	// Unset if the job has run under a master that keeps none.
+	Clock *Clock `protobuf:"bytes,30,opt,name=clock,proto3" json:"clock,omitempty"`
+	// The cause for which the job is stopping, and who asked for that, if either is known.
+	StopCause string `protobuf:"bytes,31,opt,name=stop_cause,json=stopCause,proto3" json:"stop_cause,omitempty"`
+	StoppedBy string `protobuf:"bytes,32,opt,name=stopped_by,json=stoppedBy,proto3" json:"stopped_by,omitempty"`
+	// The Ticket.priority_changes that have been published.
+	PriorityChanges int64 `protobuf:"varint,33,opt,name=priority_changes,json=priorityChanges,proto3" json:"priority_changes,omitempty"`
+	// The generation that has been asked to save because the time limit is near.
+	WarnedGeneration int64 `protobuf:"varint,34,opt,name=warned_generation,json=warnedGeneration,proto3" json:"warned_generation,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2570,7 +2780,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[21]
+	mi := &file_muster_v1_store_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2583,7 +2793,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Head) GetSeq() int64 {
@@ -2782,6 +2992,41 @@ func (x *Head) GetStackCalls() int64 {
 	return 0
 }
 
+func (x *Head) GetClock() *Clock {
+	if x != nil {
+		return x.Clock
+	}
+	return nil
+}
+
+func (x *Head) GetStopCause() string {
+	if x != nil {
+		return x.StopCause
+	}
+	return ""
+}
+
+func (x *Head) GetStoppedBy() string {
+	if x != nil {
+		return x.StoppedBy
+	}
+	return ""
+}
+
+func (x *Head) GetPriorityChanges() int64 {
+	if x != nil {
+		return x.PriorityChanges
+	}
+	return 0
+}
+
+func (x *Head) GetWarnedGeneration() int64 {
+	if x != nil {
+		return x.WarnedGeneration
+	}
+	return 0
+}
+
 // Goodput is how a group job's time has been spent, from its creation until a moment.
 type Goodput struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -2813,7 +3058,7 @@ type Goodput struct {
 
 func (x *Goodput) Reset() {
 	*x = Goodput{}
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2825,7 +3070,7 @@ func (x *Goodput) String() string {
 func (*Goodput) ProtoMessage() {}
 
 func (x *Goodput) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[22]
+	mi := &file_muster_v1_store_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2838,7 +3083,7 @@ func (x *Goodput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goodput.ProtoReflect.Descriptor instead.
 func (*Goodput) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Goodput) GetUntilUnixMicros() int64 {
@@ -2958,7 +3203,7 @@ type TimeUse struct {
 
 func (x *TimeUse) Reset() {
 	*x = TimeUse{}
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2970,7 +3215,7 @@ func (x *TimeUse) String() string {
 func (*TimeUse) ProtoMessage() {}
 
 func (x *TimeUse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[23]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2983,7 +3228,7 @@ func (x *TimeUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeUse.ProtoReflect.Descriptor instead.
 func (*TimeUse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *TimeUse) GetWorkers() int64 {
@@ -3020,7 +3265,7 @@ type SlowWorker struct {
 
 func (x *SlowWorker) Reset() {
 	*x = SlowWorker{}
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3032,7 +3277,7 @@ func (x *SlowWorker) String() string {
 func (*SlowWorker) ProtoMessage() {}
 
 func (x *SlowWorker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3045,7 +3290,7 @@ func (x *SlowWorker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlowWorker.ProtoReflect.Descriptor instead.
 func (*SlowWorker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SlowWorker) GetWorker() int64 {
@@ -3087,7 +3332,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3344,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3357,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Resize) GetAsked() *Scale {
@@ -3144,7 +3389,7 @@ type Barriers struct {
 
 func (x *Barriers) Reset() {
 	*x = Barriers{}
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3156,7 +3401,7 @@ func (x *Barriers) String() string {
 func (*Barriers) ProtoMessage() {}
 
 func (x *Barriers) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3169,7 +3414,7 @@ func (x *Barriers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
 func (*Barriers) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Barriers) GetGeneration() int64 {
@@ -3211,7 +3456,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3223,7 +3468,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3236,7 +3481,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Barrier) GetName() string {
@@ -3263,7 +3508,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3275,7 +3520,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3288,7 +3533,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Release) GetNumber() int64 {
@@ -3319,7 +3564,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3331,7 +3576,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3344,7 +3589,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Holdup) GetBarrier() *Barrier {
@@ -3393,7 +3638,7 @@ type Lateness struct {
 
 func (x *Lateness) Reset() {
 	*x = Lateness{}
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3405,7 +3650,7 @@ func (x *Lateness) String() string {
 func (*Lateness) ProtoMessage() {}
 
 func (x *Lateness) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3418,7 +3663,7 @@ func (x *Lateness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
 func (*Lateness) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Lateness) GetWorker() int64 {
@@ -3458,7 +3703,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3470,7 +3715,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3483,7 +3728,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -3566,7 +3811,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +3823,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3591,7 +3836,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -3635,7 +3880,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3647,7 +3892,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3660,7 +3905,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Worker) GetState() string {
@@ -3792,7 +4037,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3804,7 +4049,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3817,7 +4062,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -3856,16 +4101,18 @@ type Event struct {
 	Task       *int64 `protobuf:"varint,24,opt,name=task,proto3,oneof" json:"task,omitempty"`
 	Input      string `protobuf:"bytes,25,opt,name=input,proto3" json:"input,omitempty"`
 	// Of a root cause: why it is this one, or that no evidence points to any; and where the workers stood.
-	Evidence      string        `protobuf:"bytes,26,opt,name=evidence,proto3" json:"evidence,omitempty"`
-	Undetermined  bool          `protobuf:"varint,27,opt,name=undetermined,proto3" json:"undetermined,omitempty"`
-	Stacks        []*StackGroup `protobuf:"bytes,28,rep,name=stacks,proto3" json:"stacks,omitempty"`
+	Evidence     string        `protobuf:"bytes,26,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Undetermined bool          `protobuf:"varint,27,opt,name=undetermined,proto3" json:"undetermined,omitempty"`
+	Stacks       []*StackGroup `protobuf:"bytes,28,rep,name=stacks,proto3" json:"stacks,omitempty"`
+	// Who asked for it.
+	By            string `protobuf:"bytes,29,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3877,7 +4124,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3890,7 +4137,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -4089,17 +4336,26 @@ func (x *Event) GetStacks() []*StackGroup {
 	return nil
 }
 
+func (x *Event) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
 // Cancel asks that the job be cancelled.
 type Cancel struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Who asks.
+	By            string `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4111,7 +4367,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4124,7 +4380,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Cancel) GetReason() string {
@@ -4134,18 +4390,27 @@ func (x *Cancel) GetReason() string {
 	return ""
 }
 
+func (x *Cancel) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
 // Restart asks that a generation be ended, and its commands start again. It is void once that has ended.
 type Restart struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Generation    int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Generation int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
+	Reason     string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Who asks.
+	By            string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4157,7 +4422,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4170,7 +4435,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -4187,6 +4452,13 @@ func (x *Restart) GetReason() string {
 	return ""
 }
 
+func (x *Restart) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
 // Alarm says that an attempt has failed in a generation. Workers that have no link answer it with a sign of life.
 type Alarm struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4197,7 +4469,7 @@ type Alarm struct {
 
 func (x *Alarm) Reset() {
 	*x = Alarm{}
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4209,7 +4481,7 @@ func (x *Alarm) String() string {
 func (*Alarm) ProtoMessage() {}
 
 func (x *Alarm) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4222,7 +4494,7 @@ func (x *Alarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
 func (*Alarm) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Alarm) GetGeneration() int64 {
@@ -4246,14 +4518,16 @@ type Request struct {
 	//	*Request_RetryTasks
 	//	*Request_MoreTasks
 	//	*Request_HealthCheckFailed
-	Kind          isRequest_Kind `protobuf_oneof:"kind"`
+	Kind isRequest_Kind `protobuf_oneof:"kind"`
+	// Who asks.
+	By            string `protobuf:"bytes,10,opt,name=by,proto3" json:"by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4265,7 +4539,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4278,7 +4552,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -4369,6 +4643,13 @@ func (x *Request) GetHealthCheckFailed() *Event {
 	return nil
 }
 
+func (x *Request) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -4444,7 +4725,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4456,7 +4737,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4469,7 +4750,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -4506,7 +4787,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4518,7 +4799,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4531,7 +4812,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -4566,7 +4847,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[42]
+	mi := &file_muster_v1_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4578,7 +4859,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[42]
+	mi := &file_muster_v1_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4591,7 +4872,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -4619,7 +4900,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[43]
+	mi := &file_muster_v1_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4631,7 +4912,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[43]
+	mi := &file_muster_v1_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4644,7 +4925,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Entry) GetKey() string {
@@ -4674,7 +4955,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_muster_v1_store_proto_msgTypes[44]
+	mi := &file_muster_v1_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4686,7 +4967,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[44]
+	mi := &file_muster_v1_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4699,7 +4980,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Frame) GetFunction() string {
@@ -4740,7 +5021,7 @@ type Stack struct {
 
 func (x *Stack) Reset() {
 	*x = Stack{}
-	mi := &file_muster_v1_store_proto_msgTypes[45]
+	mi := &file_muster_v1_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4752,7 +5033,7 @@ func (x *Stack) String() string {
 func (*Stack) ProtoMessage() {}
 
 func (x *Stack) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[45]
+	mi := &file_muster_v1_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4765,7 +5046,7 @@ func (x *Stack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stack.ProtoReflect.Descriptor instead.
 func (*Stack) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Stack) GetFrames() []*Frame {
@@ -4792,7 +5073,7 @@ type Crash struct {
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_muster_v1_store_proto_msgTypes[46]
+	mi := &file_muster_v1_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4804,7 +5085,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[46]
+	mi := &file_muster_v1_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4817,7 +5098,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Crash) GetSummary() string {
@@ -4892,7 +5173,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_muster_v1_store_proto_msgTypes[47]
+	mi := &file_muster_v1_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4904,7 +5185,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[47]
+	mi := &file_muster_v1_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4917,7 +5198,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Sample) GetWorker() int64 {
@@ -5073,7 +5354,7 @@ type StackCall struct {
 
 func (x *StackCall) Reset() {
 	*x = StackCall{}
-	mi := &file_muster_v1_store_proto_msgTypes[48]
+	mi := &file_muster_v1_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5085,7 +5366,7 @@ func (x *StackCall) String() string {
 func (*StackCall) ProtoMessage() {}
 
 func (x *StackCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[48]
+	mi := &file_muster_v1_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5098,7 +5379,7 @@ func (x *StackCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StackCall.ProtoReflect.Descriptor instead.
 func (*StackCall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *StackCall) GetNumber() int64 {
@@ -5144,7 +5425,7 @@ type StackGroup struct {
 
 func (x *StackGroup) Reset() {
 	*x = StackGroup{}
-	mi := &file_muster_v1_store_proto_msgTypes[49]
+	mi := &file_muster_v1_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5156,7 +5437,7 @@ func (x *StackGroup) String() string {
 func (*StackGroup) ProtoMessage() {}
 
 func (x *StackGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[49]
+	mi := &file_muster_v1_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5169,7 +5450,7 @@ func (x *StackGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StackGroup.ProtoReflect.Descriptor instead.
 func (*StackGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *StackGroup) GetRole() string {
@@ -5246,7 +5527,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\"\xd4\x03\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\"\x9b\x04\n" +
 	"\x03Job\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x10\n" +
@@ -5264,11 +5545,13 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x0eforgotten_runs\x18\v \x01(\x03R\rforgottenRuns\x12\x18\n" +
 	"\acolumns\x18\f \x03(\tR\acolumns\x12\x1a\n" +
 	"\bstreamed\x18\r \x01(\bR\bstreamed\x12!\n" +
-	"\flist_version\x18\x0e \x01(\x03R\vlistVersion\"4\n" +
+	"\flist_version\x18\x0e \x01(\x03R\vlistVersion\x12\x14\n" +
+	"\x05owner\x18\x0f \x01(\tR\x05owner\x12/\n" +
+	"\aparents\x18\x10 \x03(\v2\x15.muster.v1.DependencyR\aparents\"4\n" +
 	"\n" +
 	"EarlierRun\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xba\x05\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xce\x06\n" +
 	"\n" +
 	"Submission\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x10\n" +
@@ -5287,14 +5570,32 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\ftask_command\x18\f \x03(\tR\vtaskCommand\x12\x1a\n" +
 	"\btemplate\x18\r \x01(\bR\btemplate\x12#\n" +
 	"\rstack_command\x18\x0e \x01(\tR\fstackCommand\x12'\n" +
-	"\x0fvisible_devices\x18\x0f \x01(\tR\x0evisibleDevices\x1a6\n" +
+	"\x0fvisible_devices\x18\x0f \x01(\tR\x0evisibleDevices\x12\x12\n" +
+	"\x04cpus\x18\x10 \x01(\x03R\x04cpus\x12!\n" +
+	"\fmemory_bytes\x18\x11 \x01(\x03R\vmemoryBytes\x12\x12\n" +
+	"\x04gpus\x18\x12 \x01(\x03R\x04gpus\x12\x1d\n" +
+	"\n" +
+	"depends_on\x18\x13 \x03(\tR\tdependsOn\x12(\n" +
+	"\x10time_limit_nanos\x18\x14 \x01(\x03R\x0etimeLimitNanos\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fRequireEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x0f\n" +
-	"\r_linger_nanos\"`\n" +
+	"\r_linger_nanos\"^\n" +
+	"\n" +
+	"Dependency\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x12\n" +
+	"\x04when\x18\x03 \x01(\tR\x04when\x12\x18\n" +
+	"\aoutcome\x18\x04 \x01(\tR\aoutcome\"\xae\x01\n" +
+	"\x05Clock\x12.\n" +
+	"\x13started_unix_micros\x18\x01 \x01(\x03R\x11startedUnixMicros\x12*\n" +
+	"\x11ended_unix_micros\x18\x02 \x01(\x03R\x0fendedUnixMicros\x12\x1d\n" +
+	"\n" +
+	"ran_micros\x18\x03 \x01(\x03R\tranMicros\x12*\n" +
+	"\x11since_unix_micros\x18\x04 \x01(\x03R\x0fsinceUnixMicros\"`\n" +
 	"\x06Demand\x12\x14\n" +
 	"\x05least\x18\x01 \x01(\x03R\x05least\x12\x12\n" +
 	"\x04most\x18\x02 \x01(\x03R\x04most\x12\x16\n" +
@@ -5511,7 +5812,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\x8b\t\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xc9\n" +
+	"\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
@@ -5544,7 +5846,14 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\agoodput\x18\x1b \x01(\v2\x12.muster.v1.GoodputR\agoodput\x12)\n" +
 	"\x04slow\x18\x1c \x03(\v2\x15.muster.v1.SlowWorkerR\x04slow\x12\x1f\n" +
 	"\vstack_calls\x18\x1d \x01(\x03R\n" +
-	"stackCalls\x1a9\n" +
+	"stackCalls\x12&\n" +
+	"\x05clock\x18\x1e \x01(\v2\x10.muster.v1.ClockR\x05clock\x12\x1d\n" +
+	"\n" +
+	"stop_cause\x18\x1f \x01(\tR\tstopCause\x12\x1d\n" +
+	"\n" +
+	"stopped_by\x18  \x01(\tR\tstoppedBy\x12)\n" +
+	"\x10priority_changes\x18! \x01(\x03R\x0fpriorityChanges\x12+\n" +
+	"\x11warned_generation\x18\" \x01(\x03R\x10warnedGeneration\x1a9\n" +
 	"\vBlamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa4\x04\n" +
@@ -5643,7 +5952,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x0fkept_local_rank\x18\x11 \x01(\x03H\x00R\rkeptLocalRank\x88\x01\x01B\x12\n" +
 	"\x10_kept_local_rank\"5\n" +
 	"\tEventPage\x12(\n" +
-	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x8d\x06\n" +
+	"\x06events\x18\x01 \x03(\v2\x10.muster.v1.EventR\x06events\"\x9d\x06\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1f\n" +
 	"\vunix_micros\x18\x02 \x01(\x03R\n" +
@@ -5679,22 +5988,25 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x05input\x18\x19 \x01(\tR\x05input\x12\x1a\n" +
 	"\bevidence\x18\x1a \x01(\tR\bevidence\x12\"\n" +
 	"\fundetermined\x18\x1b \x01(\bR\fundetermined\x12-\n" +
-	"\x06stacks\x18\x1c \x03(\v2\x15.muster.v1.StackGroupR\x06stacksB\t\n" +
+	"\x06stacks\x18\x1c \x03(\v2\x15.muster.v1.StackGroupR\x06stacks\x12\x0e\n" +
+	"\x02by\x18\x1d \x01(\tR\x02byB\t\n" +
 	"\a_workerB\f\n" +
 	"\n" +
 	"_exit_codeB\a\n" +
-	"\x05_task\" \n" +
+	"\x05_task\"0\n" +
 	"\x06Cancel\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"A\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x0e\n" +
+	"\x02by\x18\x02 \x01(\tR\x02by\"Q\n" +
 	"\aRestart\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
 	"generation\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"'\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x0e\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\"'\n" +
 	"\x05Alarm\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
-	"generation\"\xf3\x02\n" +
+	"generation\"\x83\x03\n" +
 	"\aRequest\x12(\n" +
 	"\x05scale\x18\x01 \x01(\v2\x10.muster.v1.ScaleH\x00R\x05scale\x12(\n" +
 	"\x05drain\x18\x02 \x01(\v2\x10.muster.v1.DrainH\x00R\x05drain\x12%\n" +
@@ -5706,7 +6018,9 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"retryTasks\x12\x1f\n" +
 	"\n" +
 	"more_tasks\x18\b \x01(\fH\x00R\tmoreTasks\x12B\n" +
-	"\x13health_check_failed\x18\t \x01(\v2\x10.muster.v1.EventH\x00R\x11healthCheckFailedB\x06\n" +
+	"\x13health_check_failed\x18\t \x01(\v2\x10.muster.v1.EventH\x00R\x11healthCheckFailed\x12\x0e\n" +
+	"\x02by\x18\n" +
+	" \x01(\tR\x02byB\x06\n" +
 	"\x04kind\"g\n" +
 	"\x05Scale\x12\x18\n" +
 	"\aworkers\x18\x01 \x01(\x03R\aworkers\x12\x1f\n" +
@@ -5806,131 +6120,135 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
 var file_muster_v1_store_proto_goTypes = []any{
 	(Origin)(0),        // 0: muster.v1.Origin
 	(CrashKind)(0),     // 1: muster.v1.CrashKind
 	(*Job)(nil),        // 2: muster.v1.Job
 	(*EarlierRun)(nil), // 3: muster.v1.EarlierRun
 	(*Submission)(nil), // 4: muster.v1.Submission
-	(*Demand)(nil),     // 5: muster.v1.Demand
-	(*Spec)(nil),       // 6: muster.v1.Spec
-	(*TaskPolicy)(nil), // 7: muster.v1.TaskPolicy
-	(*Tally)(nil),      // 8: muster.v1.Tally
-	(*NameTally)(nil),  // 9: muster.v1.NameTally
-	(*Role)(nil),       // 10: muster.v1.Role
-	(*Process)(nil),    // 11: muster.v1.Process
-	(*Epoch)(nil),      // 12: muster.v1.Epoch
-	(*Leader)(nil),     // 13: muster.v1.Leader
-	(*Record)(nil),     // 14: muster.v1.Record
-	(*Claim)(nil),      // 15: muster.v1.Claim
-	(*Result)(nil),     // 16: muster.v1.Result
-	(*Stall)(nil),      // 17: muster.v1.Stall
-	(*Grant)(nil),      // 18: muster.v1.Grant
-	(*Phase)(nil),      // 19: muster.v1.Phase
-	(*HealthCall)(nil), // 20: muster.v1.HealthCall
-	(*Shape)(nil),      // 21: muster.v1.Shape
-	(*Formed)(nil),     // 22: muster.v1.Formed
-	(*Head)(nil),       // 23: muster.v1.Head
-	(*Goodput)(nil),    // 24: muster.v1.Goodput
-	(*TimeUse)(nil),    // 25: muster.v1.TimeUse
-	(*SlowWorker)(nil), // 26: muster.v1.SlowWorker
-	(*Resize)(nil),     // 27: muster.v1.Resize
-	(*Barriers)(nil),   // 28: muster.v1.Barriers
-	(*Barrier)(nil),    // 29: muster.v1.Barrier
-	(*Release)(nil),    // 30: muster.v1.Release
-	(*Holdup)(nil),     // 31: muster.v1.Holdup
-	(*Lateness)(nil),   // 32: muster.v1.Lateness
-	(*Incident)(nil),   // 33: muster.v1.Incident
-	(*WorkerPage)(nil), // 34: muster.v1.WorkerPage
-	(*Worker)(nil),     // 35: muster.v1.Worker
-	(*EventPage)(nil),  // 36: muster.v1.EventPage
-	(*Event)(nil),      // 37: muster.v1.Event
-	(*Cancel)(nil),     // 38: muster.v1.Cancel
-	(*Restart)(nil),    // 39: muster.v1.Restart
-	(*Alarm)(nil),      // 40: muster.v1.Alarm
-	(*Request)(nil),    // 41: muster.v1.Request
-	(*Scale)(nil),      // 42: muster.v1.Scale
-	(*Drain)(nil),      // 43: muster.v1.Drain
-	(*Save)(nil),       // 44: muster.v1.Save
-	(*Entry)(nil),      // 45: muster.v1.Entry
-	(*Frame)(nil),      // 46: muster.v1.Frame
-	(*Stack)(nil),      // 47: muster.v1.Stack
-	(*Crash)(nil),      // 48: muster.v1.Crash
-	(*Sample)(nil),     // 49: muster.v1.Sample
-	(*StackCall)(nil),  // 50: muster.v1.StackCall
-	(*StackGroup)(nil), // 51: muster.v1.StackGroup
-	nil,                // 52: muster.v1.Submission.EnvEntry
-	nil,                // 53: muster.v1.Submission.RequireEntry
-	nil,                // 54: muster.v1.Claim.MetadataEntry
-	nil,                // 55: muster.v1.Head.BlamedEntry
+	(*Dependency)(nil), // 5: muster.v1.Dependency
+	(*Clock)(nil),      // 6: muster.v1.Clock
+	(*Demand)(nil),     // 7: muster.v1.Demand
+	(*Spec)(nil),       // 8: muster.v1.Spec
+	(*TaskPolicy)(nil), // 9: muster.v1.TaskPolicy
+	(*Tally)(nil),      // 10: muster.v1.Tally
+	(*NameTally)(nil),  // 11: muster.v1.NameTally
+	(*Role)(nil),       // 12: muster.v1.Role
+	(*Process)(nil),    // 13: muster.v1.Process
+	(*Epoch)(nil),      // 14: muster.v1.Epoch
+	(*Leader)(nil),     // 15: muster.v1.Leader
+	(*Record)(nil),     // 16: muster.v1.Record
+	(*Claim)(nil),      // 17: muster.v1.Claim
+	(*Result)(nil),     // 18: muster.v1.Result
+	(*Stall)(nil),      // 19: muster.v1.Stall
+	(*Grant)(nil),      // 20: muster.v1.Grant
+	(*Phase)(nil),      // 21: muster.v1.Phase
+	(*HealthCall)(nil), // 22: muster.v1.HealthCall
+	(*Shape)(nil),      // 23: muster.v1.Shape
+	(*Formed)(nil),     // 24: muster.v1.Formed
+	(*Head)(nil),       // 25: muster.v1.Head
+	(*Goodput)(nil),    // 26: muster.v1.Goodput
+	(*TimeUse)(nil),    // 27: muster.v1.TimeUse
+	(*SlowWorker)(nil), // 28: muster.v1.SlowWorker
+	(*Resize)(nil),     // 29: muster.v1.Resize
+	(*Barriers)(nil),   // 30: muster.v1.Barriers
+	(*Barrier)(nil),    // 31: muster.v1.Barrier
+	(*Release)(nil),    // 32: muster.v1.Release
+	(*Holdup)(nil),     // 33: muster.v1.Holdup
+	(*Lateness)(nil),   // 34: muster.v1.Lateness
+	(*Incident)(nil),   // 35: muster.v1.Incident
+	(*WorkerPage)(nil), // 36: muster.v1.WorkerPage
+	(*Worker)(nil),     // 37: muster.v1.Worker
+	(*EventPage)(nil),  // 38: muster.v1.EventPage
+	(*Event)(nil),      // 39: muster.v1.Event
+	(*Cancel)(nil),     // 40: muster.v1.Cancel
+	(*Restart)(nil),    // 41: muster.v1.Restart
+	(*Alarm)(nil),      // 42: muster.v1.Alarm
+	(*Request)(nil),    // 43: muster.v1.Request
+	(*Scale)(nil),      // 44: muster.v1.Scale
+	(*Drain)(nil),      // 45: muster.v1.Drain
+	(*Save)(nil),       // 46: muster.v1.Save
+	(*Entry)(nil),      // 47: muster.v1.Entry
+	(*Frame)(nil),      // 48: muster.v1.Frame
+	(*Stack)(nil),      // 49: muster.v1.Stack
+	(*Crash)(nil),      // 50: muster.v1.Crash
+	(*Sample)(nil),     // 51: muster.v1.Sample
+	(*StackCall)(nil),  // 52: muster.v1.StackCall
+	(*StackGroup)(nil), // 53: muster.v1.StackGroup
+	nil,                // 54: muster.v1.Submission.EnvEntry
+	nil,                // 55: muster.v1.Submission.RequireEntry
+	nil,                // 56: muster.v1.Claim.MetadataEntry
+	nil,                // 57: muster.v1.Head.BlamedEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
-	6,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
+	8,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
 	4,  // 1: muster.v1.Job.submission:type_name -> muster.v1.Submission
 	3,  // 2: muster.v1.Job.earlier_runs:type_name -> muster.v1.EarlierRun
-	52, // 3: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
-	53, // 4: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
-	10, // 5: muster.v1.Spec.roles:type_name -> muster.v1.Role
-	7,  // 6: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
-	9,  // 7: muster.v1.Tally.names:type_name -> muster.v1.NameTally
-	11, // 8: muster.v1.Leader.process:type_name -> muster.v1.Process
-	15, // 9: muster.v1.Record.claim:type_name -> muster.v1.Claim
-	16, // 10: muster.v1.Record.result:type_name -> muster.v1.Result
-	11, // 11: muster.v1.Claim.process:type_name -> muster.v1.Process
-	54, // 12: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
-	17, // 13: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	49, // 14: muster.v1.Result.sample:type_name -> muster.v1.Sample
-	22, // 15: muster.v1.Phase.formed:type_name -> muster.v1.Formed
-	21, // 16: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	43, // 17: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	50, // 18: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
-	20, // 19: muster.v1.Phase.health_call:type_name -> muster.v1.HealthCall
-	19, // 20: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	33, // 21: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	37, // 22: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	37, // 23: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	27, // 24: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	43, // 25: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	28, // 26: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	31, // 27: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	32, // 28: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
-	8,  // 29: muster.v1.Head.tally:type_name -> muster.v1.Tally
-	5,  // 30: muster.v1.Head.demand:type_name -> muster.v1.Demand
-	55, // 31: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
-	24, // 32: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
-	26, // 33: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
-	25, // 34: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
-	42, // 35: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	30, // 36: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	29, // 37: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	29, // 38: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	37, // 39: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	17, // 40: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	35, // 41: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	15, // 42: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	18, // 43: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	37, // 44: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	51, // 45: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
-	42, // 46: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	43, // 47: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	44, // 48: muster.v1.Request.save:type_name -> muster.v1.Save
-	37, // 49: muster.v1.Request.emit:type_name -> muster.v1.Event
-	37, // 50: muster.v1.Request.health_check_failed:type_name -> muster.v1.Event
-	0,  // 51: muster.v1.Frame.origin:type_name -> muster.v1.Origin
-	46, // 52: muster.v1.Stack.frames:type_name -> muster.v1.Frame
-	1,  // 53: muster.v1.Crash.kind:type_name -> muster.v1.CrashKind
-	47, // 54: muster.v1.Crash.stack:type_name -> muster.v1.Stack
-	47, // 55: muster.v1.Sample.stack:type_name -> muster.v1.Stack
-	47, // 56: muster.v1.Sample.child_stack:type_name -> muster.v1.Stack
-	48, // 57: muster.v1.Sample.crash:type_name -> muster.v1.Crash
-	47, // 58: muster.v1.StackGroup.stack:type_name -> muster.v1.Stack
-	47, // 59: muster.v1.StackGroup.child_stack:type_name -> muster.v1.Stack
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	5,  // 3: muster.v1.Job.parents:type_name -> muster.v1.Dependency
+	54, // 4: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
+	55, // 5: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
+	12, // 6: muster.v1.Spec.roles:type_name -> muster.v1.Role
+	9,  // 7: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
+	11, // 8: muster.v1.Tally.names:type_name -> muster.v1.NameTally
+	13, // 9: muster.v1.Leader.process:type_name -> muster.v1.Process
+	17, // 10: muster.v1.Record.claim:type_name -> muster.v1.Claim
+	18, // 11: muster.v1.Record.result:type_name -> muster.v1.Result
+	13, // 12: muster.v1.Claim.process:type_name -> muster.v1.Process
+	56, // 13: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	19, // 14: muster.v1.Result.stall:type_name -> muster.v1.Stall
+	51, // 15: muster.v1.Result.sample:type_name -> muster.v1.Sample
+	24, // 16: muster.v1.Phase.formed:type_name -> muster.v1.Formed
+	23, // 17: muster.v1.Phase.shape:type_name -> muster.v1.Shape
+	45, // 18: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	52, // 19: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
+	22, // 20: muster.v1.Phase.health_call:type_name -> muster.v1.HealthCall
+	21, // 21: muster.v1.Head.phase:type_name -> muster.v1.Phase
+	35, // 22: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	39, // 23: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	39, // 24: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	29, // 25: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	45, // 26: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	30, // 27: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	33, // 28: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	34, // 29: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	10, // 30: muster.v1.Head.tally:type_name -> muster.v1.Tally
+	7,  // 31: muster.v1.Head.demand:type_name -> muster.v1.Demand
+	57, // 32: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
+	26, // 33: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
+	28, // 34: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
+	6,  // 35: muster.v1.Head.clock:type_name -> muster.v1.Clock
+	27, // 36: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
+	44, // 37: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	32, // 38: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	31, // 39: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	31, // 40: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	39, // 41: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	19, // 42: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	37, // 43: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	17, // 44: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	20, // 45: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	39, // 46: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	53, // 47: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
+	44, // 48: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	45, // 49: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	46, // 50: muster.v1.Request.save:type_name -> muster.v1.Save
+	39, // 51: muster.v1.Request.emit:type_name -> muster.v1.Event
+	39, // 52: muster.v1.Request.health_check_failed:type_name -> muster.v1.Event
+	0,  // 53: muster.v1.Frame.origin:type_name -> muster.v1.Origin
+	48, // 54: muster.v1.Stack.frames:type_name -> muster.v1.Frame
+	1,  // 55: muster.v1.Crash.kind:type_name -> muster.v1.CrashKind
+	49, // 56: muster.v1.Crash.stack:type_name -> muster.v1.Stack
+	49, // 57: muster.v1.Sample.stack:type_name -> muster.v1.Stack
+	49, // 58: muster.v1.Sample.child_stack:type_name -> muster.v1.Stack
+	50, // 59: muster.v1.Sample.crash:type_name -> muster.v1.Crash
+	49, // 60: muster.v1.StackGroup.stack:type_name -> muster.v1.Stack
+	49, // 61: muster.v1.StackGroup.child_stack:type_name -> muster.v1.Stack
+	62, // [62:62] is the sub-list for method output_type
+	62, // [62:62] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -5939,12 +6257,12 @@ func file_muster_v1_store_proto_init() {
 		return
 	}
 	file_muster_v1_store_proto_msgTypes[2].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[33].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[6].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[15].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[16].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[35].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[39].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[37].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[41].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -5961,7 +6279,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   54,
+			NumMessages:   56,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

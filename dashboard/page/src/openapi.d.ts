@@ -986,8 +986,14 @@ export interface components {
             scheduler: components["schemas"]["Leader"];
             waiting?: string;
         };
+        Dependency: {
+            job: string;
+            outcome?: string;
+            when: string;
+        };
         Event: {
             attempt?: number;
+            by?: string;
             cause?: string;
             checkpoint?: number;
             epoch: number;
@@ -1084,6 +1090,7 @@ export interface components {
         };
         Node: {
             booked: number;
+            booked_resources?: components["schemas"]["Resources"];
             devices?: string[];
             host: string;
             jobs?: {
@@ -1096,6 +1103,7 @@ export interface components {
             name: string;
             pid: number;
             reason?: string;
+            resources?: components["schemas"]["Resources"];
             slots: number;
             state: string;
         };
@@ -1104,12 +1112,15 @@ export interface components {
             /** Format: date-time */
             archived?: string;
             command: string[];
+            depends_on?: components["schemas"]["Dependency"][];
             hooks?: components["schemas"]["Hook"][];
             nodes?: {
                 [key: string]: number;
             };
             position?: number;
             priority: number;
+            resources?: components["schemas"]["Resources"];
+            time_limit_seconds?: number;
             waiting?: string;
         };
         Progress: {
@@ -1127,6 +1138,11 @@ export interface components {
             root_cause: components["schemas"]["OptionalEvent"];
             sentence: string;
             state: string;
+        };
+        Resources: {
+            cpus?: number;
+            gpus?: number;
+            memory_bytes?: number;
         };
         Role: {
             name: string;
@@ -1172,11 +1188,14 @@ export interface components {
         Summary: {
             barriers?: components["schemas"]["Barrier"][];
             broken_by?: components["schemas"]["Event"];
+            cause?: string;
             checking_host?: string;
             checkpoint?: number;
             checkpoint_wanted?: number;
             /** Format: date-time */
             created: string;
+            /** Format: date-time */
+            ended?: string;
             epoch: number;
             first_failure: components["schemas"]["OptionalEvent"];
             generation: number;
@@ -1191,16 +1210,20 @@ export interface components {
             numbers: number;
             oldest_seq: number;
             on_failure: string;
+            owner?: string;
             placement?: components["schemas"]["Placement"];
             restarts: number;
             roles?: components["schemas"]["Role"][];
             root_cause: components["schemas"]["OptionalEvent"];
+            running_seconds?: number;
             scaling_to?: number;
             seq: number;
             size: number;
             slow_workers?: components["schemas"]["SlowWorker"][];
             spares?: number;
             standbys?: string[];
+            /** Format: date-time */
+            started?: string;
             state: string;
             stragglers?: components["schemas"]["Straggler"][];
             tasks?: components["schemas"]["TaskSummary"];

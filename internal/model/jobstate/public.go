@@ -40,6 +40,7 @@ func Event(id, uid string, e *pb.Event) job.Event {
 		Task:       convert[int](e.Task),
 		Input:      e.GetInput(),
 
+		By:           e.GetBy(),
 		Evidence:     e.GetEvidence(),
 		Undetermined: e.GetUndetermined(),
 		Stacks:       stack.Public(e.GetStacks()),
@@ -122,6 +123,8 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		MaxRestarts:      int(spec.GetMaxRestarts()),
 		OnFailure:        job.Policy(spec.GetOnFailure()),
 		Created:          time.UnixMicro(def.GetCreatedUnixMicros()).UTC(),
+		Owner:            def.GetOwner(),
+		Cause:            job.Cause(head.GetStopCause()),
 		OldestSeq:        head.GetOldestSeq(),
 		Message:          phase.GetMessage(),
 		FirstFailure:     optional(head.GetFirstFailure()),

@@ -19,6 +19,10 @@ func NewSubmission(s job.Submission) *pb.Submission {
 	if s.Linger != nil && *s.Linger != DefaultLinger {
 		linger = new(int64(*s.Linger))
 	}
+	var dependsOn []string
+	for _, d := range s.DependsOn {
+		dependsOn = append(dependsOn, d.String())
+	}
 	return &pb.Submission{
 		Command:          s.Command,
 		Dir:              s.Dir,
@@ -32,6 +36,11 @@ func NewSubmission(s job.Submission) *pb.Submission {
 		StackCommand:     s.StackCommand,
 		LingerNanos:      linger,
 		RequireDir:       s.RequireDir,
+		Cpus:             int64(s.Resources.CPUs),
+		MemoryBytes:      s.Resources.MemoryBytes,
+		Gpus:             int64(s.Resources.GPUs),
+		DependsOn:        dependsOn,
+		TimeLimitNanos:   int64(s.TimeLimit),
 		VisibleDevices:   s.VisibleDevices,
 	}
 }
@@ -96,4 +105,17 @@ func Command(s *pb.Submission) []string {
 		return s.GetTaskCommand()
 	}
 	return s.GetCommand()
+}
+
+// Needs is what each worker of a submitted job needs beside its slot. It is nil if the job asks for nothing.
+func Needs(s *pb.Submission) *pb.Resources {
+	if s.GetCpus()+s.GetMemoryBytes()+s.GetGpus() == 0 {
+		return nil
+	}
+	return &pb.Resources{Cpus: s.GetCpus(), MemoryBytes: s.GetMemoryBytes(), Gpus: s.GetGpus()}
+}
+
+// Resources is the public form of stored resources, which may be nil.
+func Resources(r *pb.Resources) job.Resources {
+	return job.Resources{CPUs: int(r.GetCpus()), MemoryBytes: r.GetMemoryBytes(), GPUs: int(r.GetGpus())}
 }

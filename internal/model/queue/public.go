@@ -15,6 +15,9 @@ func Placement(submission *pb.Submission, t *pb.Ticket, wait Wait) *job.Placemen
 		Command:  jobstate.Command(submission),
 		Position: wait.Position,
 		Waiting:  wait.Reason,
+
+		Resources:        jobstate.Resources(jobstate.Needs(submission)),
+		TimeLimitSeconds: time.Duration(submission.GetTimeLimitNanos()).Seconds(),
 	}
 	if ended := t.GetEndedUnixMicros(); ended != 0 {
 		p.Archived = time.UnixMicro(ended).UTC()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/base/actor"
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/model/journal"
@@ -90,6 +91,7 @@ func (plan Plan) define() *pb.Job {
 		def.Streamed = plan.list.Streamed
 	}
 	def.Submission = plan.submission
+	def.Owner = actor.Local()
 	return def
 }
 

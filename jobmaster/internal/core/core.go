@@ -158,6 +158,7 @@ func (c *Core) Step(now time.Time, in Inputs) Output {
 		c.admission.placeClaims()
 		c.mode.decide()
 		c.slots.publishDemand()
+		c.keepTime()
 	}
 	c.admission.publishSpares()
 	out := c.finish(c.roster.takePages())
@@ -236,7 +237,7 @@ func (c *Core) observeReport(number int, report Report) {
 // which may have missed them.
 func (c *Core) announce() {
 	if c.head.GetSeq() == 0 {
-		c.emit(job.JobCreated, &pb.Event{Size: c.spec.GetWorkers()})
+		c.emit(job.JobCreated, &pb.Event{Size: c.spec.GetWorkers(), By: c.def.GetOwner()})
 	}
 	if c.head.GetEpoch() != c.epoch {
 		c.head.Epoch = c.epoch
