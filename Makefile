@@ -86,6 +86,7 @@ fuzz:
 
 gloo: build $(PYTORCH)
 	PATH='$(CURDIR)/$(PYTORCH)/bin':"$$PATH" examples/gloo/faults.sh
+	go test ./test/chaos -run TrainingOnTwoNodes -v -count 1 -timeout 30m -training
 
 # Needs root, and Debian's slurmctld, slurmd and slurm-client.
 slurm: $(PYTHON)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/witness"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/worker"
 )
@@ -200,6 +201,7 @@ if os.environ["RANK"] == "1":
 		return rig.Start(c, c.env, append(append(argv, flags...), append([]string{"--"}, strings.Fields(line)...)...)...)
 	}
 	run("continue\n").Expect(1, "it stopped at a debugger's prompt, and has no input; to type there, run it again with --stdin-worker 1")
+	c.muster("rm").Expect(0)
 	contains(c, run("p answer + 1\ncontinue\n", "--stdin-worker=1").Expect(0).Out.String(), "[1] (Pdb) ", "42")
 }
 
@@ -215,7 +217,7 @@ func TestNobodyHangsWhileAPersonIsAtThePrompt(t *testing.T) {
 		if [ $RANK = 0 ]; then printf '(Pdb) '; muster progress 2; touch $D/0; read command; touch $D/done; exit; fi
 		until [ -e $D/$((RANK - 1)) ]; do sleep 0.01; done; muster progress 2; touch $D/$RANK; until [ -e $D/done ]; do sleep 0.01; done`
 	rig.Start(c, c.env, "sh", "-c", `exec "$@" < `+keys, "sh", rig.Build(c, "cmd/muster"), "worker", "--id=0", "--procs=2", "--stdin-worker=0",
-		"--", "sh", "-c", script)
+		"--", "sh", "-c", witness.Script(script))
 	// Worker 2 is the clock. It has another wrapper, which knows nothing of the prompt.
 	c.shell(script, "--id=2")
 	c.await("worker_failed 2/1 hung")
