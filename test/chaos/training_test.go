@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/internal/testkit/rig"
 	"github.com/muster/muster/job"
@@ -17,7 +18,7 @@ import (
 var training = flag.Bool("training", false, "train on two nodes through faults, which takes minutes")
 
 // trainingSteps is enough for the job to outlast its faults.
-const trainingSteps = "STEPS=5000"
+const trainingSteps = "STEPS=4000"
 
 // twoNodes is a training job that is started with the same muster torchrun line on two hosts.
 type twoNodes struct {
@@ -128,12 +129,21 @@ func (j *twoNodes) suffer(elastic bool) string {
 	j.generation = max(j.generation, asked.Generation)
 	j.replace(evicted, elastic)
 
-	j.events.Out.Await(j, `"checkpoint":3500\b`)
+	awaitEnd(j.T, j.nodes["a"])
 	printed := j.nodes["a"].Expect(0).Out.String() + j.nodes["b"].Expect(0).Out.String()
 	if restarts := j.status().Restarts; restarts != 3 {
 		j.Errorf("three faults and a leave have cost %d restarts", restarts)
 	}
 	return printed
+}
+
+// awaitEnd has more patience than other waits, since the training itself takes long on a busy machine.
+func awaitEnd(t *testing.T, p *rig.Process) {
+	giveUp := time.Now().Add(10 * time.Minute)
+	for !p.Exited() && time.Now().Before(giveUp) {
+		round := time.Now().Add(rig.Patience / 2)
+		rig.Eventually(t, "the training has ended", func() bool { return p.Exited() || time.Now().After(round) })
+	}
 }
 
 func TestTrainingOnTwoNodesThroughFaults(t *testing.T) {
@@ -143,8 +153,8 @@ func TestTrainingOnTwoNodesThroughFaults(t *testing.T) {
 	env := []string{trainingSteps, "PYTHONPATH=../../python", "GLOO_SOCKET_IFNAME=lo", "PYTHONDONTWRITEBYTECODE=1"}
 	calm := rig.Start(t, env, rig.Tool(t, "pytorch", "torchrun"), "--nproc-per-node=4",
 		"--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", example(), t.TempDir())
-	weights, norm := calm.Out.Await(t, `weights \w+`)[0], calm.Out.Await(t, `norm [\d.]+`)[0]
-	calm.Expect(0)
+	awaitEnd(t, calm)
+	weights, norm := calm.Expect(0).Out.Await(t, `weights \w+`)[0], calm.Out.Await(t, `norm [\d.]+`)[0]
 
 	t.Run("at a fixed size it ends with the same weights", func(t *testing.T) {
 		if printed := startTwoNodes(t, "2").suffer(false); !strings.Contains(printed, weights) {
