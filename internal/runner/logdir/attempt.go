@@ -2,9 +2,7 @@ package logdir
 
 import (
 	"cmp"
-	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -15,9 +13,8 @@ type Attempt struct {
 	job    Job
 	place  Place
 	// folder is where the files are, and made whether the Writer's goroutine has made it.
-	folder string
-	made   bool
-	// stdout and stderr are nil if they are not kept.
+	folder         string
+	made           bool
 	stdout, stderr *file
 }
 
@@ -26,19 +23,11 @@ func (w *Writer) Begin(place Place) *Attempt {
 	if w == nil {
 		return nil
 	}
-	var choice Choice
-	if w.cfg.Layout != nil {
-		choice = w.cfg.Layout(place)
-	}
 	a := &Attempt{writer: w, job: JobIn(w.cfg.Dir, place.Job, place.UID), place: place}
-	a.folder = cmp.Or(choice.Folder, a.job.Folder(place.Worker, place.Attempt))
+	a.folder = a.job.Folder(place.Worker, place.Attempt)
 	limit := cmp.Or(w.cfg.Limit, DefaultLimit)
-	if !choice.NoStdout {
-		a.stdout = a.begin(Stdout, limit/2, nil)
-	}
-	if !choice.NoStderr {
-		a.stderr = a.begin(Stderr, limit/2, nil)
-	}
+	a.stdout = a.begin(Stdout, limit/2, nil)
+	a.stderr = a.begin(Stderr, limit/2, nil)
 	return a
 }
 
@@ -92,39 +81,20 @@ func (a *Attempt) makeFolder() error {
 	if err := os.MkdirAll(a.folder, 0o700); err != nil {
 		return err
 	}
-	if usual := a.job.Folder(worker, a.place.Attempt); usual != a.folder {
-		if err := link(usual, a.folder); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
 	a.made = true
 	return nil
 }
 
-// link makes a relative link, which still holds when both its ends are copied to another machine.
-func link(name, target string) error {
-	relative, err := filepath.Rel(filepath.Dir(name), target)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-		return err
-	}
-	return os.Symlink(relative, name)
-}
-
-// tee is one stream of a command. Its file may be nil.
+// tee is one stream of a command.
 type tee struct {
 	file *file
 	next io.Writer
 }
 
 func (t tee) Write(text []byte) (int, error) {
-	if t.file != nil {
-		writer := t.file.attempt.writer
-		writer.awaitRoom()
-		writer.add(t.file, text)
-	}
+	writer := t.file.attempt.writer
+	writer.awaitRoom()
+	writer.add(t.file, text)
 	return t.next.Write(text)
 }
 

@@ -79,19 +79,6 @@ func TestTheFirstAndTheLatestAttemptsAreKept(t *testing.T) {
 	}
 }
 
-func TestAnotherLayoutIsFoundByTheUsualName(t *testing.T) {
-	t.Parallel()
-	other := filepath.Join(t.TempDir(), "attempt_0", "2")
-	w := NewWriter(Config{Dir: t.TempDir(), Layout: func(Place) Choice { return Choice{Folder: other, NoStdout: true} }}, t.Errorf)
-	stdout, stderr := w.Begin(place(1)).Tee(io.Discard, io.Discard)
-	fmt.Fprint(stdout, "out")
-	fmt.Fprint(stderr, "err")
-	settle(t, w)
-	if got := read(other, Stderr) + read(jobOf(w).Folder(2, 1), Stderr) + read(other, Stdout); got != "errerr" {
-		t.Errorf("read %q", got)
-	}
-}
-
 func TestWhatTheDiskRefusesIsCountedWhereItIsMissing(t *testing.T) {
 	t.Parallel()
 	warnings := make(chan string, 10)

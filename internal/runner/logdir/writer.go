@@ -34,25 +34,12 @@ type Config struct {
 	Limit int64
 	// Reserve is how many bytes to leave free on the disk.
 	Reserve int64
-	// Layout, if set, chooses another folder for each attempt. The usual one under Dir is then a link to it, by which readers
-	// find it. Only such links are removed as attempts pile up.
-	Layout func(Place) Choice
 }
 
 // Place says whose files an attempt's are.
 type Place struct {
 	Job, UID        string
 	Worker, Attempt int
-	// LocalRank and Restarts are the command's LOCAL_RANK and TORCHELASTIC_RESTART_COUNT.
-	LocalRank, Restarts int
-}
-
-// Choice is what a Layout decides for one attempt.
-type Choice struct {
-	// Folder is an absolute path.
-	Folder string
-	// NoStdout and NoStderr leave a stream out.
-	NoStdout, NoStderr bool
 }
 
 // Prepare makes a folder for a Config, so that a wrong path is refused before a job starts. It returns the absolute path.

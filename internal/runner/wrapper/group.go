@@ -101,7 +101,7 @@ func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error
 		return err
 	}
 	g.shown = w.beginLog()
-	g.files = w.beginFiles(g.attempt, placement)
+	g.files = w.beginFiles()
 	out := procrun.Output{Observe: g.observe, ObserveStderr: g.examiner.observeStderr, Drain: procrun.DrainInBackground()}
 	out.Stdout, out.Stderr = g.files.Tee(w.stdout.Writer(launch.Stdout, g.ending), w.stderr.Writer(launch.Stderr, g.ending))
 	out.Stdout = g.examiner.sampler.Filter(out.Stdout)

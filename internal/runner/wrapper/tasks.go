@@ -55,7 +55,7 @@ func runTasks(w *worker, attempt *member.Attempt) ending {
 		env:     taskWorkerVariables(w.cfg.Member.Job, w.grant),
 		stdin:   stdin,
 		log:     shown.Log,
-		files:   &taskFiles{files: w.beginFiles(attempt, nil)},
+		files:   &taskFiles{files: w.beginFiles()},
 	}
 	runner.freeSlots = make(chan int, w.slots)
 	for slot := range w.slots {
