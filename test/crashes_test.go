@@ -77,7 +77,8 @@ func TestTheKernelsOOMKillIsNamed(t *testing.T) {
 	t.Cleanup(limit.Release)
 	line := c.withPython("hog = b'x' * (2 << 30)\n")
 	c.master("-n", "2", "--on-failure=ignore")
-	rig.Start(c, c.env, "sh", "-c", fmt.Sprintf(`echo $$ > %s/cgroup.procs; exec %s worker --id=0 -- %s`, limit.Cgroup(), rig.Build(c, "cmd/muster"), line))
+	rig.Start(c, c.env, "sh", "-c",
+		fmt.Sprintf(`echo $$ > %s/cgroup.procs; exec %s worker --id=0 -- %s`, limit.Cgroup(), rig.Build(c, "cmd/muster"), line))
 	other := c.worker(1)
 	contains(c, c.await("worker_failed 0/1 signal").Message, "killed by SIGKILL: ", "out of memory", "OOM killer")
 	// A kill by hand is not blamed on one that the kernel has made elsewhere.

@@ -62,7 +62,8 @@ func TestAPlainScriptThatHangsGivesItsStackAsItIsKilled(t *testing.T) {
 			master.Expect(1, "root cause: worker 1 on ")
 			cause := cl.await("root_cause 1/1 hung")
 			contains(t, cause.Evidence, "it is in read_shard (train.py:4) while workers 0 and 2 are in wait_for_peers (train.py:6).")
-			contains(t, cl.muster("why").Expect(0).Out.String(), cause.Evidence, "\nworkers 0 and 2 (sleeping):\n    wait_for_peers (train.py:6)\n")
+			contains(t, cl.muster("why").Expect(0).Out.String(), cause.Evidence,
+				"\nworkers 0 and 2 (sleeping):\n    wait_for_peers (train.py:6)\n")
 			for _, wrapper := range wrappers {
 				if stderr := wrapper.Expect(1).Err.String(); strings.Contains(stderr, "Fatal Python error") {
 					t.Errorf("the dump has reached stderr:\n%s", stderr)
@@ -167,7 +168,8 @@ func TestLibraryWorkersGiveTheirGoroutines(t *testing.T) {
 		return len(groups) == 2 && groups[1].Count == 2 && groups[1].WaitsIn != "" && len(groups[1].Frames) > 0
 	})
 	close(looked)
-	contains(c, c.await("root_cause 1/1 hung").Evidence, "it is in test.stuckInGo (hangs_test.go:", "while workers 0 and 2 wait in a call to Muster")
+	contains(c, c.await("root_cause 1/1 hung").Evidence,
+		"it is in test.stuckInGo (hangs_test.go:", "while workers 0 and 2 wait in a call to Muster")
 }
 
 func TestALongStepThatIsAllowedOrAskedForIsNoHang(t *testing.T) {
@@ -216,7 +218,8 @@ func TestNobodyHangsWhileAPersonIsAtThePrompt(t *testing.T) {
 	const script = `muster progress 1 --allow 5m; muster barrier started
 		if [ $RANK = 0 ]; then printf '(Pdb) '; muster progress 2; touch $D/0; read command; touch $D/done; exit; fi
 		until [ -e $D/$((RANK - 1)) ]; do sleep 0.01; done; muster progress 2; touch $D/$RANK; until [ -e $D/done ]; do sleep 0.01; done`
-	rig.Start(c, c.env, "sh", "-c", `exec "$@" < `+keys, "sh", rig.Build(c, "cmd/muster"), "worker", "--id=0", "--procs=2", "--stdin-worker=0",
+	rig.Start(c, c.env, "sh", "-c", `exec "$@" < `+keys, "sh", rig.Build(c, "cmd/muster"),
+		"worker", "--id=0", "--procs=2", "--stdin-worker=0",
 		"--", "sh", "-c", witness.Script(script))
 	// Worker 2 is the clock. It has another wrapper, which knows nothing of the prompt.
 	c.shell(script, "--id=2")

@@ -10,7 +10,8 @@ import (
 
 // saver saves whatever is asked for, and says what it starts from.
 const saver = `trap 'muster checkpoint done $(muster checkpoint wanted)' USR1
-	echo "from $MUSTER_CHECKPOINT of $MUSTER_CHECKPOINT_SIZE"; echo "up $MUSTER_WORKER $MUSTER_ATTEMPT $$"; while :; do sleep 600 & wait; done`
+	echo "from $MUSTER_CHECKPOINT of $MUSTER_CHECKPOINT_SIZE"; echo "up $MUSTER_WORKER $MUSTER_ATTEMPT $$"
+	while :; do sleep 600 & wait; done`
 
 // briefs returns the events after seq in short, leaving out all but the given types.
 func (c *cluster) briefs(after int64, types ...job.EventType) (briefs []string) {

@@ -96,7 +96,8 @@ func TestARootCauseHasItsHostCheckedAgain(t *testing.T) {
 		c.env = append(c.env, "D="+dir)
 		put := func(verdict string) { rig.OK(c, os.WriteFile(dir+"/verdict", []byte(verdict), 0o600)) }
 		// Each check waits for a verdict of its own.
-		const check = `--health-check=until [ -s $D/verdict ]; do sleep 0.01; done; v=$(cat $D/verdict); rm $D/verdict; echo $v; [ $v = ok ]`
+		const check = `--health-check=until [ -s $D/verdict ]; do sleep 0.01; done; ` +
+			`v=$(cat $D/verdict); rm $D/verdict; echo $v; [ $v = ok ]`
 		c.master("-n", "1", "--spares=1")
 		put("ok")
 		checked := c.shell(puppet, check)

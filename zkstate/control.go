@@ -121,7 +121,8 @@ func (c *Client) DrainHost(ctx context.Context, id, host string) (workers []int,
 		hosts[process.GetHost()] = true
 		if strings.EqualFold(process.GetHost(), host) {
 			workers = append(workers, number)
-			drains = append(drains, &pb.Request{Kind: &pb.Request_Drain{Drain: &pb.Drain{Worker: int64(number), Process: process.GetToken()}}})
+			drain := &pb.Drain{Worker: int64(number), Process: process.GetToken()}
+			drains = append(drains, &pb.Request{Kind: &pb.Request_Drain{Drain: drain}})
 		}
 	}
 	if len(drains) == 0 {

@@ -48,7 +48,8 @@ func (c *Client) Stacks(ctx context.Context, id string) ([]job.StackGroup, error
 		}
 	}
 	if len(byProcess) == 0 {
-		return nil, fmt.Errorf("job %s is %s and no worker runs; muster why shows the stacks of a hang", id, stored.Head.GetPhase().GetState())
+		return nil, fmt.Errorf("job %s is %s and no worker runs; muster why shows the stacks of a hang",
+			id, stored.Head.GetPhase().GetState())
 	}
 
 	var mu sync.Mutex

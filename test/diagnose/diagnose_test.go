@@ -42,7 +42,8 @@ type score map[grade]int
 
 func (s score) String() string {
 	total := s[right] + s[silent] + s[wrong]
-	return fmt.Sprintf("%d of %d right (%.0f%%), %d with no answer, %d wrong", s[right], total, 100*float64(s[right])/float64(total), s[silent], s[wrong])
+	return fmt.Sprintf("%d of %d right (%.0f%%), %d with no answer, %d wrong",
+		s[right], total, 100*float64(s[right])/float64(total), s[silent], s[wrong])
 }
 
 func TestAllFaults(t *testing.T) {
@@ -79,7 +80,8 @@ func TestAllFaults(t *testing.T) {
 	if slices.Sort(lates); len(lates) > 0 {
 		slowest := lates[len(lates)-1]
 		fmt.Printf("The verdict on a hang came %s after the timeout in the median, and %s at most. The target is 3s%s.\n",
-			lates[len(lates)/2].Round(10*time.Millisecond), slowest.Round(10*time.Millisecond), map[bool]string{true: ": MISSED"}[slowest > 3*time.Second])
+			lates[len(lates)/2].Round(10*time.Millisecond), slowest.Round(10*time.Millisecond),
+			map[bool]string{true: ": MISSED"}[slowest > 3*time.Second])
 	}
 	if muster[wrong] > 0 || 100*muster[right] < 95*(muster[right]+muster[silent]) {
 		t.Errorf("Muster must get 95%% right and none wrong; replay with -seed %d", *seed)

@@ -17,9 +17,11 @@ var (
 	// ofOwnHost matches errors in which no peer has a part, although they may speak of a timeout.
 	ofOwnHost = regexp.MustCompile(`DataLoader|CUDA error`)
 	// peerAbsent matches a collective that has waited in vain, or has met another. peerLost matches a broken connection.
-	peerAbsent = regexp.MustCompile(`(?i)timed out|(operation|wait|application|socket|collective|i/o) timeout|TimeoutError|mismatch between collectives|` +
+	peerAbsent = regexp.MustCompile(`(?i)timed out|(operation|wait|application|socket|collective|i/o) timeout|` +
+		`TimeoutError|mismatch between collectives|` +
 		`op\.preamble\.length|failed to pass monitoredBarrier|communicator was aborted`)
-	peerLost = regexp.MustCompile(`(?i)connection (was likely )?(closed|reset|refused|aborted|lost)|Connection(Reset|Refused|Aborted)Error|` +
+	peerLost = regexp.MustCompile(`(?i)connection (was likely )?(closed|reset|refused|aborted|lost)|` +
+		`Connection(Reset|Refused|Aborted)Error|` +
 		`broken ?pipe|socket closed|connectFullMesh failed|remote process exit|ncclRemoteError|generation \d+ has ended`)
 )
 

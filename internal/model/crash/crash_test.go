@@ -32,18 +32,22 @@ func byPyTorch(traceback string) string {
 func TestTheErrorThatExplainsAnEndIsFoundInStderr(t *testing.T) {
 	bad := raised("<module>", "ValueError: bad shard")
 	const during = "\nDuring handling of the above exception, another exception occurred:\n\n"
-	const segfault = "Fatal Python error: Segmentation fault\n\nCurrent thread 0x7f (most recent call first):\n  File \"t.py\", line 3 in f\n"
+	const segfault = "Fatal Python error: Segmentation fault\n\n" +
+		"Current thread 0x7f (most recent call first):\n  File \"t.py\", line 3 in f\n"
 	for name, c := range map[string]struct {
 		stderr  string
 		fate    Fate
 		summary string
 		kind    pb.CrashKind
 	}{
-		"clean-up lines follow":    {bad + strings.Repeat("wandb: uploading\n", 5000), Exited, "ValueError: bad shard", own},
-		"in colour, after a bar":   {"\r 40%|##  |" + strings.ReplaceAll(bad, "ValueError", "\x1b[1;35mValueError\x1b[0m"), Exited, "ValueError: bad shard", own},
-		"with Windows line ends":   {strings.ReplaceAll(bad, "\n", "\r\n"), Exited, "ValueError: bad shard", own},
-		"a destructor fails too":   {bad + "Exception ignored in: <function __del__>\n" + raised("__del__", "OSError: closed"), Exited, "ValueError: bad shard", own},
-		"the teardown aborts":      {byPyTorch(bad) + "terminate called without an active exception\n", Signalled, "ValueError: bad shard", own},
+		"clean-up lines follow": {bad + strings.Repeat("wandb: uploading\n", 5000), Exited, "ValueError: bad shard", own},
+		"in colour, after a bar": {"\r 40%|##  |" + strings.ReplaceAll(bad, "ValueError", "\x1b[1;35mValueError\x1b[0m"),
+			Exited, "ValueError: bad shard", own},
+		"with Windows line ends": {strings.ReplaceAll(bad, "\n", "\r\n"), Exited, "ValueError: bad shard", own},
+		"a destructor fails too": {bad + "Exception ignored in: <function __del__>\n" + raised("__del__", "OSError: closed"),
+			Exited, "ValueError: bad shard", own},
+		"the teardown aborts": {byPyTorch(bad) + "terminate called without an active exception\n",
+			Signalled, "ValueError: bad shard", own},
 		"a finally block fails":    {bad + during + raised("<module>", closed), Exited, "ValueError: bad shard", own},
 		"a victim's handler fails": {raised("main", closed) + during + raised("<module>", "KeyError: 1"), Exited, closed, lost},
 		"an earlier one is logged": {raised("retry", "OSError: busy") + bad, StillRuns, "ValueError: bad shard", own},
@@ -52,14 +56,16 @@ func TestTheErrorThatExplainsAnEndIsFoundInStderr(t *testing.T) {
 		"logged, and then killed":  {bad, Signalled, "", own},
 		"of another thread":        {"Exception in thread Thread-1:\n" + raised("run", "OSError: busy"), Exited, "", own},
 		"a data loader's child": {
-			raised("<module>", "KeyError: Caught KeyError in DataLoader worker process 0.") + "Original " + raised("_worker_loop", "KeyError: 'x'"),
+			raised("<module>", "KeyError: Caught KeyError in DataLoader worker process 0.") +
+				"Original " + raised("_worker_loop", "KeyError: 'x'"),
 			Exited, "KeyError: 'x'", own,
 		},
-		"a segmentation fault":    {segfault, Signalled, "segmentation fault", own},
-		"a database that is away": {raised("<module>", "ConnectionResetError: [Errno 104]"), Exited, "ConnectionResetError: [Errno 104]", connection},
-		"only a last line":        {"working\nconnection reset by peer", Exited, "", connection},
-		"a line that says panic":  {"panic: 3 of 9 done\n", Exited, "", own},
-		"a panic":                 {"panic: boom\n\ngoroutine 1 [running]:\nmain.f()\n\t/x/main.go:3 +0x1\n", Exited, "panic: boom", own},
+		"a segmentation fault": {segfault, Signalled, "segmentation fault", own},
+		"a database that is away": {raised("<module>", "ConnectionResetError: [Errno 104]"),
+			Exited, "ConnectionResetError: [Errno 104]", connection},
+		"only a last line":       {"working\nconnection reset by peer", Exited, "", connection},
+		"a line that says panic": {"panic: 3 of 9 done\n", Exited, "", own},
+		"a panic":                {"panic: boom\n\ngoroutine 1 [running]:\nmain.f()\n\t/x/main.go:3 +0x1\n", Exited, "panic: boom", own},
 	} {
 		// Any split into writes must give the same.
 		for _, size := range []int{1 << 20, 7} {

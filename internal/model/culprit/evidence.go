@@ -84,7 +84,8 @@ func position(m *Member) string {
 	if child := stack.Place(m.Sample.GetChildStack()); child != "" {
 		place += ", with a child process in " + child + ","
 	}
-	state := map[string]string{stack.Stopped: "is stopped, as by SIGSTOP,", stack.DiskWait: "waits for a disk or a device"}[m.Sample.GetState()]
+	telling := map[string]string{stack.Stopped: "is stopped, as by SIGSTOP,", stack.DiskWait: "waits for a disk or a device"}
+	state := telling[m.Sample.GetState()]
 	switch {
 	case place == "":
 		return cmp.Or(state, "gave no sign of life")

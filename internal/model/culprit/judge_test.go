@@ -147,9 +147,10 @@ func TestTheEvidenceIsOneSentence(t *testing.T) {
 			"while workers 0, 1 and 3 wait in all_reduce.",
 		"5000×hung all_reduce, 2×hung stopped, 4998×hung all_reduce": "Worker 5000 on n1 hung at step 4: it is stopped, as by SIGSTOP, " +
 			"like worker 5001, while workers 0-4999 and 5002-9999 wait in all_reduce.",
-		"4×hung read":     "The cause is undetermined: workers 0-3 are in read (train.py:31).",
-		"2×hung":          "The cause is undetermined: workers 0 and 1 hung at step 4 and gave no stack.",
-		"lost, raised":    "Worker 1 on n1 raised first and had not exited yet: ValueError: bad shard; worker 0 only lost a connection or timed out.",
+		"4×hung read": "The cause is undetermined: workers 0-3 are in read (train.py:31).",
+		"2×hung":      "The cause is undetermined: workers 0 and 1 hung at step 4 and gave no stack.",
+		"lost, raised": "Worker 1 on n1 raised first and had not exited yet: ValueError: bad shard; " +
+			"worker 0 only lost a connection or timed out.",
 		"hung, incall":    "Worker 0 on n1 hung at step 4: it gave no sign of life while worker 1 waits in a call to Muster.",
 		"lost, completed": "Worker 1 on n1 exited with status 0 while worker 0 lost a connection in a collective.",
 	} {

@@ -181,7 +181,9 @@ func (c comparison) behind() []*Member {
 	if len(c.hung) < len(c.members) || slices.ContainsFunc(c.hung, func(m *Member) bool { return placeOf(m) != "" }) {
 		return nil
 	}
-	byStep := slices.SortedFunc(slices.Values(c.hung), func(a, b *Member) int { return cmp.Compare(a.Sample.GetStep(), b.Sample.GetStep()) })
+	byStep := slices.SortedFunc(slices.Values(c.hung), func(a, b *Member) int {
+		return cmp.Compare(a.Sample.GetStep(), b.Sample.GetStep())
+	})
 	if len(byStep) <= leastAhead {
 		return nil
 	}

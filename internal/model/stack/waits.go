@@ -15,10 +15,12 @@ const Backward = "backward"
 var (
 	// compiledWait matches the functions in which PyTorch, gloo, NCCL and MPI wait for peers. With NCCL a collective returns
 	// at once, and the wait comes when the program next needs a result from the GPU.
-	compiledWait = regexp.MustCompile(`^(c10d::.*(wait|Wait|finalize_backward)|gloo::|nccl[A-Z]|cu(da)?(Stream|Device|Event|Ctx)Synchronize)`)
-	mpiWait      = regexp.MustCompile(`^P?(MPI_(All|Barrier|Bcast|Gather|Scatter|Reduce|Recv|Send|Ssend|Wait|Probe|Finalize)\w*)`)
+	compiledWait = regexp.MustCompile(`^(c10d::.*(wait|Wait|finalize_backward)|gloo::|nccl[A-Z]|` +
+		`cu(da)?(Stream|Device|Event|Ctx)Synchronize)`)
+	mpiWait = regexp.MustCompile(`^P?(MPI_(All|Barrier|Bcast|Gather|Scatter|Reduce|Recv|Send|Ssend|Wait|Probe|Finalize)\w*)`)
 	// distributedFile matches the files of PyTorch and Horovod in which a thread stands still only to wait for its peers.
-	distributedFile = regexp.MustCompile(`^torch/(distributed/(distributed_c10d|c10d_logger|rendezvous|utils|_functional_collectives)\.py|` +
+	distributedFile = regexp.MustCompile(`^torch/(distributed/(distributed_c10d|c10d_logger|rendezvous|utils|` +
+		`_functional_collectives)\.py|` +
 		`distributed/(fsdp|algorithms|pipelining|rpc)/|nn/parallel/distributed\.py)|mpi_ops\.py$`)
 )
 

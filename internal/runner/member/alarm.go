@@ -15,7 +15,8 @@ const alarmDelay = time.Second
 func (p *Process) raiseAlarm(ctx context.Context) {
 	generation := p.View().Phase.GetGeneration()
 	raise := func(ctx context.Context) {
-		if jobstate.IsTaskJob(p.Def().GetSpec()) || !jobstate.Current(p.View().Phase, generation) || p.alarmed.Swap(generation) == generation {
+		if jobstate.IsTaskJob(p.Def().GetSpec()) || !jobstate.Current(p.View().Phase, generation) ||
+			p.alarmed.Swap(generation) == generation {
 			return
 		}
 		if err := p.job.Worker().RaiseAlarm(ctx, generation); err != nil {

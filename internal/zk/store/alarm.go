@@ -48,5 +48,6 @@ func (w Worker) AnswerAlarm(ctx context.Context, r Registration, generation int6
 	record := r.record()
 	record.OutlivedGeneration = generation
 	marker := dir.marker(r.Token, outlivedMarker+strconv.FormatInt(generation, 10))
-	return unlessNeedless(persist(ctx, w.job.conn, require(dir.alive(r.Token)), createEphemeral(marker, nil), set(dir.record(r.Token), record)))
+	err := persist(ctx, w.job.conn, require(dir.alive(r.Token)), createEphemeral(marker, nil), set(dir.record(r.Token), record))
+	return unlessNeedless(err)
 }

@@ -78,7 +78,8 @@ func (c *Core) requestDrain(drain *pb.Drain) (served bool) {
 	}
 	named := c.roster.workers[number]
 	isNamed := func(d *pb.Drain) bool { return d.GetWorker() == number && d.GetProcess() == drain.GetProcess() }
-	if named == nil || processOf(named) != drain.GetProcess() || inUnit(named.GetClaim()) && slices.ContainsFunc(c.head.GetDraining(), isNamed) {
+	if named == nil || processOf(named) != drain.GetProcess() ||
+		inUnit(named.GetClaim()) && slices.ContainsFunc(c.head.GetDraining(), isNamed) {
 		return true
 	}
 	for _, each := range c.roster.unitOf(int(number)) {

@@ -94,8 +94,9 @@ func (a *admission) placeUnit(cl *claim, role jobstate.Role) bool {
 	case a.roster.counts[jobstate.Stopping] > 0:
 		a.hold(cl, time.Time{}, "waiting for a worker that is stopping")
 	default:
-		a.refuseAfter(cl, a.roster.longestWait, fmt.Sprintf("job %s has room for %s, and this wrapper's %d come only together (--unit node)",
-			a.def.GetId(), text.Count(unit.room, "more worker"), size))
+		a.refuseAfter(cl, a.roster.longestWait,
+			fmt.Sprintf("job %s has room for %s, and this wrapper's %d come only together (--unit node)",
+				a.def.GetId(), text.Count(unit.room, "more worker"), size))
 	}
 	return true
 }

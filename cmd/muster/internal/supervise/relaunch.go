@@ -108,7 +108,8 @@ func (n *node) replaceIfOver(ctx context.Context, client *store.Client, old *sto
 			return err
 		}
 		return fault.New(job.ErrInvalid,
-			"job %s is %s, and was not made by muster torchrun; choose another --rdzv-id, or run: muster rm --job %[1]s", n.jobID, run.state)
+			"job %s is %s, and was not made by muster torchrun; choose another --rdzv-id, or run: muster rm --job %[1]s",
+			n.jobID, run.state)
 	}
 	if attended {
 		if err := n.awaitOldNodes(ctx, old); err != nil {
