@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -115,13 +116,14 @@ func (a *app) lead(ctx context.Context, cfg jobmaster.Config, recorder *batch.Re
 	a.announceMaster(a.settings.Job, master)
 	recording, stopRecording := context.WithCancel(ctx)
 	defer stopRecording()
-	recorded := make(chan error, 1)
-	go func() { recorded <- a.recordResults(recording, recorder) }()
+	var recorded sync.WaitGroup
+	var recordErr error
+	recorded.Go(func() { recordErr = a.recordResults(recording, recorder) })
 	summary, err := master.Wait()
 	if err != nil {
 		stopRecording()
-		<-recorded
 	}
+	recorded.Wait()
 	if errors.Is(err, errInterrupted) {
 		a.console.StopWaiting()
 		a.log.Infof("stepped down; job %s goes on", a.settings.Job)
@@ -129,7 +131,6 @@ func (a *app) lead(ctx context.Context, cfg jobmaster.Config, recorder *batch.Re
 	if err != nil {
 		return err
 	}
-	recordErr := <-recorded
 	if summary.Tasks != nil && summary.State != job.Completed {
 		_ = a.dial(ctx, func(ctx context.Context, client *zkstate.Client) error { // the job's result says more than a failure of this
 			a.showFailedTasks(ctx, client, summary, a.logQueue)

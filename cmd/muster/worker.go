@@ -145,7 +145,13 @@ func endedHere(written wrapper.TaskOutput) batch.Ended {
 		Seconds:     run.Took.Seconds(),
 		StdoutBytes: written.Stdout.Len(),
 	}
-	return batch.Ended{TaskResult: result, Command: run.Command, Slot: run.Slot, Stdout: written.Stdout.Reader, Stderr: written.Stderr.Reader}
+	return batch.Ended{
+		TaskResult: result,
+		Command:    run.Command,
+		Slot:       run.Slot,
+		Stdout:     written.Stdout.Reader,
+		Stderr:     written.Stderr.Reader,
+	}
 }
 
 // wait returns when all has been printed, or dropped by a console that has stopped waiting.

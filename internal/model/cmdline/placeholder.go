@@ -84,7 +84,7 @@ func unknownError(inner string, columns []string) error {
 		}
 	}
 	return fmt.Errorf("unknown placeholder {%s}%s\nThe known ones are %s. A column also takes the endings of the first five, as in {1/.}. "+
-		"For braces that are meant as they are, put a blank inside or a backslash before",
+		"For braces that are meant as they are, put a blank inside, or in a --template a backslash before",
 		text.Line(inner), suggestion(inner, columns), known)
 }
 

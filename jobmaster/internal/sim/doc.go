@@ -19,6 +19,7 @@
 //   - The goroutines, timers and sockets of hub and member, and the order in which member calls its decisions
 //     (hub_test.go, link_test.go, process_test.go). There is no handshake, and a probe is a look at the truth.
 //   - The wrapper (wrapper_test.go) and the user's program (program_test.go, tasks_test.go).
+//   - The process that sends a streamed list, and the user who resumes a job with another (lists_test.go).
 //   - The agent (agent_test.go), and the cluster's other jobs (otherjob_test.go).
 //
 // Shared keys, messages between workers and the isolation timeout are not simulated.
