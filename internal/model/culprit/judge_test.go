@@ -32,6 +32,10 @@ func memberOf(number int, words string) *Member {
 			fails(pb.CrashKind_CRASH_KIND_CONNECTION)
 		case "raised":
 			m.Sample.Crash = &pb.Crash{Summary: "ValueError: bad shard"}
+		case "earlier":
+			m.Sample.AgeNanos = int64(time.Second)
+		case "exited":
+			m.Failure = &pb.Event{Cause: "exit", Message: "exited with status 1"}
 		case "completed":
 			m.Completed = true
 		case "unseen":
@@ -114,21 +118,26 @@ func TestWhoIsTheCulprit(t *testing.T) {
 		"2×hung, hung behind":                                 2,
 		"hung, hung behind":                                   nobody,
 		// With NCCL the others spin in a line of their own, where they need a result.
-		"6×hung item running, hung backward running, hung read": 7,
-		"3×hung loop running, hung body running":                nobody,
-		"3×timeout all_reduce, read":                            3,
-		"3×timeout all_reduce, timeout barrier":                 3,
-		"3×lost all_reduce, lost barrier":                       nobody, // a broken network finds each wherever it is
-		"3×lost all_reduce, completed":                          3,
-		"lost all_reduce, 3×completed":                          0,
-		"hung read, completed":                                  0,
-		"hung backward, completed":                              0,
-		"reset query, completed, step working":                  0,
-		"reset query, raised":                                   1,
-		"2×hung all_reduce, hung raised flush":                  2,
-		"ps serve, 2×hung all_reduce, hung read":                3,
-		"ps hung serve, 3×hung read":                            nobody,
-		"ps hung read, 3×hung all_reduce":                       0,
+		"6×hung item running, hung backward running, hung read":          7,
+		"3×hung loop running, hung body running":                         nobody,
+		"3×timeout all_reduce, read":                                     3,
+		"3×timeout all_reduce, timeout barrier":                          3,
+		"3×lost all_reduce, lost barrier":                                nobody, // a broken network finds each wherever it is
+		"3×lost all_reduce, completed":                                   3,
+		"lost all_reduce, 3×completed":                                   0,
+		"hung read, completed":                                           0,
+		"hung backward, completed":                                       0,
+		"reset query, completed, step working":                           0,
+		"reset query, raised, raised earlier, raised":                    2,
+		"exited, stopped":                                                1,
+		"hung, 2×hung behind":                                            nobody,
+		"hung behind behind, hung behind, hung":                          nobody,
+		"2×ps hung barrier, ps hung serve, 3×hung all_reduce, hung read": nobody, // each role has one
+		"reset query, raised":                                            1,
+		"2×hung all_reduce, hung raised flush":                           2,
+		"ps serve, 2×hung all_reduce, hung read":                         3,
+		"ps hung serve, 3×hung read":                                     nobody,
+		"ps hung read, 3×hung all_reduce":                                0,
 	} {
 		got := int64(nobody)
 		v := judge(workers)
