@@ -121,6 +121,17 @@ func TestTheErrorsOfCollectivesAreToldFromAWorkersOwn(t *testing.T) {
 	}
 }
 
+func TestAnErrorFileGivesItsExceptionAndPlace(t *testing.T) {
+	const file = `{"message": {"message": "ValueError: bad shard", "extraInfo": {"py_callstack": %q}}}`
+	got := OfErrorFile(fmt.Appendf(nil, file, raised("wrapper", "ValueError: bad shard")))
+	if got.GetSummary() != "ValueError: bad shard" || !got.GetUncaught() || len(got.GetStack().GetFrames()) != 2 {
+		t.Errorf("got %v", got)
+	}
+	if half := OfErrorFile([]byte(file[:40])); half != nil {
+		t.Errorf("a file that is half written gives %v", half)
+	}
+}
+
 func FuzzScanner(f *testing.F) {
 	f.Add(byPyTorch(raised("<module>", closed)) + "Original " + raised("f", "X") + "Fatal Python error: x\n")
 	f.Fuzz(func(_ *testing.T, stderr string) {

@@ -165,3 +165,19 @@ func FuzzParse(f *testing.F) {
 		_, _ = Place(s), WaitsIn(s)
 	})
 }
+
+func TestWhatAStackWaitsIn(t *testing.T) {
+	const c10d = "torch/distributed/distributed_c10d.py"
+	for want, frames := range map[string][]*pb.Frame{
+		"":                  {{Function: "destroy_process_group", File: c10d}},
+		Backward:            {{Function: "_engine_run_backward", File: "torch/autograd/graph.py"}},
+		"synchronize":       {{Function: "synchronize", File: "torch/cuda/__init__.py"}},
+		"all_gather_object": {{Function: "all_gather", File: c10d}, {Function: "all_gather_object", File: c10d}},
+		"MPI_Allreduce":     {{Function: "PMPI_Allreduce", Origin: pb.Origin_ORIGIN_NATIVE}},
+		"a collective":      {{Function: "cudaStreamSynchronize", Origin: pb.Origin_ORIGIN_NATIVE}},
+	} {
+		if got := WaitsIn(&pb.Stack{Frames: append(frames, &pb.Frame{Function: "train", File: "train.py"})}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
