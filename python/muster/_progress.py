@@ -12,6 +12,8 @@ from ._wire import field
 
 # The least time between two reports that the thread sends.
 _INTERVAL = 0.1
+# The intervals without a report after which the thread waits to be woken.
+_PACED_TURNS = 100
 # A report that has waited for this long shows that the thread gets no turn.
 _OVERDUE = 0.25
 # As in job/limits.go.
@@ -75,7 +77,8 @@ class Reporter:
 
     def _send_all(self) -> None:
         """Also sends the reports that were posted, since a post can be lost or be overtaken by an older report."""
-        while self._bell.acquire():
+        while True:
+            self._await_report()
             report = self._latest
             self._allowed = report.allow
             try:
@@ -84,3 +87,11 @@ class Reporter:
             except (Error, OSError):
                 pass  # the attempt has ended, or this process is out of descriptors for now
             time.sleep(_INTERVAL)
+
+    def _await_report(self) -> None:
+        """Keeps its pace for a while before it blocks: to wake a thread would cost the script more than all the rest of a report."""
+        for _ in range(_PACED_TURNS):
+            if self._bell.acquire(blocking=False):
+                return
+            time.sleep(_INTERVAL)
+        self._bell.acquire()

@@ -41,7 +41,7 @@ type Config struct {
 	// Signals are the signals that the wrapper gets. The first SIGTERM or SIGINT makes the workers leave, and the
 	// second cuts their grace short. All others are passed on to the commands.
 	Signals <-chan os.Signal
-	// StopSignals are further signals that act as SIGTERM does. The commands get the one that came.
+	// StopSignals are further signals that act as SIGINT does. The commands get the one that came.
 	StopSignals []syscall.Signal
 	// OnLeave, if set, is called before Run returns if a signal has made the workers leave.
 	OnLeave func(syscall.Signal)
