@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -86,21 +85,13 @@ func (p *planner) expireHistory() {
 			p.deleteTicket(e)
 		}
 	}
-	byAge := func(a, b *entry) int {
-		return cmp.Or(
-			cmp.Compare(a.Ticket.GetEndedUnixMicros(), b.Ticket.GetEndedUnixMicros()),
-			cmp.Compare(a.Ticket.GetArrival(), b.Ticket.GetArrival()),
-		)
-	}
-	kept := p.history
-	for len(kept) > 0 && len(p.plan.Expired) < expiredAtOnce {
-		oldest := slices.MinFunc(kept, byAge)
-		due := time.UnixMicro(oldest.Ticket.GetEndedUnixMicros()).Add(time.Duration(p.Rules.GetHistoryNanos()))
-		if p.now.Before(due) && len(kept) <= int(p.Rules.GetHistoryJobs()) {
+	history := p.index.history
+	for i, oldest := range history[:min(len(history), expiredAtOnce)] {
+		due := time.UnixMicro(oldest.ended).Add(time.Duration(p.Rules.GetHistoryNanos()))
+		if p.now.Before(due) && len(history)-i <= int(p.Rules.GetHistoryJobs()) {
 			p.plan.Wake = due
 			return
 		}
 		p.plan.Expired = append(p.plan.Expired, oldest.uid)
-		kept = slices.DeleteFunc(kept, func(e *entry) bool { return e == oldest })
 	}
 }

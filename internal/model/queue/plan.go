@@ -27,6 +27,8 @@ type Plan struct {
 	// Orders and SetAside are keyed by the node's name.
 	Orders   map[string]*pb.Orders
 	SetAside map[string]*pb.Cordon
+	// Shares is nil unless they must be stored.
+	Shares *pb.Shares
 	// Fenced are the nodes whose liveness nodes are deleted.
 	Fenced []string
 	// Expired holds the UIDs of the jobs that are past the history's retention.
@@ -45,10 +47,12 @@ func (s *State) Apply(p Plan) {
 	for uid, ticket := range p.Tickets {
 		s.Jobs[uid].Ticket = ticket
 		s.Jobs[uid].Fresh = false
+		s.Touch(uid)
 		if ticket == nil {
 			delete(s.Jobs, uid)
 		}
 	}
+	s.Shares = cmp.Or(p.Shares, s.Shares)
 	for name, orders := range p.Orders {
 		s.Nodes[name].Orders = orders
 	}
@@ -67,6 +71,9 @@ func Decide(s *State, now time.Time) Plan {
 	p.decide()
 	p.expireHistory()
 	p.writeOrders()
+	if len(p.plan.Tickets) > 0 {
+		p.plan.Shares = p.shares
+	}
 	if p.full() {
 		p.plan.Wake = now
 	}
@@ -79,15 +86,14 @@ type entry struct {
 	uid string
 	// edited means that the ticket is the plan's own copy.
 	edited bool
+	// promised holds how many workers a task job is to hand back on each node. A node with 0 may stand in for another.
+	promised map[string]int
 }
 
 // running reports whether a job is admitted and means to go on.
 func (e *entry) running() bool {
 	return e.Ticket.GetAdmitted() && !e.Cancelled && !jobstate.StoppingOrEnded(e.Head.GetPhase())
 }
-
-// least is how many slots the job needs to run at all.
-func (e *entry) least() int { return int(e.Head.GetDemand().GetLeast()) }
 
 // planner is the working state of one Decide.
 type planner struct {
@@ -99,51 +105,58 @@ type planner struct {
 	// nodes is sorted by name.
 	nodes []*Node
 
-	// line holds the jobs that are not in the history, by priority and then age.
-	line []*entry
-	// history holds the rest, except those whose data has been removed, which are in removed.
-	history, removed []*entry
-	// admitted counts the jobs that are. Newest is the arrival of the job that came last.
-	admitted int
-	newest   int64
+	index *index
+	// line holds the active jobs and those that this plan starts, by priority and then age. TaskJobs are the task jobs
+	// among them that were admitted before, and grown is how many of those have had their turn to grow.
+	line, taskJobs []*entry
+	grown          int
+	// removed holds the jobs of the history whose data has been removed.
+	removed []*entry
+	// admitted counts the jobs that are, of maxJobs that may be.
+	admitted, maxJobs int
+	wanted            wantedNodes
 
-	// These four are keyed by the node's name. Free counts the slots of a ready node that nobody holds, coming
-	// those that jobs are giving up, kept those taken out of free for jobs that wait, and hooks the running hooks.
-	free, coming, kept, hooks map[string]int
-	// allFree is the sum of free.
+	// Free is what nobody holds of a ready node, coming what jobs are giving up and nobody counts on yet, and kept what has
+	// been taken out of free for jobs that wait.
+	free, coming, kept byNode
+	// allFree is the sum of the free slots.
 	allFree int
+	// keptUntil holds, by the node's name, until when a job may borrow what is kept there.
+	keptUntil map[string]time.Time
+	// hooks counts the running hooks of each node.
+	hooks map[string]int
+	// Shares and use are nil without fair shares. Use is what the line goes by, for each owner.
+	shares *pb.Shares
+	use    map[string]float64
 	// strikes holds the new strikes of each node for which they have changed.
 	strikes map[string][]*pb.Strike
-	// suited caches the ready nodes for each set of required labels.
-	suited map[string][]*Node
+	// suited caches the ready nodes that could take a worker of each shape.
+	suited map[shape][]*Node
 	// waits is nil unless the caller wants the reasons why jobs wait.
 	waits map[string]Wait
 }
 
 func newPlanner(s *State, now time.Time) *planner {
 	p := &planner{
-		State:   s,
-		now:     now,
-		plan:    Plan{Tickets: map[string]*pb.Ticket{}, Orders: map[string]*pb.Orders{}, SetAside: map[string]*pb.Cordon{}},
-		nodes:   s.SortedNodes(),
-		free:    map[string]int{},
-		coming:  map[string]int{},
-		kept:    map[string]int{},
-		hooks:   map[string]int{},
-		strikes: map[string][]*pb.Strike{},
-		suited:  map[string][]*Node{},
+		State:     s,
+		now:       now,
+		plan:      Plan{Tickets: map[string]*pb.Ticket{}, Orders: map[string]*pb.Orders{}, SetAside: map[string]*pb.Cordon{}},
+		nodes:     s.SortedNodes(),
+		index:     s.currentIndex(),
+		maxJobs:   int(cmp.Or(s.Rules.GetMaxJobs(), DefaultMaxJobs)),
+		wanted:    wantedNodes{},
+		free:      make(byNode, len(s.Nodes)),
+		coming:    byNode{},
+		kept:      byNode{},
+		keptUntil: map[string]time.Time{},
+		hooks:     map[string]int{},
+		strikes:   map[string][]*pb.Strike{},
+		suited:    map[shape][]*Node{},
 	}
-	entries := make([]entry, 0, len(s.Jobs)) // one allocation serves thousands of jobs
-	for uid, j := range s.Jobs {
-		entries = append(entries, entry{Job: *j, uid: uid})
-		e := &entries[len(entries)-1]
-		p.newest = max(p.newest, j.Ticket.GetArrival())
-		switch {
-		case j.Ticket.GetEndedUnixMicros() == 0:
+	for uid := range p.index.active {
+		if e := p.entryOf(uid); e.Ticket.GetEndedUnixMicros() == 0 {
 			p.line = append(p.line, e)
-		case j.Head != nil:
-			p.history = append(p.history, e)
-		default:
+		} else {
 			p.removed = append(p.removed, e)
 		}
 	}
@@ -151,6 +164,8 @@ func newPlanner(s *State, now time.Time) *planner {
 	slices.SortFunc(p.removed, compareInLine)
 	return p
 }
+
+func (p *planner) entryOf(uid string) *entry { return &entry{Job: *p.Jobs[uid], uid: uid} }
 
 // compareInLine puts the higher priority first, and then the older job.
 func compareInLine(a, b *entry) int {
@@ -163,17 +178,25 @@ func compareInLine(a, b *entry) int {
 
 // decide gives running jobs the first call on free slots, then waiting jobs, and what is left to jobs that can grow.
 func (p *planner) decide() {
+	p.countUse()
 	p.fenceDeadAgents()
 	p.eachInLine(p.reconcile)
 	// Nothing is booked until all that has ended is known.
 	if p.full() {
 		return
 	}
+	slices.SortFunc(p.line, compareInLine) // priorities may have changed
 	p.countSlots()
 	p.eachInLine(p.keepWhole)
 	p.eachInLine(p.wrapUp)
-	wanted := p.admit()
-	p.eachInLine(func(e *entry) { p.grow(e, wanted) })
+	p.admit()
+	grown := p.taskJobs[:p.grown]
+	p.eachInLine(func(e *entry) {
+		if !e.Ticket.GetFarm() || !slices.Contains(grown, e) {
+			p.grow(e)
+		}
+	})
+	p.writeHandBacks()
 }
 
 // eachInLine visits the jobs that are not in the history, until the plan is full.
@@ -207,8 +230,11 @@ func (p *planner) edit(e *entry) *pb.Ticket {
 	return e.Ticket
 }
 
-// deleteTicket takes a job out of the cluster.
+// deleteTicket takes a job out of the cluster, once all that depend on it have noted its end.
 func (p *planner) deleteTicket(e *entry) {
+	if len(p.index.children[e.uid]) > 0 {
+		return
+	}
 	e.Ticket = nil
 	p.plan.Tickets[e.uid] = nil
 	p.bytes += opBytes
@@ -223,6 +249,7 @@ func (p *planner) writeOrders() {
 				Job:       e.Ticket.GetJob(),
 				JobUid:    e.uid,
 				Admission: e.Ticket.GetAdmission(),
+				Needs:     e.Ticket.GetNeeds(),
 				Booking: &pb.Booking{
 					Number:  b.GetNumber(),
 					Token:   b.GetToken(),

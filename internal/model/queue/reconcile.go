@@ -30,8 +30,20 @@ func (p *planner) fenceDeadAgents() {
 // reconcile brings a ticket up to date with what users, the job's master and its agents have stored.
 func (p *planner) reconcile(e *entry) {
 	if e.Fresh || e.Paused != e.Ticket.GetPaused() && !e.state().Final() {
-		p.edit(e).Paused = e.Paused
+		t := p.edit(e)
+		t.Paused = e.Paused
+		t.PauseBy = e.PauseBy
 	}
+	if e.wantsOtherPriority() && !e.state().Final() {
+		t := p.edit(e)
+		t.Priority = e.Priority.GetPriority()
+		t.PriorityBy = e.Priority.GetBy()
+		t.PriorityChanges++
+	}
+	if outcome := e.outcome(); outcome != e.Ticket.GetOutcome() {
+		p.edit(e).Outcome = outcome
+	}
+	p.noteParents(e)
 	for i := 0; i < len(e.Ticket.GetBookings()); {
 		if over := p.settleBooking(e, i); !over {
 			i++
@@ -41,10 +53,12 @@ func (p *planner) reconcile(e *entry) {
 		t.PastNodes = appendName(t.GetPastNodes(), t.GetBookings()[i].GetNode())
 		t.Bookings = slices.Delete(t.Bookings, i, i+1)
 	}
+	p.settlePreemptions(e)
+	if e.Ticket.GetAdmitted() && (e.Head == nil || e.state().Final()) {
+		p.edit(e).Admitted = false
+	}
 	if e.Head == nil && len(e.Ticket.GetBookings()) == 0 {
 		p.deleteTicket(e)
-	} else if e.Ticket.GetAdmitted() && (e.Head == nil || e.state().Final()) {
-		p.edit(e).Admitted = false
 	}
 }
 
@@ -91,5 +105,5 @@ func (p *planner) barAgent(e *entry, n *Node, trouble string) {
 	t.BarredAgents = appendName(t.GetBarredAgents(), n.Record.GetProcess().GetToken())
 	t.Trouble = fmt.Sprintf("on %s: %s", n.Name, trouble)
 	others := only(p.nodes, func(other *Node) bool { return other.suits(t) && !other.barred(t) })
-	t.Hopeless = capacity(others) < max(e.least(), 1)
+	t.Hopeless = capacity(e, others) < max(e.least(), 1)
 }

@@ -29,6 +29,10 @@ func (p *planner) keepWhole(e *entry) {
 	if short <= 0 || p.Safe {
 		return
 	}
+	if e.Ticket.GetHandBack() != nil {
+		p.evict(e, "it has handed its slots to jobs of higher priority")
+		return
+	}
 	if p.place(e, p.eligible(e), short, short) == 0 {
 		p.evict(e, "it has lost workers, and no slots are free to replace them")
 		return
@@ -55,7 +59,9 @@ func (p *planner) reasonToMove(e *entry, n *Node) string {
 		return ""
 	}
 	others := slices.DeleteFunc(slices.Clone(p.eligible(e)), e.avoids)
-	if sum(others, p.free)+heldOn(e, others) < e.least() {
+	held := byNode{}
+	p.addHeld(held, e)
+	if room(e, others, p.free, held) < e.least() {
 		return "" // it has nowhere better to go
 	}
 	return "it keeps failing on node " + n.Name
@@ -67,21 +73,29 @@ func (p *planner) evict(e *entry, reason string) {
 	t.Admitted = false
 	t.Reason = reason
 	p.admitted--
-	for _, b := range t.GetBookings() {
-		if !b.GetStop() {
-			p.coming[b.GetNode()] += Held(b)
-		}
-	}
+	p.addHeld(p.coming, e)
+	t.HandBack = nil
+	t.Preempted = nil
 	p.say("job %s gives up its slots: %s", t.GetJob(), reason)
 }
 
-// grow gives free slots to a job that can use more, except on nodes that a waiting job could use.
-func (p *planner) grow(e *entry, wanted wantedNodes) {
+// growTaskJobsAbove lets task jobs grow before a waiting task job of lower priority has its turn. That would otherwise
+// take the slots which it has just handed back to them.
+func (p *planner) growTaskJobsAbove(waiting *entry) {
+	for p.grown < len(p.taskJobs) && p.taskJobs[p.grown].Ticket.GetPriority() > waiting.Ticket.GetPriority() && !p.full() {
+		p.grow(p.taskJobs[p.grown])
+		p.grown++
+	}
+}
+
+// grow gives free slots to a job that can use more, except on nodes that a waiting job could use. A task job also gets
+// those that task jobs of lower priority hand back.
+func (p *planner) grow(e *entry) {
 	if p.Safe || !e.running() || e.Ticket.GetHopeless() {
 		return
 	}
 	more := e.lacks(e.Head.GetDemand().GetMost())
-	if more <= 0 {
+	if more <= 0 || len(e.Ticket.GetPreempted()) > 0 || e.handBack() != nil {
 		return
 	}
 	least := 1
@@ -89,11 +103,20 @@ func (p *planner) grow(e *entry, wanted wantedNodes) {
 		least = more
 		p.explain(e, 0, func() string { return p.whyNoGrowth(e, more) })
 	}
-	if p.allFree <= 0 {
+	mayAsk := e.Ticket.GetFarm() && slices.ContainsFunc(p.taskJobs, func(other *entry) bool { return other.handsBackTo(e) })
+	if p.allFree <= 0 && !mayAsk {
 		return
 	}
-	if placed := p.place(e, wanted.except(p.eligible(e)), least, more); placed > 0 {
+	nodes := p.wanted.except(p.eligible(e))
+	if placed := p.place(e, nodes, least, more); placed > 0 {
 		p.say("job %s grows by %d", e.Ticket.GetJob(), placed)
 		delete(p.waits, e.uid)
+		more -= placed
+	}
+	if !mayAsk {
+		return
+	}
+	if wanted := min(more, p.taskJobsCanMakeRoom(e, nodes)); wanted > 0 {
+		p.reserve(e, nodes, wanted, nil)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/job"
@@ -35,6 +37,11 @@ type State struct {
 	// Nodes is keyed by name, and Jobs by UID.
 	Nodes map[string]*Node
 	Jobs  map[string]*Job
+	// Shares is nil until a scheduler has kept fair shares.
+	Shares *pb.Shares
+
+	// index is nil unless KeepIndex has been called.
+	index *index
 }
 
 // Node is a host that an agent offers, or has offered.
@@ -61,6 +68,11 @@ type Job struct {
 	Head *pb.Head
 	// Cancelled and Paused are what users have asked for.
 	Cancelled, Paused bool
+	// Priority is nil unless a user has changed it. PauseBy is who last paused or resumed the job.
+	Priority *pb.Steering
+	PauseBy  string
+	// RemovedAs is the final state of a job that was removed before it had reached the history, or "".
+	RemovedAs string
 	// HasRequests means that requests, such as a scale, wait for a master. It is known only for a job that waits.
 	HasRequests bool
 }
@@ -132,7 +144,42 @@ func (j *Job) NeedsMaster() bool {
 		return false
 	}
 	pauseChanged := t.GetPaused() != (j.state() == job.Paused)
-	return t.GetAdmitted() || !j.hasYielded() || j.Cancelled || t.GetHopeless() || pauseChanged || j.HasRequests
+	mustEnd := j.Cancelled || t.GetHopeless() || t.GetUnmet() != ""
+	hasNews := pauseChanged || t.GetPriorityChanges() > j.Head.GetPriorityChanges() || j.HasRequests
+	return t.GetAdmitted() || !j.hasYielded() || mustEnd || hasNews
+}
+
+// least is how many slots the job needs to run at all.
+func (j *Job) least() int { return int(j.Head.GetDemand().GetLeast()) }
+
+func (j *Job) wantsOtherPriority() bool {
+	return j.Priority != nil && j.Priority.GetPriority() != j.Ticket.GetPriority()
+}
+
+// Essence is the part of a job's head that the queue goes by. A scheduler keeps thousands, and plans only when one changes.
+func Essence(head *pb.Head) *pb.Head {
+	phase := head.GetPhase()
+	return &pb.Head{
+		Phase:           &pb.Phase{State: phase.GetState(), Evicted: phase.GetEvicted()},
+		Demand:          head.GetDemand(),
+		Blamed:          head.GetBlamed(),
+		Clock:           head.GetClock(),
+		PriorityChanges: head.GetPriorityChanges(),
+	}
+}
+
+// SameDemand reports whether two demands lead to the same plans. That of a large task job falls with each task that ends,
+// which is no news while it could use more than the whole cluster.
+func (s *State) SameDemand(a, b *pb.Demand) bool {
+	if proto.Equal(a, b) {
+		return true
+	}
+	var all int64
+	for _, n := range s.Nodes {
+		all += n.Record.GetSlots()
+	}
+	beyondAll := min(a.GetMost(), a.GetVacant(), b.GetMost(), b.GetVacant()) > all
+	return beyondAll && a.GetLeast() == b.GetLeast() && !a.GetWhole() && !b.GetWhole()
 }
 
 // Held is how many slots a booking takes.
@@ -151,6 +198,12 @@ func NodesOf(t *pb.Ticket) []string {
 func NewTicket(def *pb.Job) *pb.Ticket {
 	s := def.GetSubmission()
 	t := &pb.Ticket{Job: def.GetId(), Priority: s.GetPriority(), Require: s.GetRequire(), Farm: jobstate.IsTaskJob(def.GetSpec())}
+	t.Owner = def.GetOwner()
+	t.Needs = jobstate.Needs(s)
+	t.Parents = def.GetParents()
+	if t.TimeLimitNanos = s.GetTimeLimitNanos(); t.GetTimeLimitNanos() > 0 {
+		t.GraceNanos = def.GetSpec().GetGraceNanos()
+	}
 	hash := sha256.Sum256([]byte(strings.Join(jobstate.Command(s), "\x00")))
 	t.CommandHash = binary.BigEndian.Uint64(hash[:])
 	if len(s.GetOnFailureRun()) > 0 {
