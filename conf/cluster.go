@@ -28,7 +28,7 @@ type Cluster struct {
 	// These are a scheduler's.
 	MaxJobs, HistoryJobs int
 	History              time.Duration
-	Preempt              bool
+	Preempt, FairShare   bool
 
 	// Submission holds only what has no other place in Settings.
 	Submission job.Submission
@@ -64,6 +64,21 @@ func memoryLimit(value string) (int64, error) {
 		err = fmt.Errorf("no program runs in %s; the least is %s", text.Size(limit), text.Size(minMemoryLimit))
 	}
 	return limit, err
+}
+
+// dependencies parses a list of JOB or JOB:CONDITION.
+func dependencies(value string) (parsed []job.Dependency, err error) {
+	for _, item := range strings.FieldsFunc(value, separatesWords) {
+		dependency, err := job.ParseDependency(item)
+		if err != nil {
+			return nil, err
+		}
+		parsed = append(parsed, dependency)
+	}
+	if len(parsed) == 0 {
+		return nil, errors.New("it names no job")
+	}
+	return parsed, nil
 }
 
 // argv parses a command. It takes a list as it is, and gives a single line to the shell.

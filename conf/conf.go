@@ -7,6 +7,8 @@ package conf
 
 import (
 	"crypto/tls"
+	"fmt"
+	"maps"
 	"slices"
 	"syscall"
 	"time"
@@ -81,6 +83,9 @@ type Settings struct {
 	Batch   Batch
 	Logs    Logs
 
+	// Jobs is set if a job file holds several jobs. They are sorted by name.
+	Jobs []NamedJob
+
 	// Origins says where each value came from.
 	Origins []Origin
 	// Warnings tell of values that were given and are ignored. The caller should show them.
@@ -115,11 +120,22 @@ func Load(flags *pflag.FlagSet) (*Settings, error) { return load(flags, &file{})
 
 // LoadJob is Load with a job file, which beats all but the flags, and may hold only settings that flags defines.
 func LoadJob(flags *pflag.FlagSet, name string) (*Settings, error) {
-	jobFile, err := readFile(name, func(s setting) bool { return flags.Lookup(s.name) != nil })
+	jobFile, err := readFile(name, true, func(s setting) bool { return flags.Lookup(s.name) != nil })
 	if err != nil {
 		return nil, fault.New(job.ErrInvalid, "job file %s: %v", name, err)
 	}
-	return load(flags, jobFile)
+	loaded, err := load(flags, jobFile)
+	if err != nil {
+		return loaded, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(jobFile.jobs)) {
+		own, err := load(flags, jobFile.jobs[name])
+		if err != nil {
+			return nil, fmt.Errorf("job %s: %w", name, err)
+		}
+		loaded.Jobs = append(loaded.Jobs, NamedJob{Name: name, Settings: own})
+	}
+	return loaded, nil
 }
 
 func load(flags *pflag.FlagSet, jobFile *file) (*Settings, error) {

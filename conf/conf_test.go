@@ -100,7 +100,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	for _, c := range []struct{ name, content, says string }{
 		{"a.yaml", "sesion_timeout: 1s", `unknown setting "sesion_timeout"; did you mean session-timeout?`},
 		{"a.yaml", "zk:\n  rot: /x", "did you mean zk-root?"},
-		{"a.yaml", "depends-on: x", `unknown setting "depends-on"; the keys are the names of the flags`},
+		{"a.yaml", "waits-until: x", `unknown setting "waits-until"; the keys are the names of the flags`},
 		{"a.yaml", "nodes: 2", `unknown setting "nodes"; the keys are`},
 		{"a.yaml", "restarts: 2", "did you mean max-restarts?"},
 		{"a.yaml", "grace: 30", "30 has no unit; write it like 30s"},

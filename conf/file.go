@@ -25,10 +25,15 @@ type file struct {
 	// values holds the text of each setting under its canonical name, and keys how the file spells that name.
 	values map[string]any
 	keys   map[string]string
+	// section is what the file has under jobsKey, or nil.
+	section any
+	// jobs holds, by name, the jobs of a job file that has several. In each of those, whole is that file.
+	jobs  map[string]*file
+	whole *file
 }
 
 // readFile reads a file that may hold only the settings that are allowed.
-func readFile(name string, allowed func(setting) bool) (*file, error) {
+func readFile(name string, isJobFile bool, allowed func(setting) bool) (*file, error) {
 	raw, err := text.ReadFile(name, maxFileBytes)
 	if err != nil {
 		return nil, err
@@ -37,14 +42,29 @@ func readFile(name string, allowed func(setting) bool) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A path in a file means the same wherever the command is run.
+	if f.section != nil && !isJobFile {
+		return nil, fmt.Errorf("line %d: only a job file can have %s; give it as: muster submit FILE", f.lineOf(jobsKey), jobsKey)
+	}
+	if f.section != nil {
+		if err := f.takeJobs(f.section); err != nil {
+			return nil, err
+		}
+	}
+	f.resolvePaths()
+	for _, part := range f.jobs {
+		part.resolvePaths()
+	}
+	return f, nil
+}
+
+// resolvePaths makes a path in a file mean the same wherever the command is run.
+func (f *file) resolvePaths() {
 	for _, s := range f.known {
 		value, _ := f.values[s.name].(string)
 		if s.kind == path && value != "" && value != "-" && !filepath.IsAbs(value) && !startsAtHome(value) {
-			f.values[s.name] = filepath.Join(filepath.Dir(name), value)
+			f.values[s.name] = filepath.Join(filepath.Dir(f.name), value)
 		}
 	}
-	return f, nil
 }
 
 // parseFile decodes a file in the format that its name's extension says, by default YAML.
@@ -68,6 +88,10 @@ func parseFile(name string, raw []byte, known []setting) (*file, error) {
 		}
 	}
 	f := &file{name: name, content: content, known: known, values: map[string]any{}, keys: map[string]string{}}
+	if section := tree[jobsKey]; section != nil {
+		f.section = section
+		delete(tree, jobsKey)
+	}
 	if err == nil {
 		err = f.flatten(tree, "")
 	}
@@ -93,6 +117,9 @@ func (f *file) lineOf(key string) int {
 
 // source says where a setting is in the file, for an Origin or an error.
 func (f *file) source(setting string) string {
+	if f.whole != nil && f.keys[setting] == "" {
+		return f.whole.source(setting)
+	}
 	return fmt.Sprintf("file %s, line %d", f.name, f.lineOf(f.keys[setting]))
 }
 

@@ -48,7 +48,7 @@ func readSources(flags *pflag.FlagSet, jobFile *file) (*sources, error) {
 	if name := layers.GetString("config"); name != "" {
 		expanded, err := expandHome(name)
 		if err == nil {
-			settingsFile, err = readFile(expanded, func(setting) bool { return true })
+			settingsFile, err = readFile(expanded, false, func(setting) bool { return true })
 		}
 		if err != nil {
 			return nil, fault.New(job.ErrInvalid, "settings file %s: %v", name, err)

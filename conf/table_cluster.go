@@ -73,6 +73,12 @@ func clusterSettings(s *Settings) []setting {
 			apply: into(&s.Cluster.Preempt, truth),
 		},
 		{
+			name:  "fair-share",
+			kind:  boolean,
+			help:  "within a priority, the owner with the least recent use goes first",
+			apply: into(&s.Cluster.FairShare, truth),
+		},
+		{
 			name:        "history",
 			kind:        duration,
 			defaultText: fmt.Sprint(queue.DefaultHistory.Hours(), "h"),
@@ -96,7 +102,37 @@ func clusterSettings(s *Settings) []setting {
 			name:  "priority",
 			kind:  number,
 			help:  "jobs of higher priority go first (default 0)",
-			apply: into(&s.Cluster.Submission.Priority, between(-1e9, 1e9)),
+			apply: into(&s.Cluster.Submission.Priority, between(-job.MaxPriority, job.MaxPriority)),
+		},
+		{
+			name:  "cpus",
+			kind:  number,
+			help:  "CPUs that one worker needs, and may use",
+			apply: into(&s.Cluster.Submission.Resources.CPUs, between(0, job.MaxCPUs)),
+		},
+		{
+			name:  "memory",
+			kind:  bytesSize,
+			help:  "memory that one worker needs, and may use, such as 4GiB",
+			apply: into(&s.Cluster.Submission.Resources.MemoryBytes, memoryLimit),
+		},
+		{
+			name:  "gpus",
+			kind:  number,
+			help:  "GPUs that one worker needs",
+			apply: into(&s.Cluster.Submission.Resources.GPUs, between(0, job.MaxSlots)),
+		},
+		{
+			name:  "depends-on",
+			kind:  list,
+			help:  "wait for these jobs to end, each as JOB[:ok|failed|any]",
+			apply: into(&s.Cluster.Submission.DependsOn, dependencies),
+		},
+		{
+			name:  "time-limit",
+			kind:  duration,
+			help:  "fail the job when it has run for this long, and do not restart it",
+			apply: into(&s.Cluster.Submission.TimeLimit, positiveDuration),
 		},
 		{name: "require", kind: pairs, help: "labels that its nodes must have", apply: into(&s.Cluster.Submission.Require, labels)},
 		{

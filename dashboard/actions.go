@@ -3,9 +3,11 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"net"
 	"net/http"
 	"strconv"
 
+	"github.com/muster/muster/internal/base/actor"
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/job"
 )
@@ -13,7 +15,8 @@ import (
 // action returns the handler of a route that changes a job. It stores the request, and answers with the job's summary.
 func (a *api) action(request func(context.Context, *http.Request) error) http.HandlerFunc {
 	return a.json(func(ctx context.Context, r *http.Request) (any, error) {
-		if err := request(ctx, r); err != nil {
+		host, _, _ := net.SplitHostPort(r.RemoteAddr) // the token says nothing of who holds it
+		if err := request(actor.With(ctx, "HTTP from "+host), r); err != nil {
 			return nil, err
 		}
 		return a.source.Summary(ctx, r.PathValue("id"))

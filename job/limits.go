@@ -33,6 +33,7 @@ const (
 	MaxHookTime               = 10 * time.Minute    // that a hook may run
 	MaxCPUs                   = 65_536              // of a worker's request, or of a node
 	MaxMemoryBytes      int64 = 1 << 50             // of a worker's request, or of a node
+	MaxPriority               = 1_000_000_000       // of a job, above or below 0
 	MaxDependencies           = 256                 // of a job
 	MaxJobsAtOnce             = 100                 // that are submitted together
 	MaxTimeLimit              = 100_000 * time.Hour // of a job

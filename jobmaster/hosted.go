@@ -58,7 +58,7 @@ func (h *hostedMasters) follow(stored *queue.State) {
 			stop()
 		}
 	}
-	for uid, j := range stored.Jobs {
+	for uid, j := range stored.Active() {
 		holdsSlots := j.Ticket.GetAdmitted() || len(j.Ticket.GetBookings()) > 0
 		if h.stops[uid] == nil && j.NeedsMaster() && (holdsSlots || len(h.stops) < h.maxJobs+extraMasters) {
 			h.start(j.Ticket.GetJob(), uid)

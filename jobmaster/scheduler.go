@@ -33,6 +33,8 @@ type SchedulerConfig struct {
 	MaxJobs int
 	// Preempt lets the first job in line take the slots of jobs of lower priority.
 	Preempt bool
+	// FairShare orders the jobs of one priority by their owners' recent use of the cluster, and only then by age.
+	FairShare bool
 	// A job that has ended is removed after History, by default a week, or when HistoryJobs have ended since, by
 	// default 5,000.
 	History     time.Duration
@@ -133,10 +135,12 @@ func (s *Scheduler) lead(ctx context.Context, lease *store.Lease, watched *watch
 	cfg := s.cfg
 	bell := notify.NewBell()
 	rules := &pb.Rules{
-		MaxJobs:      int64(cmp.Or(cfg.MaxJobs, queue.DefaultMaxJobs)),
-		Preempt:      cfg.Preempt,
-		HistoryNanos: int64(cmp.Or(cfg.History, queue.DefaultHistory)),
-		HistoryJobs:  int64(cmp.Or(cfg.HistoryJobs, queue.DefaultHistoryJobs)),
+		MaxJobs:       int64(cmp.Or(cfg.MaxJobs, queue.DefaultMaxJobs)),
+		Preempt:       cfg.Preempt,
+		FairShare:     cfg.FairShare,
+		KnowsRequests: true,
+		HistoryNanos:  int64(cmp.Or(cfg.History, queue.DefaultHistory)),
+		HistoryJobs:   int64(cmp.Or(cfg.HistoryJobs, queue.DefaultHistoryJobs)),
 	}
 	loop := clusterloop.New(s.cluster, lease, rules, time.Now, bell.Ring, s.store.Log)
 	defer loop.Close()

@@ -73,7 +73,7 @@ func TestTheKernelsOOMKillIsNamed(t *testing.T) {
 	if err != nil {
 		t.Skipf("this system lends no cgroup: %v", err)
 	}
-	limit := memlimit.NewLimit(512<<20, cgroups)
+	limit := memlimit.NewLimit(512<<20, 0, cgroups)
 	t.Cleanup(limit.Release)
 	line := c.withPython("hog = b'x' * (2 << 30)\n")
 	c.master("-n", "2", "--on-failure=ignore")

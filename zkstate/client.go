@@ -48,6 +48,7 @@ type Config struct {
 // outage of ZooKeeper until their context ends.
 type Client struct {
 	store *store.Client
+	queue queueCache
 }
 
 // Dial connects to ZooKeeper, or fails with job.ErrUnreachable within the session timeout. The caller must Close the

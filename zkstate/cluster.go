@@ -22,9 +22,6 @@ const loadWait = 2 * time.Second
 // Submit puts a job in the cluster's queue, and does not wait. It needs no scheduler. With neither a size nor
 // tasks the job has one worker. If the same job has been submitted before, created is false and nothing changes.
 func (c *Client) Submit(ctx context.Context, submission job.Submission) (created bool, err error) {
-	if submission.Spec.Size() == 0 && submission.Tasks == nil {
-		submission.Spec.Workers = 1
-	}
 	plan, err := store.NewSubmittedPlan(submission)
 	if err != nil {
 		return false, err

@@ -200,3 +200,26 @@ func checkHooksDone(ctx context.Context, j *store.Job) error {
 	}
 	return err
 }
+
+// SetPriority stores a new priority for a submitted job that has not ended, and does not wait. An event priority_changed
+// follows, unless the job has that priority already.
+func (c *Client) SetPriority(ctx context.Context, id string, priority int) error {
+	if priority < -job.MaxPriority || priority > job.MaxPriority {
+		return fault.New(job.ErrInvalid, "the priority is %d; use %d to %d", priority, -job.MaxPriority, job.MaxPriority)
+	}
+	j, _, err := c.openActive(ctx, id)
+	if err != nil {
+		return err
+	}
+	if j.Def.GetSubmission() == nil {
+		return fault.New(job.ErrInvalid, "job %s was not submitted to a cluster, so it has no priority", id)
+	}
+	cluster, err := c.store.OpenCluster(ctx)
+	if err != nil {
+		return err
+	}
+	if err := cluster.RequireNewScheduler(ctx, "a change of priority"); err != nil {
+		return err
+	}
+	return j.Operator().SetPriority(ctx, int64(priority))
+}

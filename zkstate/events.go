@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/model/queue"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
 )
@@ -99,7 +100,7 @@ func (c *Client) Wait(ctx context.Context, id string) (job.Summary, error) {
 			return job.Summary{}, err
 		}
 		if job.State(phase.GetState()).Final() {
-			return placedSummary(ctx, j, func() (map[string]queue.Wait, error) { return nil, nil })
+			return placedSummary(ctx, j, func(string, *pb.Ticket) (queue.Wait, error) { return queue.Wait{}, nil })
 		}
 		if err := bell.Wait(ctx); err != nil {
 			return job.Summary{}, err

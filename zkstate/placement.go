@@ -2,7 +2,6 @@ package zkstate
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/model/queue"
@@ -13,23 +12,6 @@ import (
 
 // queueInterval is how often Watch looks why a job waits, which depends on every other job.
 const queueInterval = 2 * time.Second
-
-// queueReader tells, by job UID, why jobs wait. It reads the whole queue at its first call, and keeps the answer.
-type queueReader func() (map[string]queue.Wait, error)
-
-func (c *Client) newQueueReader(ctx context.Context) queueReader {
-	return sync.OnceValues(func() (map[string]queue.Wait, error) {
-		cluster, err := c.store.OpenCluster(ctx)
-		if err != nil {
-			return nil, err
-		}
-		view, scheduler, err := readCluster(ctx, cluster)
-		if err != nil {
-			return nil, err
-		}
-		return waitsOf(view, scheduler), nil
-	})
-}
 
 // waitsOf works out why each job waits, as the scheduler would.
 func waitsOf(view *store.ClusterCache, scheduler *pb.Leader) map[string]queue.Wait {
@@ -48,11 +30,11 @@ func addPlacement(ctx context.Context, j *store.Job, summary *job.Summary, waiti
 		return nil
 	}
 	ticket, err := j.Reader().Ticket(ctx)
-	var waits map[string]queue.Wait
+	var wait queue.Wait
 	if err == nil && (waitsInLine(summary.State, ticket) || summary.ScalingTo > summary.Size) {
-		waits, err = waiting()
+		wait, err = waiting(summary.UID, ticket)
 	}
-	summary.Placement = queue.Placement(j.Def.GetSubmission(), ticket, waits[summary.UID])
+	summary.Placement = queue.Placement(j.Def, ticket, wait)
 	return err
 }
 

@@ -37,22 +37,27 @@ workers leave at once, and a third kills them.`,
 		return agent.Run(cfg)
 	})
 	setFlagHelp(command, "slots", "workers at once (default: one for each device, or else each core)")
+	setFlagHelp(command, "cpus", "CPUs to offer (default: those of the agent's affinity and cgroup)")
+	setFlagHelp(command, "memory", "memory to offer (default: the host's, or that of the agent's cgroup)")
+	setFlagHelp(command, "gpus", "GPUs to offer (default: --devices, or CUDA_VISIBLE_DEVICES, or all of the NVIDIA driver)")
 	setFlagHelp(command, "data-dir",
 		"keep jobs' output and scratch folders here (default: /var/lib/muster for root, else ~/.local/state/muster)")
 	return command
 }
 
-const agentFlags = "health-check health-check-timeout " +
+const agentFlags = "health-check health-check-timeout cpus memory gpus " +
 	"name slots labels devices data-dir min-free-disk log-retention memory-limit cgroups run-as insecure " +
 	"visible-devices advertise isolation-timeout tls-cert tls-key"
 
 func (a *app) agentConfig() (cfg agent.Config, err error) {
 	s := a.settings
 	c := s.Cluster
+	offered := c.Submission.Resources
 	cfg = agent.Config{
 		Health:         healthcheck.Check{Line: s.HealthCheck, Timeout: s.HealthCheckTimeout},
 		Member:         a.memberConfig(),
-		Slots:          cmp.Or(s.Slots, len(c.Devices), min(runtime.NumCPU(), wrapper.MaxProcs)),
+		Slots:          cmp.Or(s.Slots, len(c.Devices), min(max(cmp.Or(offered.CPUs, runtime.NumCPU()), offered.GPUs), wrapper.MaxProcs)),
+		Resources:      offered,
 		Labels:         c.Labels,
 		Devices:        c.Devices,
 		VisibleDevices: c.Submission.VisibleDevices,

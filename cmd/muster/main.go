@@ -155,7 +155,7 @@ func (a *app) verbGroups() []verbGroup {
 		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb(), a.commitVerb()}},
 		{"Control:", []*cobra.Command{
 			a.cancelVerb(), a.restartVerb(), a.scaleVerb(), a.drainVerb(), a.checkpointVerb(),
-			a.pauseVerb(), a.resumeVerb(), a.retryVerb(), a.killVerb(), a.rmVerb(),
+			a.pauseVerb(), a.resumeVerb(), a.priorityVerb(), a.retryVerb(), a.killVerb(), a.rmVerb(),
 		}},
 		{"Tools:", []*cobra.Command{service(a.zkVerb()), a.doctorVerb(), a.configVerb(), versionVerb(), manVerb()}},
 	}

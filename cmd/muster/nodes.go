@@ -58,18 +58,29 @@ func (a *app) checkScheduler(ctx context.Context, client *zkstate.Client) {
 }
 
 func nodeRows(nodes []job.Node) [][]any {
-	rows := [][]any{{"NODE", "STATE", "BOOKED", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"}}
+	rows := [][]any{{"NODE", "STATE", "BOOKED", "CPUS", "MEMORY", "GPUS", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"}}
 	for _, n := range nodes {
 		load := []any{"-", "-", "-"}
 		if l := n.Load; l != nil {
 			load = []any{fmt.Sprintf("%.1f/%d", l.FreeCores, l.Cores), text.Size(l.FreeMemoryBytes), text.Size(l.FreeDiskBytes)}
 		}
 		row := []any{n.Name, n.State, fmt.Sprintf("%d/%d", n.Booked, n.Slots)}
+		row = append(row, bookedResources(n)...)
 		row = append(row, load...)
 		row = append(row, somePairs(n.Labels), somePairs(n.Jobs), n.Reason)
 		rows = append(rows, row)
 	}
 	return rows
+}
+
+// bookedResources gives a cell each for how much of a node's CPUs, memory and GPUs is booked.
+func bookedResources(n job.Node) []any {
+	booked, all := n.BookedResources, n.Resources
+	if all == (job.Resources{}) {
+		return []any{"-", "-", "-"}
+	}
+	memory := text.Size(booked.MemoryBytes) + "/" + text.Size(all.MemoryBytes)
+	return []any{fmt.Sprintf("%d/%d", booked.CPUs, all.CPUs), memory, fmt.Sprintf("%d/%d", booked.GPUs, all.GPUs)}
 }
 
 // somePairs shows the first few entries of a map in one cell.

@@ -15,7 +15,7 @@ func (a *app) schedulerVerb() *cobra.Command {
 		Long: `Admits jobs by priority and then age, hosts their masters, and serves the dashboard of all jobs and nodes.
 Further schedulers stand by; give them the same settings. One can be stopped or killed at any time, and no
 worker notices.`,
-	}, storeFlags+serveFlags+"max-jobs preempt history history-jobs", func([]string) error {
+	}, storeFlags+serveFlags+"max-jobs preempt fair-share history history-jobs", func([]string) error {
 		s := a.settings
 		ctx, stop := untilSignal()
 		defer stop()
@@ -28,6 +28,7 @@ worker notices.`,
 			DisableFastDetection: !s.FastDetection,
 			MaxJobs:              s.Cluster.MaxJobs,
 			Preempt:              s.Cluster.Preempt,
+			FairShare:            s.Cluster.FairShare,
 			History:              s.Cluster.History,
 			HistoryJobs:          s.Cluster.HistoryJobs,
 		})

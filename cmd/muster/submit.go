@@ -21,7 +21,7 @@ import (
 )
 
 const submitFlags = "command priority require env dir require-dir linger stack-command memory-limit visible-devices " +
-	"checkpoint-signal on-failure-run cleanup detach"
+	"cpus memory gpus depends-on time-limit checkpoint-signal on-failure-run cleanup detach"
 
 func (a *app) submitVerb() *cobra.Command {
 	command := a.verb(&cobra.Command{
@@ -32,7 +32,7 @@ alone, and the same submit with the same --job follows it again instead of runni
 different request under that --job is refused. It exits with 1 if the job fails, or stdout is known to be lost.
 
 A job file, in YAML, TOML or JSON, holds the same settings under the flags' names; flags beat it. Its command is
-a list of arguments, or a line for sh.
+a list of arguments, or a line for sh. Under "jobs" it may hold several by name, which are queued all or none.
 
 With --tasks, --sheet or --set the command or --template runs once for each input, on up to -n slots, or on
 all that are free. With -k, --tag, --joblog, --results or --resume the output is printed task by task, as by map.`,
@@ -41,6 +41,9 @@ all that are free. With -k, --tag, --joblog, --results or --resume the output is
 	}, jobFlags+ruleFlags+taskFlags+"keep-order tag "+submitFlags, func(args []string) error {
 		if a.jobFile != "" {
 			args = args[1:]
+		}
+		if len(a.settings.Jobs) > 0 {
+			return a.submitSeveral(args)
 		}
 		submission, err := a.submission(args)
 		if err != nil {
@@ -130,12 +133,16 @@ func (a *app) queue(ctx context.Context, submission job.Submission, store func(c
 	if err != nil {
 		return err
 	}
-	if created {
-		a.log.Infof("submitted job %s", submission.Job)
-	} else if !a.settings.Batch.Resume {
-		a.log.Infof("job %s has been submitted before, and is not run again", submission.Job)
-	}
+	a.logQueued(submission.Job, created)
 	return nil
+}
+
+func (a *app) logQueued(id string, created bool) {
+	if created {
+		a.log.Infof("submitted job %s", id)
+	} else if !a.settings.Batch.Resume {
+		a.log.Infof("job %s has been submitted before, and is not run again", id)
+	}
 }
 
 // afterQueueing follows a job that has been stored, unless --detach is given. A collector, if there is one, prints its output.

@@ -71,6 +71,9 @@ func (a *app) narrateSubmitted(ctx context.Context, client *zkstate.Client, subm
 	// scratchNodes holds the nodes that lack the job's folder. The warning comes last, where output does not bury it.
 	scratchNodes := map[string]bool{}
 	defer func() { a.warnOfScratch(submission.Dir, scratchNodes) }()
+	// lastFailure is the latest failure of a worker. Somebody who runs one command may not expect a restart to follow it.
+	var lastFailure job.Event
+	var explainRestart sync.Once
 	for event, err := range client.Events(ctx, submission.Job, job.EventQuery{Follow: true}) {
 		if err != nil {
 			continue // whoever prints the output learns that too
@@ -82,7 +85,15 @@ func (a *app) narrateSubmitted(ctx context.Context, client *zkstate.Client, subm
 			a.log.WithField("seq", event.Seq).Info(event)
 		}
 		switch event.Type {
+		case job.WorkerFailed:
+			lastFailure = event
 		case job.WorkerJoined, job.WorkerRestarted:
+			if submission.Tasks == nil && submission.Spec.Size() <= 1 && lastFailure.Cause == job.CauseExit && lastFailure.ExitCode != nil {
+				explainRestart.Do(func() {
+					a.log.Infof("the command exited with %d, so it runs again; to run it only once, submit it with --max-restarts 0",
+						*lastFailure.ExitCode)
+				})
+			}
 			if event.Message != "" {
 				scratchNodes[event.Host] = true
 			}

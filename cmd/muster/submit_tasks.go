@@ -16,39 +16,9 @@ import (
 // submitTasks is submit for a task job. HasArguments says that the command has come after --.
 func (a *app) submitTasks(submission job.Submission, hasArguments bool) error {
 	s := a.settings
-	if !hasArguments && len(submission.Command) > 0 && s.Batch.Template != "" {
-		return fault.New(job.ErrInvalid, "there is both a command (%s) and a template (%s); keep one",
-			a.origin("command").Source, a.origin("template").Source)
-	}
-	argv, isTemplate, err := a.chooseCommand(submission.Command)
+	request, command, err := a.taskRequest(submission, hasArguments)
 	if err != nil {
 		return err
-	}
-	list, err := loadList(a.taskSource())
-	if err != nil {
-		return err
-	}
-	if isShellLine := !hasArguments && !isTemplate && len(argv) == 3 && argv[0] == "sh" && argv[1] == "-c"; isShellLine {
-		if list.Columns == nil && strings.Contains(argv[2], "{}") {
-			return fault.New(job.ErrInvalid,
-				`a shell would run the inputs that replace {}; give the line as a template, or write "$1", or give the command as a list`)
-		}
-		argv = append(argv, "sh") // this becomes $0, so that the input, which is added after it, is $1
-	}
-	command, err := a.parseCommand(argv, isTemplate, list)
-	if err != nil {
-		return err
-	}
-	submission.Command = argv
-	submission.Tasks = []job.Task{} // the list has them, and this only says that it is a task job
-	request := batch.Request{
-		Job:        s.Job,
-		Spec:       s.Spec,
-		List:       list,
-		Resume:     s.Batch.Resume,
-		Submission: &submission,
-		IsTemplate: isTemplate,
-		Log:        a.log,
 	}
 	if s.Batch.DryRun {
 		return a.dryRunInZooKeeper(command, request)
@@ -68,6 +38,46 @@ func (a *app) submitTasks(submission job.Submission, hasArguments bool) error {
 		})
 	})
 	return errors.Join(err, recorder.Close())
+}
+
+// taskRequest reads the list of a task job, and checks its command against that.
+func (a *app) taskRequest(submission job.Submission, hasArguments bool) (batch.Request, *cmdline.Command, error) {
+	s := a.settings
+	if !hasArguments && len(submission.Command) > 0 && s.Batch.Template != "" {
+		return batch.Request{}, nil, fault.New(job.ErrInvalid, "there is both a command (%s) and a template (%s); keep one",
+			a.origin("command").Source, a.origin("template").Source)
+	}
+	argv, isTemplate, err := a.chooseCommand(submission.Command)
+	if err != nil {
+		return batch.Request{}, nil, err
+	}
+	list, err := loadList(a.taskSource())
+	if err != nil {
+		return batch.Request{}, nil, err
+	}
+	if isShellLine := !hasArguments && !isTemplate && len(argv) == 3 && argv[0] == "sh" && argv[1] == "-c"; isShellLine {
+		if list.Columns == nil && strings.Contains(argv[2], "{}") {
+			return batch.Request{}, nil, fault.New(job.ErrInvalid,
+				`a shell would run the inputs that replace {}; give the line as a template, or write "$1", or give the command as a list`)
+		}
+		argv = append(argv, "sh") // this becomes $0, so that the input, which is added after it, is $1
+	}
+	command, err := a.parseCommand(argv, isTemplate, list)
+	if err != nil {
+		return batch.Request{}, nil, err
+	}
+	submission.Command = argv
+	submission.Tasks = []job.Task{} // the list has them, and this only says that it is a task job
+	request := batch.Request{
+		Job:        s.Job,
+		Spec:       s.Spec,
+		List:       list,
+		Resume:     s.Batch.Resume,
+		Submission: &submission,
+		IsTemplate: isTemplate,
+		Log:        a.log,
+	}
+	return request, command, nil
 }
 
 // runSubmittedTasks stores or resumes the job, and then sends the rest of its list while it follows it.

@@ -42,7 +42,8 @@ type Attempt struct {
 
 // Cancel is a stored request to cancel the job.
 type Cancel struct {
-	Reason string
+	// By is who has asked.
+	Reason, By string
 	// Zxid is the request's place in ZooKeeper's order.
 	Zxid int64
 }

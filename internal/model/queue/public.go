@@ -9,7 +9,8 @@ import (
 )
 
 // Placement describes a submitted job. Its ticket may be nil.
-func Placement(submission *pb.Submission, t *pb.Ticket, wait Wait) *job.Placement {
+func Placement(def *pb.Job, t *pb.Ticket, wait Wait) *job.Placement {
+	submission, parents := def.GetSubmission(), def.GetParents()
 	p := &job.Placement{
 		Priority: int(submission.GetPriority()),
 		Command:  jobstate.Command(submission),
@@ -18,6 +19,14 @@ func Placement(submission *pb.Submission, t *pb.Ticket, wait Wait) *job.Placemen
 
 		Resources:        jobstate.Resources(jobstate.Needs(submission)),
 		TimeLimitSeconds: time.Duration(submission.GetTimeLimitNanos()).Seconds(),
+	}
+	if t != nil {
+		p.Priority = int(t.GetPriority())
+		parents = t.GetParents()
+	}
+	for _, parent := range parents {
+		when, outcome := job.Condition(parent.GetWhen()), job.State(parent.GetOutcome())
+		p.DependsOn = append(p.DependsOn, job.Dependency{Job: parent.GetJob(), When: when, Outcome: outcome})
 	}
 	if ended := t.GetEndedUnixMicros(); ended != 0 {
 		p.Archived = time.UnixMicro(ended).UTC()
@@ -47,10 +56,13 @@ func addSlots(held map[string]int, name string, slots int) map[string]int {
 
 // Describe lists the nodes by name, without their load.
 func (s *State) Describe() []job.Node {
-	held := map[string]map[string]int{}
+	held, booked := map[string]map[string]int{}, byNode{}
 	for _, j := range s.Jobs {
 		for _, b := range j.Ticket.GetBookings() {
 			held[b.GetNode()] = addSlots(held[b.GetNode()], j.Ticket.GetJob(), Held(b))
+			if n := s.Nodes[b.GetNode()]; n != nil {
+				booked.add(n.Name, n.each(j.Ticket).times(Held(b)))
+			}
 		}
 	}
 	nodes := []job.Node{}
@@ -65,6 +77,8 @@ func (s *State) Describe() []job.Node {
 			Labels:  record.GetLabels(),
 			Devices: record.GetDevices(),
 		}
+		node.Resources = n.total().public()
+		node.BookedResources = booked[n.Name].public()
 		node.State, node.Reason = n.Condition()
 		for _, slots := range node.Jobs {
 			node.Booked += slots
@@ -72,4 +86,8 @@ func (s *State) Describe() []job.Node {
 		nodes = append(nodes, node)
 	}
 	return nodes
+}
+
+func (a amount) public() job.Resources {
+	return job.Resources{CPUs: int(a[cpus]), MemoryBytes: a[memory], GPUs: int(a[gpus])}
 }

@@ -168,9 +168,28 @@ func Essence(head *pb.Head) *pb.Head {
 	}
 }
 
-// SameDemand reports whether two demands lead to the same plans. That of a large task job falls with each task that ends,
+// Update takes in all that has been read of a job but its ticket, and reports whether that bears on a plan.
+func (s *State) Update(uid string, read Job) (changed bool) {
+	old := s.Jobs[uid]
+	read.Ticket = old.Ticket
+	read.Fresh = old.Fresh
+	a, b := old.Head, read.Head
+	sameHead := proto.Equal(a.GetPhase(), b.GetPhase()) && s.sameDemand(a.GetDemand(), b.GetDemand()) &&
+		proto.Equal(a.GetClock(), b.GetClock()) && maps.Equal(a.GetBlamed(), b.GetBlamed()) &&
+		a.GetPriorityChanges() == b.GetPriorityChanges()
+	sameWishes := old.Cancelled == read.Cancelled && old.Paused == read.Paused && old.HasRequests == read.HasRequests &&
+		proto.Equal(old.Priority, read.Priority)
+	*old = read
+	if sameHead && sameWishes {
+		return false
+	}
+	s.Touch(uid)
+	return true
+}
+
+// sameDemand reports whether two demands lead to the same plans. That of a large task job falls with each task that ends,
 // which is no news while it could use more than the whole cluster.
-func (s *State) SameDemand(a, b *pb.Demand) bool {
+func (s *State) sameDemand(a, b *pb.Demand) bool {
 	if proto.Equal(a, b) {
 		return true
 	}

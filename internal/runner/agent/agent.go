@@ -31,6 +31,7 @@ import (
 // agent is what lasts for as long as the process, through all registrations. open sets its fields.
 type agent struct {
 	cfg     Config
+	offer   offer
 	log     logrus.FieldLogger
 	store   *store.Client
 	cluster *store.Cluster
@@ -57,7 +58,11 @@ func Run(cfg Config) error {
 			return fault.New(job.ErrInvalid, "bad devices: %v", err)
 		}
 	}
-	a := &agent{cfg: cfg}
+	offered, err := findOffer(cfg)
+	if err != nil {
+		return err
+	}
+	a := &agent{cfg: cfg, offer: offered}
 	life, endLife := context.WithCancel(context.Background())
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -67,7 +72,7 @@ func Run(cfg Config) error {
 
 	starting, cancel := a.untilStopping(life)
 	defer cancel()
-	err := a.open(starting)
+	err = a.open(starting)
 	if err == nil {
 		purger := &purger{folder: a.folder, cluster: a.cluster, retention: cfg.LogRetention, log: a.log}
 		background.Go(func() { a.health.watch(life) })

@@ -29,12 +29,17 @@ func compareKeys(a, b bookingKey) int {
 }
 
 // bookingTable decides which bookings of one registration start and stop, and what is reported of them. It is pure,
-// and not safe for concurrent use. It keeps two promises: a booking starts once, and a slot has one worker at a time.
+// and not safe for concurrent use. It keeps two promises: a booking starts once, and a slot or a GPU
+// has one worker at a time.
 type bookingTable struct {
 	// token is that of the registration. Bookings that name another are void.
 	token string
 	// taken has an entry for each of the node's slots.
 	taken []bool
+	// gpus names the node's GPUs, and takenGPUs holds those that workers have. A worker that asks for nothing gets gpuShare.
+	gpus      []string
+	takenGPUs map[string]bool
+	gpuShare  int
 	// started holds each booking that has started, until it is over and also gone from the orders.
 	started map[bookingKey]*bookingState
 }
@@ -44,6 +49,8 @@ type bookingState struct {
 	isHook bool
 	// slots holds the slot of each worker that has not ended, by the worker's index. A hook has none.
 	slots map[int]int
+	// gpus is as in startAction.
+	gpus [][]string
 	// ended counts the workers that have ended for good. It is 1 for a hook that is done.
 	ended int64
 	// over means that nothing of it runs any more.
@@ -57,6 +64,8 @@ type bookingState struct {
 type startAction struct {
 	order *pb.Assignment
 	slots []int
+	// gpus holds the GPUs of each worker. It is nil if the node does not choose them for this job.
+	gpus [][]string
 }
 
 // stopAction says to stop the launch of a booking. It may be repeated.
@@ -79,6 +88,35 @@ func newBookingTable(token string, slots int) *bookingTable {
 	return &bookingTable{token: token, taken: make([]bool, slots), started: map[bookingKey]*bookingState{}}
 }
 
+// offerGPUs must come before the first reconcile.
+func (t *bookingTable) offerGPUs(names []string, share int) {
+	t.gpus = names
+	t.gpuShare = share
+	t.takenGPUs = map[string]bool{}
+}
+
+// chooseGPUs finds the first free GPUs for each worker of a booking, and takes none yet.
+func (t *bookingTable) chooseGPUs(order *pb.Assignment) (gpus [][]string, enough bool) {
+	each := t.gpuShare
+	if needs := order.GetNeeds(); needs != nil {
+		each = int(needs.GetGpus())
+	} else if each == 0 {
+		return nil, true
+	}
+	if len(t.gpus) == 0 {
+		return nil, each == 0
+	}
+	free := slices.DeleteFunc(slices.Clone(t.gpus), func(name string) bool { return t.takenGPUs[name] })
+	for range order.GetBooking().GetWorkers() {
+		if len(free) < each {
+			return nil, false
+		}
+		gpus = append(gpus, free[:each])
+		free = free[each:]
+	}
+	return gpus, true
+}
+
 // reconcile compares the orders with what has started, and returns what to do, starts first. A booking that finds too
 // few free slots waits for a later call. So does every new booking while accepting is false.
 func (t *bookingTable) reconcile(orders *pb.Orders, accepting bool) (starts []startAction, stops []stopAction) {
@@ -90,8 +128,8 @@ func (t *bookingTable) reconcile(orders *pb.Orders, accepting bool) (starts []st
 		key := keyOf(order)
 		booked[key] = true
 		if t.started[key] == nil && accepting {
-			if slots, enough := t.start(key, order.GetBooking()); enough {
-				starts = append(starts, startAction{order, slots})
+			if slots, enough := t.start(key, order); enough {
+				starts = append(starts, startAction{order, slots, t.started[key].gpus})
 			}
 		}
 		if state := t.started[key]; state != nil && !state.over && order.GetBooking().GetStop() {
@@ -110,21 +148,26 @@ func (t *bookingTable) reconcile(orders *pb.Orders, accepting bool) (starts []st
 	return starts, stops
 }
 
-// start takes the lowest free slots for all of a booking's workers, or none.
-func (t *bookingTable) start(key bookingKey, booking *pb.Booking) (slots []int, enough bool) {
+// start takes the lowest free slots and GPUs for all of a booking's workers, or none.
+func (t *bookingTable) start(key bookingKey, order *pb.Assignment) (slots []int, enough bool) {
+	booking := order.GetBooking()
 	wanted := int(booking.GetWorkers())
 	for slot, taken := range t.taken {
 		if !taken && len(slots) < wanted {
 			slots = append(slots, slot)
 		}
 	}
-	if len(slots) < wanted {
+	gpus, enough := t.chooseGPUs(order)
+	if len(slots) < wanted || !enough {
 		return nil, false
+	}
+	for _, name := range slices.Concat(gpus...) {
+		t.takenGPUs[name] = true
 	}
 	for _, slot := range slots {
 		t.taken[slot] = true
 	}
-	t.started[key] = &bookingState{isHook: booking.GetHook() != "", slots: maps.Collect(slices.All(slots))}
+	t.started[key] = &bookingState{isHook: booking.GetHook() != "", slots: maps.Collect(slices.All(slots)), gpus: gpus}
 	return slots, true
 }
 
@@ -134,6 +177,11 @@ func (t *bookingTable) workerEnded(key bookingKey, index int) {
 	if slot, holds := state.slots[index]; holds {
 		delete(state.slots, index)
 		t.taken[slot] = false
+		if state.gpus != nil {
+			for _, name := range state.gpus[index] {
+				delete(t.takenGPUs, name)
+			}
+		}
 		state.ended++
 	}
 }

@@ -24,6 +24,8 @@ type Config struct {
 	Labels map[string]string
 	// Devices are GPUs, as CUDA_VISIBLE_DEVICES names them. Each slot gets an equal share.
 	Devices []string
+	// Resources is what the node offers to jobs that ask for any. What is 0 is detected.
+	Resources job.Resources
 	// VisibleDevices is job.Submission.VisibleDevices for the jobs that leave it open.
 	VisibleDevices string
 
@@ -68,5 +70,5 @@ func (cfg Config) validate() error {
 			"and without credentials that is anybody who reaches ZooKeeper; "+
 			"give them with --zk-auth-file, or accept that with --insecure")
 	}
-	return cmp.Or(job.ValidateNode(cfg.Member.Host), job.ValidateLabels(cfg.Labels))
+	return cmp.Or(job.ValidateNode(cfg.Member.Host), job.ValidateLabels(cfg.Labels), cfg.Resources.Validate())
 }

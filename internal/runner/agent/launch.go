@@ -31,6 +31,8 @@ type launch struct {
 	log   logrus.FieldLogger
 	// slots has the node's slot for each worker.
 	slots []int
+	// gpus is as in startAction.
+	gpus [][]string
 	// graceNanos is the job's grace. It is 0 until the job has been read.
 	graceNanos atomic.Int64
 	// hookRan is set once a hook's command has had its turn.
@@ -47,12 +49,13 @@ type launch struct {
 	signalsSent int
 }
 
-func newLaunch(a *agent, order *pb.Assignment, slots []int) *launch {
+func newLaunch(a *agent, order *pb.Assignment, slots []int, gpus [][]string) *launch {
 	l := &launch{
 		agent:   a,
 		order:   order,
 		log:     a.log.WithField("job", order.GetJob()),
 		slots:   slots,
+		gpus:    gpus,
 		done:    make(chan struct{}),
 		signals: make(chan os.Signal, killing.signals()),
 	}
@@ -94,7 +97,7 @@ func (l *launch) runBooking(workerEnded func(index int)) error {
 	if err != nil {
 		return err
 	}
-	launcher, err := l.agent.host.launcherFor(j.Def.GetSubmission(), dir, l.slots)
+	launcher, err := l.agent.host.launcherFor(j.Def.GetSubmission(), dir, l.gpus)
 	if err != nil {
 		return err
 	}
@@ -189,9 +192,9 @@ func (l *launch) sharedDevices(def *pb.Job) (devices []string) {
 	if visible != job.DevicesOfJob || jobstate.IsTaskJob(def.GetSpec()) {
 		return nil
 	}
-	host := l.agent.host
-	for _, slot := range l.slots {
-		devices = append(devices, strings.Join(devicesOf(slot, host.slotCount, host.devices), ","))
+	devices = make([]string, len(l.slots))
+	for index, own := range l.gpus {
+		devices[index] = strings.Join(own, ",")
 	}
 	return devices
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -30,9 +31,8 @@ type commandHost struct {
 	env []string
 	// python lies in the agent's folder, which runAs can reach.
 	python *pyclient.Archive
-	// devices are shared out among the node's slots, of which there are slotCount.
-	devices   []string
-	slotCount int
+	// devices are shared out among the node's slots.
+	devices []string
 	// memoryLimit caps that of every command. It is 0 for no cap.
 	memoryLimit int64
 }
@@ -48,7 +48,6 @@ func newCommandHost(cfg Config, runAs *account, uniqueName, dir string, log logr
 		runAs:       runAs,
 		env:         commandEnv(os.Environ(), cfg, runAs),
 		devices:     cfg.Devices,
-		slotCount:   cfg.Slots,
 		memoryLimit: cfg.MemoryLimit,
 	}
 	// This must come before the guardian, which is a child.
@@ -78,29 +77,34 @@ func commandEnv(own []string, cfg Config, runAs *account) []string {
 }
 
 // jobLauncher is the wrapper.Launcher of one launch. It gives each command its folder, user, environment, devices and
-// memory limit.
+// limits.
 type jobLauncher struct {
 	host *commandHost
 	dir  string
 	env  []string
-	// slots has the node's slot for each worker.
-	slots []int
-	// memoryLimit is that of each command, or 0 for none.
-	memoryLimit int64
+	// gpus is as in startAction.
+	gpus [][]string
+	// Each command is held to these, unless they are 0.
+	memoryLimit, cpus int64
 }
 
-func (h *commandHost) launcherFor(submission *pb.Submission, dir string, slots []int) (*jobLauncher, error) {
+func (h *commandHost) launcherFor(submission *pb.Submission, dir string, gpus [][]string) (*jobLauncher, error) {
 	jobEnv, err := h.jobEnv(submission)
 	if err != nil {
 		return nil, err
 	}
 	env := procrun.MergeEnv(h.env, []string{"PWD=" + dir})
+	// Libraries would start a thread for each of the host's cores, and those would only take turns.
+	if cpus := submission.GetCpus(); cpus > 0 {
+		env = procrun.MergeEnv(env, []string{fmt.Sprint("OMP_NUM_THREADS=", cpus)})
+	}
 	return &jobLauncher{
 		host:        h,
 		dir:         dir,
 		env:         procrun.MergeEnv(env, jobEnv),
-		slots:       slots,
-		memoryLimit: lowerLimit(h.memoryLimit, submission.GetMemoryLimitBytes()),
+		gpus:        gpus,
+		cpus:        submission.GetCpus(),
+		memoryLimit: lowerLimit(h.memoryLimit, lowerLimit(submission.GetMemoryLimitBytes(), submission.GetMemoryBytes())),
 	}, nil
 }
 
@@ -128,10 +132,10 @@ func (l *jobLauncher) Program(index int, argv []string) proctree.Program {
 	if l.host.runAs != nil {
 		program.User = &l.host.runAs.ids
 	}
-	if len(l.host.devices) > 0 {
+	if len(l.host.devices) > 0 || l.gpus != nil {
 		var visible []string
 		if index != noWorker {
-			visible = devicesOf(l.slots[index], l.host.slotCount, l.host.devices)
+			visible = l.gpus[index]
 		}
 		program.Env = procrun.MergeEnv(program.Env, []string{devicesVariable + "=" + strings.Join(visible, ",")})
 	}
@@ -145,11 +149,12 @@ func (l *jobLauncher) Launch(program proctree.Program, stdio [3]*os.File) (procr
 			_ = pipe.Chown(int(user.Uid), int(user.Gid)) // without it, only opening /dev/stdout fails
 		}
 	}
-	if l.memoryLimit == 0 {
+	if l.memoryLimit == 0 && l.cpus == 0 {
 		return procrun.PlainLauncher{Spawner: l.host.spawner}.Launch(program, stdio)
 	}
-	limit := memlimit.NewLimit(l.memoryLimit, l.host.cgroups)
+	limit := memlimit.NewLimit(l.memoryLimit, l.cpus, l.host.cgroups)
 	program.Cgroup = limit.Cgroup()
+	program.CPUCgroup = limit.CPUCgroup()
 	command, err := l.host.spawner.Start(program, stdio)
 	if err != nil {
 		limit.Release()

@@ -71,6 +71,7 @@ func runRegistration(life context.Context, a *agent) error {
 		bookings: newBookingTable(endpoint.Process.GetToken(), a.cfg.Slots),
 		launches: map[bookingKey]*launch{},
 	}
+	r.bookings.offerGPUs(a.offer.gpus, len(a.cfg.Devices)/a.cfg.Slots)
 	defer r.node.WatchHolder(r.wake.Ring)()
 	defer r.node.WatchOrders(r.wake.Ring)()
 	if err := r.register(starting); err != nil {
@@ -80,7 +81,7 @@ func runRegistration(life context.Context, a *agent) error {
 	if len(a.cfg.Devices) > 0 {
 		offered += " on the devices " + strings.Join(a.cfg.Devices, ",")
 	}
-	a.log.Infof("node %s is up, with %s", a.cfg.Member.Host, offered)
+	a.log.Infof("node %s is up, with %s; it offers %s", a.cfg.Member.Host, offered, a.offer)
 
 	ctx, end := context.WithCancelCause(life)
 	defer context.AfterFunc(zkSession.Context(), func() { end(store.ErrFenced) })()
@@ -139,6 +140,7 @@ func (r *registration) record() *pb.Node {
 		Slots:    int64(a.cfg.Slots),
 		Labels:   a.cfg.Labels,
 		Devices:  a.cfg.Devices,
+		Offers:   a.offer.stored(),
 		Trouble:  cmp.Or(a.health.latest.Get().trouble, a.checker.trouble.Get()),
 		Leaving:  a.isStopping(),
 		Launches: r.bookings.report(),
@@ -185,7 +187,7 @@ func (r *registration) obey(orders *pb.Orders) {
 	starts, stops := r.bookings.reconcile(orders, !r.agent.isStopping())
 	for _, start := range starts {
 		key := keyOf(start.order)
-		l := newLaunch(r.agent, start.order, start.slots)
+		l := newLaunch(r.agent, start.order, start.slots, start.gpus)
 		r.launches[key] = l
 		r.running.Go(func() {
 			defer close(l.done)

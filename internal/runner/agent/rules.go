@@ -39,12 +39,6 @@ func lowerLimit(a, b int64) int64 {
 	return min(a, b)
 }
 
-// devicesOf returns the devices that belong to one of a node's slots.
-func devicesOf(slot, slots int, devices []string) []string {
-	each := len(devices) / slots
-	return devices[slot*each:][:each]
-}
-
 // purgeable is how much of a job's folder may be removed.
 type purgeable int
 

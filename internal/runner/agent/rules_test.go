@@ -73,12 +73,11 @@ func TestACommandSeesTheDevicesOfItsSlotAndNoCredentials(t *testing.T) {
 	cfg := Config{Member: member.Config{Host: "n1"}, Env: []string{"MUSTER_ZK=zk"}}
 	own := []string{"MUSTER_ZK_AUTH=secret", "HOME=/root", "A=agent"}
 	host := &commandHost{
-		env:       commandEnv(own, cfg, &account{name: "jobs", home: "/home/jobs"}),
-		devices:   []string{"a", "b", "c", "d", "e", "f"},
-		slotCount: 3,
+		env:     commandEnv(own, cfg, &account{name: "jobs", home: "/home/jobs"}),
+		devices: []string{"a", "b", "c", "d", "e", "f"},
 	}
 	submission := &pb.Submission{Env: map[string]string{"A": "job", "CUDA_VISIBLE_DEVICES": "all"}}
-	launcher := rig.Must(host.launcherFor(submission, "/data", []int{2, 0}))
+	launcher := rig.Must(host.launcherFor(submission, "/data", [][]string{{"e", "f"}, {"a", "b"}}))
 	for index, devices := range map[int]string{0: "e,f", 1: "a,b", noWorker: ""} {
 		want := []string{
 			"MUSTER_ZK=zk", "MUSTER_NODE=n1", "HOME=/home/jobs", "USER=jobs", "LOGNAME=jobs",

@@ -26,6 +26,8 @@ type Cgroups struct {
 	// parent is the folder of this process's cgroup. The names of those below it are prefix and a count.
 	parent, prefix string
 	count          atomic.Int64
+	// cpuParent is parent for limits on CPU time, which version 1 keeps apart.
+	cpuParent string
 	// unified means version 2 of cgroups.
 	unified bool
 }
@@ -48,15 +50,18 @@ func FindCgroups(name string) (*Cgroups, error) {
 	}
 	c := &Cgroups{prefix: "muster-" + name + "@"}
 	c.parent, c.unified = ownCgroup(string(membership))
+	c.cpuParent, _ = cgroupWith("cpu", string(membership))
 	if c.unified {
 		if err := c.takeOver(); err != nil {
 			return nil, err
 		}
 	}
 	// An earlier process of this name may have left some behind.
-	left, _ := filepath.Glob(filepath.Join(c.parent, c.prefix+"*")) // a name holds no pattern
-	for _, dir := range left {
-		_ = os.Remove(dir)
+	for _, parent := range []string{c.parent, c.cpuParent} {
+		left, _ := filepath.Glob(filepath.Join(parent, c.prefix+"*")) // a name holds no pattern
+		for _, dir := range left {
+			_ = os.Remove(dir)
+		}
 	}
 	// Only a trial shows whether this process may make them.
 	trial, err := c.create(1 << 30)
@@ -67,11 +72,14 @@ func FindCgroups(name string) (*Cgroups, error) {
 }
 
 // ownCgroup finds this process's memory cgroup in the content of /proc/self/cgroup.
-func ownCgroup(membership string) (dir string, unified bool) {
+func ownCgroup(membership string) (dir string, unified bool) { return cgroupWith("memory", membership) }
+
+// cgroupWith is ownCgroup for any controller.
+func cgroupWith(controller, membership string) (dir string, unified bool) {
 	for line := range strings.Lines(membership) {
 		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
 		controllers, path, _ := strings.Cut(rest, ":")
-		if slices.Contains(strings.Split(controllers, ","), "memory") {
+		if slices.Contains(strings.Split(controllers, ","), controller) {
 			return filepath.Join(mountPoint, controllers, path), false
 		}
 		if controllers == "" {
@@ -102,6 +110,7 @@ func (c *Cgroups) takeOver() error {
 	if err := write(leaf, "cgroup.procs", "0"); err != nil {
 		return err
 	}
+	_ = write(c.parent, "cgroup.subtree_control", "+cpu") // without it, only CPU time has no limit
 	return write(c.parent, "cgroup.subtree_control", "+memory")
 }
 

@@ -24,7 +24,7 @@ func TestOnlyAKillAtTheCommandsOwnLimitIsAnExcess(t *testing.T) {
 	defer outer.remove()
 	cgroups := &Cgroups{parent: outer.dir, prefix: "command"}
 	for bytes, want := range map[int64]string{16 << 20: "it reached its memory limit of 16 MiB", 1 << 30: ""} {
-		limit := NewLimit(bytes, cgroups)
+		limit := NewLimit(bytes, 0, cgroups)
 		hog := exec.Command("sh", "-c", `echo $$ > "$0"/cgroup.procs && head -c 200000000 /dev/zero | tail -n 1 >/dev/null`, limit.Cgroup())
 		err := hog.Run()
 		limit.Release()

@@ -1,5 +1,5 @@
 // Package memlimit holds a command and its descendants to a limit: in a cgroup where one can be had, and else by
-// measuring them.
+// measuring them. It also limits their CPU time, but only in a cgroup.
 //
 // It may use net/inspect, to find a command's descendants, and base.
 package memlimit
@@ -27,6 +27,7 @@ type Limit struct {
 	bytes int64
 	// cgroup is nil if the command is measured.
 	cgroup *cgroup
+	cpuDir string
 
 	mu sync.Mutex
 	// excess says how the limit was first seen to be passed. It is empty until then.
@@ -36,14 +37,18 @@ type Limit struct {
 }
 
 // NewLimit makes a limit with a cgroup of its own. It falls back on measuring if cgroups is nil, or refuses to make
-// one.
-func NewLimit(bytes int64, cgroups *Cgroups) *Limit {
+// one. Of bytes and cpus, 0 means no limit.
+func NewLimit(bytes, cpus int64, cgroups *Cgroups) *Limit {
 	l := &Limit{bytes: bytes}
-	if cgroups != nil {
+	if cgroups != nil && bytes > 0 {
 		l.cgroup, _ = cgroups.create(bytes)
 	}
+	l.cpuDir = cgroups.limitCPUs(cpus, l.Cgroup())
 	return l
 }
+
+// CPUCgroup returns the folder of a further cgroup that the command must start in, or "".
+func (l *Limit) CPUCgroup() string { return l.cpuDir }
 
 // Cgroup returns the folder of the cgroup that the command must start in, or "" if it is measured.
 func (l *Limit) Cgroup() string {
@@ -64,7 +69,7 @@ func (l *Limit) Enforce(pid int, gone <-chan struct{}, kill func()) {
 			return
 		case <-clock.C:
 		}
-		if l.cgroup == nil {
+		if l.cgroup == nil && l.bytes > 0 {
 			l.measure(pid)
 		}
 		if l.Excess() != "" {
@@ -140,6 +145,9 @@ func (l *Limit) Release() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.released = true
+	if l.cpuDir != "" {
+		_ = os.Remove(l.cpuDir)
+	}
 	if l.cgroup != nil {
 		_ = l.cgroup.remove() // one that is still occupied goes at the agent's next start
 	}

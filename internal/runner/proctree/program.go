@@ -24,8 +24,8 @@ type Program struct {
 	Dir string
 	// User is whom it runs as.
 	User *syscall.Credential
-	// Cgroup is the folder of the cgroup that it starts in.
-	Cgroup string
+	// Cgroup is the folder of the cgroup that it starts in. CPUCgroup is another, of a separate hierarchy if both are set.
+	Cgroup, CPUCgroup string
 	// Linger lets its descendants outlast it if it exits with 0, until Command.Stop is called. It works only on Linux.
 	Linger bool
 }
@@ -75,9 +75,10 @@ func (g *guardian) spawn(r request, label uint64, fds []int) (pid int, err error
 	attributes := commandAttributes()
 	attributes.Credential = r.User
 	defer mark(label)()
-	pid, err = startInCgroup(r.Cgroup, attributes, func() (int, error) {
+	fork := func() (int, error) {
 		return syscall.ForkExec(path, r.Argv, &syscall.ProcAttr{Dir: r.Dir, Env: r.Env, Files: files, Sys: attributes})
-	})
+	}
+	pid, err = startInCgroup(r.CPUCgroup, attributes, func() (int, error) { return startInCgroup(r.Cgroup, attributes, fork) })
 	if _, ofCgroup := errors.AsType[*os.PathError](err); ofCgroup {
 		return 0, fmt.Errorf("cannot start %s in its cgroup: %w; the agent's --cgroups=false does without one", r.Argv[0], err)
 	}

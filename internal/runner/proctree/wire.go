@@ -66,13 +66,14 @@ func (r request) appendTo(out []byte) []byte {
 	}
 	bits := boolNumber(r.Stop)*stopBit | boolNumber(r.Linger)*lingerBit
 	numbers := []uint64{r.ID, uint64(r.Signal), bits, uint64(len(r.Argv))}
-	return appendMessage(out, numbers, []string{r.Dir, r.Cgroup, string(ids)}, r.Argv, r.Env)
+	return appendMessage(out, numbers, []string{r.Dir, r.Cgroup, string(ids), r.CPUCgroup}, r.Argv, r.Env)
 }
 
 func parseRequest(body []byte) request {
 	n, texts := parseMessage(body, 4)
-	argvAndEnv := texts[3:]
+	argvAndEnv := texts[4:]
 	program := Program{Dir: texts[0], Cgroup: texts[1], Argv: argvAndEnv[:n[3]], Env: argvAndEnv[n[3]:], Linger: n[2]&lingerBit != 0}
+	program.CPUCgroup = texts[3]
 	if ids := make([]uint32, len(texts[2])/4); len(ids) > 0 {
 		_, _ = binary.Decode([]byte(texts[2]), binary.BigEndian, ids) // the sizes agree
 		program.User = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}

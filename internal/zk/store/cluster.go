@@ -22,6 +22,7 @@ const (
 	ordersDir  = "/orders"
 	cordonsDir = "/cordons"
 	rulesName  = "/rules"
+	sharesName = "/shares"
 	// safeMode is the cordon of all nodes. No node can have that name.
 	safeMode = "@all"
 )
@@ -150,11 +151,11 @@ func (c *Cluster) SetSafeMode(ctx context.Context, on bool) error {
 	return c.Cordon(ctx, safeMode, nil)
 }
 
-// checkRoom refuses a submission to a full cluster. Callers that check at the same moment may each add one job.
-func (c *Cluster) checkRoom(ctx context.Context) error {
+// checkRoom refuses a submission to a full cluster. Callers that check at the same moment may each add their jobs.
+func (c *Cluster) checkRoom(ctx context.Context, count int) error {
 	dir := c.root.path + clusterDir
 	nodes, err := c.root.conn.Get(ctx, dir+inboxDir, dir+ticketsDir)
-	if err == nil && nodes[0].NumChildren+nodes[1].NumChildren >= job.MaxClusterJobs {
+	if err == nil && nodes[0].NumChildren+nodes[1].NumChildren+count > job.MaxClusterJobs {
 		return fault.New(job.ErrInvalid, "the cluster has reached its limit of %d jobs, counting its history; "+
 			"make many small jobs one task job, or lower the scheduler's --history-jobs", job.MaxClusterJobs)
 	}

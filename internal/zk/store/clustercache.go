@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/model/queue"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/zk/session"
@@ -17,6 +19,8 @@ type ClusterCache struct {
 	queue.State
 	// Problems holds the znodes that the last Refresh could not decode, and so left out.
 	Problems []error
+	// Changed is set when a Refresh has found anything that bears on a plan. Its user clears it.
+	Changed bool
 
 	root Root
 	// watching is false for a copy that is read only once.
@@ -59,6 +63,7 @@ func (c *ClusterCache) Refresh(ctx context.Context) error {
 		// A ticket moves from the inbox to the tickets, so a reader that looks in that order misses none.
 		steps = slices.Insert(steps, 1, c.load)
 		c.loaded = true
+		c.Changed = true
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -114,6 +119,8 @@ func (c *ClusterCache) addJob(uid string, ticket *pb.Ticket, fresh bool) {
 		c.jobWatches.watch(uid, dir.head(), dir.child(controlDir), dir.child(requestsDir))
 	}
 	c.Jobs[uid] = &queue.Job{Ticket: ticket, Fresh: fresh}
+	c.Touch(uid)
+	c.Changed = true
 }
 
 func (c *ClusterCache) readInbox(ctx context.Context) error {
@@ -131,7 +138,7 @@ func (c *ClusterCache) readInbox(ctx context.Context) error {
 	})
 }
 
-// load reads what only schedulers write: the rules, the tickets and the nodes' orders.
+// load reads what only schedulers write: the rules, the shares, the tickets and the nodes' orders.
 func (c *ClusterCache) load(ctx context.Context) error {
 	c.Rules = &pb.Rules{}
 	_, rulesErr := read(ctx, c.root.conn, c.root.clusterChild(rulesName), c.Rules)
@@ -140,8 +147,15 @@ func (c *ClusterCache) load(ctx context.Context) error {
 	if err := errors.Join(rulesErr, ticketsErr, nodesErr); err != nil {
 		return err
 	}
+	var err error
+	if c.Shares, err = readOptional[pb.Shares](ctx, c.root.conn, c.root.clusterChild(sharesName)); errors.Is(err, ErrDamaged) {
+		c.Problems = append(c.Problems, err)
+		c.Shares = &pb.Shares{}
+	} else if err != nil {
+		return err
+	}
 	known := len(c.Problems)
-	err := readChildren(ctx, c, ticketsDir, uids, func(uid string, ticket *pb.Ticket, _ session.Node) {
+	err = readChildren(ctx, c, ticketsDir, uids, func(uid string, ticket *pb.Ticket, _ session.Node) {
 		c.addJob(uid, ticket, false)
 	})
 	if err != nil {
@@ -180,6 +194,7 @@ func (c *ClusterCache) readLiveness(ctx context.Context) error {
 	}
 	for name, n := range c.Nodes {
 		if _, alive := slices.BinarySearch(names, name); alive != n.Alive {
+			c.Changed = true
 			n.Alive = alive
 			n.Gone = false
 			c.nodeWatches.mark(name)
@@ -193,6 +208,7 @@ func (c *ClusterCache) readNodes(ctx context.Context) error {
 	return readChildren(ctx, c, nodesDir, names, func(name string, record *pb.Node, node session.Node) {
 		n := c.Nodes[name]
 		n.Gone = n.Gone && record.GetProcess().GetToken() == n.Record.GetProcess().GetToken()
+		c.Changed = c.Changed || !proto.Equal(record, n.Record)
 		n.Record = record
 		n.Version = node.Version
 	})
@@ -206,6 +222,7 @@ func (c *ClusterCache) readCordons(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.Changed = true
 	c.Safe = slices.Contains(names, safeMode)
 	for name, n := range c.Nodes {
 		n.Cordon = nil
@@ -220,7 +237,7 @@ func (c *ClusterCache) readCordons(ctx context.Context) error {
 	})
 }
 
-// readJobs reads the head of each job that has changed, and whether it is cancelled or paused.
+// readJobs reads the head of each job that has changed, and what users have asked of it.
 func (c *ClusterCache) readJobs(ctx context.Context) error {
 	uids := slices.DeleteFunc(c.jobWatches.take(), func(uid string) bool { return c.Jobs[uid] == nil })
 	controls, err := c.root.conn.List(ctx, pathsOf(uids, func(uid string) string { return c.root.dirOf(uid).child(controlDir) })...)
@@ -232,33 +249,51 @@ func (c *ClusterCache) readJobs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	jobs := make([]queue.Job, len(uids))
+	anyRemoved := false
 	for i, node := range heads {
-		j := c.Jobs[uids[i]]
+		j := &jobs[i]
 		j.Cancelled = slices.Contains(controls[i].Children, cancelName)
 		j.Paused = slices.Contains(controls[i].Children, pauseName)
 		head := &pb.Head{}
 		if problem := decode(paths[i], node, head); problem != nil {
 			c.Problems = append(c.Problems, problem)
 		}
-		j.Head = nil
 		if !node.Missing() {
-			// A scheduler keeps thousands of heads, and needs little of each.
-			j.Head = &pb.Head{Phase: head.GetPhase(), Demand: head.GetDemand(), Blamed: head.GetBlamed()}
+			j.Head = queue.Essence(head)
+		} else if j.RemovedAs, err = c.readRemoval(ctx, uids[i]); err != nil {
+			return err
 		}
-		j.HasRequests = false
+		anyRemoved = anyRemoved || node.Missing()
 	}
-	return c.readRequests(ctx, uids)
+	if err := errors.Join(c.readSteering(ctx, uids, jobs, controls), c.readRequests(ctx, uids, jobs)); err != nil {
+		return err
+	}
+	for i, uid := range uids {
+		c.Changed = c.Update(uid, jobs[i]) || c.Changed
+	}
+	if !anyRemoved || !c.watching {
+		return nil
+	}
+	// A job that depends on a removed one was submitted before the removal. It must be known before that one's ticket goes.
+	c.dirWatches.mark(inboxDir)
+	if err := c.readInbox(ctx); err != nil {
+		return err
+	}
+	return c.readJobs(ctx)
 }
 
 // readRequests finds out which of the jobs have requests and may have no master. Only a scheduler needs to know.
-func (c *ClusterCache) readRequests(ctx context.Context, uids []string) error {
-	uids = slices.DeleteFunc(uids, func(uid string) bool {
-		state := job.State(c.Jobs[uid].Head.GetPhase().GetState())
-		return !c.watching || state != job.Queued && state != job.Paused
-	})
-	requests, err := c.root.conn.List(ctx, pathsOf(uids, func(uid string) string { return c.root.dirOf(uid).child(requestsDir) })...)
+func (c *ClusterCache) readRequests(ctx context.Context, uids []string, jobs []queue.Job) error {
+	var waiting []int
+	for i, j := range jobs {
+		if state := job.State(j.Head.GetPhase().GetState()); c.watching && (state == job.Queued || state == job.Paused) {
+			waiting = append(waiting, i)
+		}
+	}
+	requests, err := c.root.conn.List(ctx, pathsOf(waiting, func(i int) string { return c.root.dirOf(uids[i]).child(requestsDir) })...)
 	for i, node := range requests {
-		c.Jobs[uids[i]].HasRequests = len(node.Children) > 0
+		jobs[waiting[i]].HasRequests = len(node.Children) > 0
 	}
 	return err
 }

@@ -31,7 +31,9 @@ func (c *Cluster) Lead(ctx context.Context, lease *Lease, rules *pb.Rules, chang
 	if err := c.root.conn.Multi(ctx, lease.fence(), set(c.root.clusterChild(rulesName), rules)); err != nil {
 		return nil, err
 	}
-	return &ClusterLeader{ClusterCache: c.Cache(changed), lease: lease}, nil
+	cache := c.Cache(changed)
+	cache.KeepIndex()
+	return &ClusterLeader{ClusterCache: cache, lease: lease}, nil
 }
 
 // Commit stores a plan that was made from the cache, in one transaction, and applies it to the cache.
@@ -52,6 +54,12 @@ func (l *ClusterLeader) Commit(ctx context.Context, plan queue.Plan) error {
 		} else if !fresh {
 			ops = append(ops, remove(r.clusterPath(ticketsDir, uid)))
 		}
+		if ticket == nil && l.Jobs[uid].RemovedAs != "" {
+			ops = append(ops, remove(r.clusterChild(removedPrefix+uid)))
+		}
+	}
+	if plan.Shares != nil {
+		ops = append(ops, put(r.clusterChild(sharesName), plan.Shares, l.Shares != nil))
 	}
 	for _, name := range slices.Sorted(maps.Keys(plan.Orders)) {
 		ops = append(ops, put(r.clusterPath(ordersDir, name), plan.Orders[name], l.Nodes[name].Orders != nil))

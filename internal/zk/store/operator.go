@@ -4,16 +4,19 @@ import (
 	"context"
 	"errors"
 
+	"github.com/muster/muster/internal/base/actor"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/zk/session"
 )
 
 // Operator steers a job from outside. Its requests are znodes, so they can be made while no master runs.
+// Each names who has made it.
 type Operator struct{ job *Job }
 
 // Cancel stores a request to cancel the job. A second one changes nothing.
 func (o Operator) Cancel(ctx context.Context, reason string) error {
-	err := persist(ctx, o.job.conn, require(o.job.dir.head()), create(o.job.dir.cancel(), &pb.Cancel{Reason: reason}))
+	request := &pb.Cancel{Reason: reason, By: actor.Of(ctx)}
+	err := persist(ctx, o.job.conn, require(o.job.dir.head()), create(o.job.dir.cancel(), request))
 	switch {
 	case errors.Is(err, session.ErrNodeExists):
 		return nil
@@ -26,6 +29,7 @@ func (o Operator) Cancel(ctx context.Context, reason string) error {
 // Restart stores a request to restart, in place of any earlier one. The request names a generation, so
 // repeating it changes nothing.
 func (o Operator) Restart(ctx context.Context, request *pb.Restart) error {
+	request.By = actor.Of(ctx)
 	err := persist(ctx, o.job.conn, require(o.job.dir.head()), create(o.job.dir.restart(), request))
 	if errors.Is(err, session.ErrNodeExists) {
 		err = persist(ctx, o.job.conn, set(o.job.dir.restart(), request))
@@ -38,21 +42,8 @@ func (o Operator) Restart(ctx context.Context, request *pb.Restart) error {
 
 // Request queues requests, such as a scale or a drain, which a master will see together and serve exactly once.
 func (o Operator) Request(ctx context.Context, requests ...*pb.Request) error {
+	for _, request := range requests {
+		request.By = actor.Of(ctx)
+	}
 	return o.job.enqueue(ctx, "", requests...)
-}
-
-// SetPaused tells the scheduler whether a submitted job should be paused.
-func (o Operator) SetPaused(ctx context.Context, paused bool) error {
-	op := remove(o.job.dir.control(pauseName))
-	if paused {
-		op = create(op.Path, nil)
-	}
-	err := persist(ctx, o.job.conn, require(o.job.dir.head()), op)
-	switch {
-	case refusedAt(err, o.job.dir.head()):
-		return o.job.removed()
-	case lostRace(err) && ctx.Err() == nil:
-		return nil // it was so already
-	}
-	return err
 }

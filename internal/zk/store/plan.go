@@ -57,8 +57,11 @@ func (plan Plan) Submitted(s job.Submission, isTemplate bool) (Plan, error) {
 	return plan, s.Validate()
 }
 
-// NewSubmittedPlan describes a job for a cluster.
+// NewSubmittedPlan describes a job for a cluster. With neither a size nor tasks it has one worker.
 func NewSubmittedPlan(s job.Submission) (Plan, error) {
+	if s.Spec.Size() == 0 && s.Tasks == nil {
+		s.Spec.Workers = 1
+	}
 	plan, err := NewPlan(s.Job, s.Spec, s.Tasks)
 	if err != nil {
 		return plan, err
@@ -154,7 +157,7 @@ func (c *Client) create(ctx context.Context, plan Plan, def *pb.Job) (*Job, erro
 		return nil, fault.New(job.ErrInvalid,
 			"job %s does not exist yet; give its size with --workers N, or its tasks with --tasks FILE", plan.id)
 	}
-	if err := c.prepareFor(ctx, def); err != nil {
+	if err := c.prepareFor(ctx, def, 1); err != nil {
 		return nil, err
 	}
 	if hasTasks {
@@ -163,8 +166,8 @@ func (c *Client) create(ctx context.Context, plan Plan, def *pb.Job) (*Job, erro
 	return c.Create(ctx, def)
 }
 
-// prepareFor creates the root for a new job, and the cluster too if the job is submitted.
-func (c *Client) prepareFor(ctx context.Context, def *pb.Job) error {
+// prepareFor creates the root for a new job, and the cluster too if the job is submitted. It is one of count new jobs.
+func (c *Client) prepareFor(ctx context.Context, def *pb.Job, count int) error {
 	if def.GetSubmission() == nil {
 		return c.Prepare(ctx)
 	}
@@ -172,5 +175,10 @@ func (c *Client) prepareFor(ctx context.Context, def *pb.Job) error {
 	if err != nil {
 		return err
 	}
-	return cluster.checkRoom(ctx)
+	if s := def.GetSubmission(); jobstate.Needs(s) != nil || len(s.GetDependsOn()) > 0 || s.GetTimeLimitNanos() > 0 {
+		if err := cluster.RequireNewScheduler(ctx, "--cpus, --memory, --gpus, --depends-on and --time-limit"); err != nil {
+			return err
+		}
+	}
+	return cluster.checkRoom(ctx, count)
 }

@@ -60,7 +60,7 @@ func (r Reader) Cancelled(ctx context.Context) (*jobstate.Cancel, error) {
 	if decode(path, nodes[0], request) != nil {
 		request.Reset()
 	}
-	return &jobstate.Cancel{Reason: request.GetReason(), Zxid: nodes[0].Created}, nil
+	return &jobstate.Cancel{Reason: request.GetReason(), By: request.GetBy(), Zxid: nodes[0].Created}, nil
 }
 
 // WatchCancel watches what Cancelled reads.

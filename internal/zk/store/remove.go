@@ -17,7 +17,7 @@ const (
 // Remove frees a job's ID and deletes its data. The first transaction takes away the znodes that
 // every writer checks, so the rest may be interrupted; any later Remove finishes it.
 func (r Root) Remove(ctx context.Context, j *Job) error {
-	err := persist(ctx, r.conn, r.unlistOps(j)...)
+	err := persist(ctx, r.conn, r.removalOps(ctx, j)...)
 	if err != nil && !errors.Is(err, session.ErrNoNode) {
 		return err
 	}

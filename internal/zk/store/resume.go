@@ -75,7 +75,7 @@ func (r Root) Replace(ctx context.Context, old *Job, def *pb.Job, list journal.B
 	if err == nil {
 		err = copyCommands(ctx, old, u.job)
 	}
-	j, err := r.publish(ctx, u, tasks.Tally(), err, append([]session.Op{unchanged}, r.unlistOps(old)...)...)
+	j, err := r.publish(ctx, u, tasks.Tally(), err, append([]session.Op{unchanged}, r.removalOps(ctx, old)...)...)
 	switch {
 	case err != nil:
 		return nil, nil, err

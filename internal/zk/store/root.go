@@ -123,9 +123,13 @@ func Define(id string, spec job.Spec, now time.Time) *pb.Job {
 // Create stores a job unless its ID is taken, and returns the job that has the ID.
 func (r Root) Create(ctx context.Context, def *pb.Job) (*Job, error) {
 	j := r.job(def)
-	ops := append([]session.Op{create(string(j.dir), nil)}, r.createOps(j, jobstate.FirstHead(def, nil))...)
-	if err := persist(ctx, r.conn, ops...); err != nil && !errors.Is(err, session.ErrNodeExists) {
+	guards, err := r.linkParents(ctx, def)
+	if err != nil {
 		return nil, err
+	}
+	ops := slices.Concat([]session.Op{create(string(j.dir), nil)}, r.createOps(j, jobstate.FirstHead(def, nil)), guards)
+	if err := persist(ctx, r.conn, ops...); err != nil && !errors.Is(err, session.ErrNodeExists) {
+		return nil, explainGuards(err, guards)
 	}
 	return r.Open(ctx, def.GetId())
 }

@@ -72,6 +72,17 @@ func (u *upload) add(ctx context.Context, entry *pb.JournalEntry) error {
 	return u.flush(ctx)
 }
 
+// addList adds the entries that a journal begins with, and sums them up.
+func (u *upload) addList(ctx context.Context, entries []*pb.JournalEntry) (tally *pb.Tally, err error) {
+	tasks := journal.NewState(false)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		if _, err = tasks.Apply(entries[i]); err == nil {
+			err = u.add(ctx, entries[i])
+		}
+	}
+	return tasks.Tally(), err
+}
+
 // flush stores the pending entries. It only ever creates a page, since every page but the last is large enough to be packed.
 func (u *upload) flush(ctx context.Context) error {
 	if len(u.pending) == 0 {
@@ -93,15 +104,22 @@ func (r Root) publish(ctx context.Context, u *upload, tally *pb.Tally, err error
 	if err == nil {
 		err = u.flush(ctx)
 	}
+	var guards []session.Op
 	if err == nil {
-		ops := slices.Concat(first, []session.Op{remove(j.dir.child(uploadMarker))}, r.createOps(j, jobstate.FirstHead(j.Def, tally)))
-		err = persist(ctx, r.conn, ops...)
+		guards, err = r.linkParents(ctx, j.Def)
+	}
+	if err == nil {
+		ops := slices.Concat(first, []session.Op{remove(j.dir.child(uploadMarker))}, r.createOps(j, jobstate.FirstHead(j.Def, tally)), guards)
+		err = explainGuards(persist(ctx, r.conn, ops...), guards)
 	}
 	holder, openErr := r.Open(ctx, j.Def.GetId())
 	if openErr == nil && holder.Def.GetUid() == j.Def.GetUid() {
 		return holder, nil
 	}
 	_ = removeTrees(ctx, r.conn, []string{string(j.dir)}) // else the next upload or removal does
+	if errors.Is(err, job.ErrInvalid) {
+		return nil, err
+	}
 	if openErr != nil || !lostRace(err) {
 		if err != nil && errors.Is(openErr, job.ErrNotFound) {
 			openErr = nil // that only follows from the failure
@@ -117,13 +135,8 @@ func (r Root) CreateTaskJob(ctx context.Context, def *pb.Job, entries []*pb.Jour
 	if err != nil {
 		return nil, err
 	}
-	tasks := journal.NewState(false)
-	for i := 0; i < len(entries) && err == nil; i++ {
-		if _, err = tasks.Apply(entries[i]); err == nil {
-			err = u.add(ctx, entries[i])
-		}
-	}
-	return r.publish(ctx, u, tasks.Tally(), err)
+	tally, err := u.addList(ctx, entries)
+	return r.publish(ctx, u, tally, err)
 }
 
 // Reopen replaces a task job that has ended by one of the same ID and results, in which the failed tasks wait
@@ -155,7 +168,7 @@ func (r Root) Reopen(ctx context.Context, old *Job, head *pb.Head, changes job.T
 	if err == nil {
 		err = copyCommands(ctx, old, u.job)
 	}
-	j, err := r.publish(ctx, u, copied.tasks.Tally(), err, r.unlistOps(old)...)
+	j, err := r.publish(ctx, u, copied.tasks.Tally(), err, r.removalOps(ctx, old)...)
 	switch {
 	case err != nil:
 		return nil, err

@@ -38,6 +38,7 @@ type Loop struct {
 	leader   *store.ClusterLeader
 	due      time.Time
 	refusals int
+	plans    int
 	// downSince holds when this loop first saw each node down and empty.
 	downSince map[string]time.Time
 }
@@ -68,6 +69,9 @@ func (l *Loop) unload() {
 
 // Due is when the loop wants a turn although nothing has happened, or zero.
 func (l *Loop) Due() time.Time { return l.due }
+
+// Plans counts the turns that have made a plan. One that finds no change in capacity or demand makes none.
+func (l *Loop) Plans() int { return l.plans }
 
 // Turn makes at most one commit of bookings. Dead holds the tokens of agents that are proven dead. It returns
 // the cluster as stored, which is good until the next turn, or nil if that is in doubt. An error ends the epoch.
@@ -113,11 +117,18 @@ func (l *Loop) turn(ctx context.Context, dead map[string]bool) (err error) {
 		l.log.Warnf("ignoring a %v", problem)
 	}
 	for _, n := range l.leader.Nodes {
-		n.Gone = n.Alive && dead[n.Record.GetProcess().GetToken()]
+		gone := n.Alive && dead[n.Record.GetProcess().GetToken()]
+		l.leader.Changed = l.leader.Changed || gone != n.Gone
+		n.Gone = gone
 	}
 	now := l.clock()
+	if isDue := !l.due.IsZero() && !now.Before(l.due); !isDue && !l.leader.Changed {
+		return nil
+	}
+	l.plans++
 	plan := queue.Decide(&l.leader.State, now)
 	l.due = plan.Wake
+	l.leader.Changed = !plan.Empty()
 	if !plan.Empty() {
 		if err := l.leader.Commit(ctx, plan); err != nil {
 			return err

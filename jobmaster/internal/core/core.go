@@ -155,6 +155,7 @@ func (c *Core) Step(now time.Time, in Inputs) Output {
 		c.fenceOverdue()
 		c.applyEndings()
 		c.applyFacts()
+		c.slots.enforceTimeLimit() // before the claims, so that nothing starts again past the limit
 		c.admission.placeClaims()
 		c.mode.decide()
 		c.slots.publishDemand()
@@ -173,7 +174,7 @@ func (c *Core) nextDeadline() time.Time {
 	case c.full():
 		return c.now
 	}
-	return jobstate.Earliest(c.admission.nextDeadline(), c.lifecycle.nextDeadline(), c.mode.nextDeadline())
+	return jobstate.Earliest(c.admission.nextDeadline(), c.lifecycle.nextDeadline(), c.slots.nextDeadline(), c.mode.nextDeadline())
 }
 
 // observe notes the inputs. What follows from them is decided later in the step, or in a later step if the

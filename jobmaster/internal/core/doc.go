@@ -12,7 +12,7 @@
 //	roster      the workers by number
 //	admission   claims that wait for a number
 //	lifecycle   stopping and ending the job
-//	slots       whether a cluster lets the job run
+//	slots       whether a cluster lets the job run, and for how long
 //
 // The rest depends on the job's mode. A taskMode hands tasks to package dispatch. A groupMode runs workers in
 // generations, with these parts:

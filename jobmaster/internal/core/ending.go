@@ -90,6 +90,9 @@ func (c *Core) applyEndings() {
 }
 
 func (c *Core) applyCancel() {
+	if !c.stoppingOrEnded() {
+		c.head.StoppedBy = c.cancel.By
+	}
 	c.lifecycle.stop(job.Cancelled, cmp.Or(c.cancel.Reason, "cancelled"))
 	c.cancel = nil
 }

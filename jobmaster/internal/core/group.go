@@ -118,7 +118,7 @@ func (g *groupMode) applyRestart() {
 	if g.restart == nil || !jobstate.Current(g.phase, g.restart.GetGeneration()) || g.roster.allEnded() {
 		return
 	}
-	g.emit(job.RestartRequested, &pb.Event{Message: g.restart.GetReason()})
+	g.emit(job.RestartRequested, &pb.Event{Message: g.restart.GetReason(), By: g.restart.GetBy()})
 	g.generations.regroup(true)
 }
 

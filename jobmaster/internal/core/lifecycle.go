@@ -39,7 +39,7 @@ func (l *lifecycle) stop(outcome job.State, reason string) {
 	l.phase.Outcome = string(outcome)
 	l.stopWaitingForJoins()
 	l.admission.recheck()
-	l.emit(job.JobStopping, &pb.Event{Message: reason})
+	l.emit(job.JobStopping, &pb.Event{Message: reason, Cause: l.head.GetStopCause(), By: l.head.GetStoppedBy()})
 	l.expectStops()
 }
 
@@ -61,7 +61,7 @@ func (l *lifecycle) conclude(outcome job.State, message string) {
 	}
 	// A generation that never formed is not counted.
 	l.phase.Generation = max(l.phase.GetFormed().GetGeneration(), 1)
-	event := l.emit(kind, &pb.Event{Message: message, Missing: l.head.GetGivenUp()})
+	event := l.emit(kind, &pb.Event{Message: message, Missing: l.head.GetGivenUp(), Cause: l.head.GetStopCause(), By: l.head.GetStoppedBy()})
 	l.transition(outcome)
 	l.phase.Message = event.GetMessage()
 	// Nothing is under way in a job that has ended.

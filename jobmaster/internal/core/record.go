@@ -59,6 +59,8 @@ type effects struct {
 	out    Output
 	// lastLoss is the latest failure or leave of this step that workers are told of.
 	lastLoss *pb.Event
+	// asker is who has made the request that is being served.
+	asker string
 }
 
 func newRecord(def *pb.Job, epoch int64, head *pb.Head, now time.Time) *record {
@@ -126,6 +128,10 @@ func (r *record) emit(kind job.EventType, e *pb.Event) *pb.Event {
 	if e.Worker != nil && len(r.spec.GetRoles()) > 0 {
 		e.Role = r.roleOf(int(e.GetWorker())).Name
 	}
+	if r.asker != "" && answersRequest(kind) {
+		e.By = r.asker
+	}
+	e.By = text.Head(e.GetBy(), job.MaxIDBytes)
 	e.Notice = r.chooseNotice(kind, e)
 	if e.GetNotice() {
 		r.phase.NoticeSeq = e.GetSeq()
@@ -133,6 +139,14 @@ func (r *record) emit(kind job.EventType, e *pb.Event) *pb.Event {
 	r.commit.Events = append(r.commit.Events, e)
 	r.bytes += proto.Size(e)
 	return e
+}
+
+// answersRequest tells the events that a user's request leads to from others that may be published along with them.
+func answersRequest(kind job.EventType) bool {
+	return slices.Contains([]job.EventType{
+		job.ScaleRequested, job.ScaleRolledBack, job.DrainRequested, job.CheckpointRequested, job.CheckpointFailed,
+		job.TaskFailed, job.TasksRetried, job.JobPaused, job.JobResumed,
+	}, kind)
 }
 
 // chooseNotice decides whether an event is sent to workers. The loss of thousands must not cost thousands of

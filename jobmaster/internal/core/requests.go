@@ -29,7 +29,10 @@ func (c *Core) serveRequests() {
 		if c.full() {
 			return
 		}
-		if c.serve(request) {
+		c.asker = request.GetBy()
+		served := c.serve(request)
+		c.asker = ""
+		if served {
 			delete(c.requests, request.Name)
 			c.commit.Served = append(c.commit.Served, request.Name)
 			c.bytes += opBytes

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/queue"
@@ -21,6 +22,11 @@ type slots interface {
 	observe(*pb.Ticket)
 	// follow acts on the ticket.
 	follow()
+	// latestTicket is nil unless the job has one.
+	latestTicket() *pb.Ticket
+	// enforceTimeLimit warns a job whose time is nearly up, and then stops it. nextDeadline is when, or zero.
+	enforceTimeLimit()
+	nextDeadline() time.Time
 	// scheduled reports whether a scheduler decides when the job runs, and so needs its idle slots back.
 	scheduled() bool
 	// waiting reports whether the job is queued or paused until the scheduler admits it.
@@ -44,6 +50,8 @@ type evictionRules interface {
 	slotsGiven() job.State
 	// readyForEviction returns false while workers are saving a checkpoint first.
 	readyForEviction(reason string) bool
+	// warnOfEnd asks the workers to save in the time that is left. It reports whether they have finished before that is up.
+	warnOfEnd(left time.Duration) (overEarly bool)
 	// evicted follows the order to all workers to stop.
 	evicted()
 	// emptied follows the end of the last worker, before the job goes back into the queue.
@@ -60,15 +68,18 @@ func newSlots(r *record, roster *roster, admission *admission, lifecycle *lifecy
 // userSlots is for a job whose workers the user starts. It may always run.
 type userSlots struct{}
 
-func (userSlots) connect(evictionRules) {}
-func (userSlots) observe(*pb.Ticket)    {}
-func (userSlots) follow()               {}
-func (userSlots) scheduled() bool       { return false }
-func (userSlots) waiting() bool         { return false }
-func (userSlots) yielding() bool        { return false }
-func (userSlots) publishDemand()        {}
-func (userSlots) blame(*pb.Event)       {}
-func (userSlots) avoid(string)          {}
+func (userSlots) connect(evictionRules)    {}
+func (userSlots) observe(*pb.Ticket)       {}
+func (userSlots) follow()                  {}
+func (userSlots) latestTicket() *pb.Ticket { return nil }
+func (userSlots) enforceTimeLimit()        {}
+func (userSlots) nextDeadline() time.Time  { return time.Time{} }
+func (userSlots) scheduled() bool          { return false }
+func (userSlots) waiting() bool            { return false }
+func (userSlots) yielding() bool           { return false }
+func (userSlots) publishDemand()           {}
+func (userSlots) blame(*pb.Event)          {}
+func (userSlots) avoid(string)             {}
 
 // clusterSlots makes a submitted job follow its ticket: the job runs while it is admitted, and otherwise stops
 // its workers and waits. The scheduler numbers the job's admissions. Head.Admission is the latest that the job
@@ -84,6 +95,7 @@ type clusterSlots struct {
 
 func (s *clusterSlots) connect(rules evictionRules) { s.rules = rules }
 func (s *clusterSlots) observe(ticket *pb.Ticket)   { s.ticket = cmp.Or(ticket, s.ticket) }
+func (s *clusterSlots) latestTicket() *pb.Ticket    { return s.ticket }
 func (s *clusterSlots) scheduled() bool             { return true }
 func (s *clusterSlots) waiting() bool               { return s.state() == job.Queued || s.state() == job.Paused }
 func (s *clusterSlots) publishDemand()              { s.head.Demand = s.rules.demand() }
@@ -97,9 +109,15 @@ func (s *clusterSlots) evicted() bool { return s.phase.GetEvicted() >= s.head.Ge
 
 func (s *clusterSlots) follow() {
 	t := s.ticket
+	if t.GetPriorityChanges() > s.head.GetPriorityChanges() {
+		s.head.PriorityChanges = t.GetPriorityChanges()
+		s.emit(job.PriorityChanged, &pb.Event{Message: fmt.Sprint("to ", t.GetPriority()), By: t.GetPriorityBy()})
+	}
 	newAdmission := t.GetAdmission() > s.phase.GetEvicted()
 	switch {
 	case t == nil || s.stoppingOrEnded():
+	case t.GetUnmet() != "":
+		s.lifecycle.stop(job.Cancelled, t.GetUnmet())
 	case t.GetHopeless():
 		s.lifecycle.stop(job.Failed, "no node can start its workers; "+t.GetTrouble())
 	case s.waiting() && newAdmission && t.GetAdmitted():
@@ -118,7 +136,7 @@ func (s *clusterSlots) follow() {
 // takeAdmission lets a waiting job run in the slots that its ticket has.
 func (s *clusterSlots) takeAdmission() {
 	if s.state() == job.Paused {
-		s.emit(job.JobResumed, &pb.Event{})
+		s.emit(job.JobResumed, &pb.Event{By: s.ticket.GetPauseBy()})
 	}
 	s.head.Admission = s.ticket.GetAdmission()
 	s.transition(s.rules.slotsGiven())
@@ -174,7 +192,11 @@ func (s *clusterSlots) wait() {
 	s.head.Draining = nil
 	s.lifecycle.stopWaitingForJoins()
 	s.lifecycle.stopWaitingForStops()
-	s.emit(announcement, &pb.Event{})
+	event := &pb.Event{}
+	if announcement != job.JobQueued {
+		event.By = s.ticket.GetPauseBy()
+	}
+	s.emit(announcement, event)
 }
 
 // blame leaves out the node's own death, which the scheduler sees anyway, and a worker that was over its own limit.

@@ -105,6 +105,7 @@ func (m *taskMode) decide() {
 	}
 	if !m.full() {
 		m.shedIdleWorkers()
+		m.giveUpSlots()
 		m.drainWorkers()
 		m.dealOrStop()
 		m.enforceJoinTimeout()

@@ -43,6 +43,8 @@ type Dispatcher struct {
 	candidates []*workerLoad
 	// emptying gets no tasks until it is idle, because a task is waiting that must run alone.
 	emptying *workerLoad
+	// held holds the numbers of the workers that get no tasks because the job must hand slots back.
+	held []int
 	// changed holds the workers whose assignments must be sent again.
 	changed map[int]bool
 	// These count the slots of all workers, the slots that are in use, and the workers that have no link.

@@ -144,7 +144,7 @@ func (d *Dispatcher) nextTrial() (due time.Time) {
 }
 
 // usable reports whether tasks can wait for the worker: it will take more, now or when it has a free slot.
-func (w *workerLoad) usable() bool { return !w.retired && w.linked() && !w.withheld() }
+func (w *workerLoad) usable() bool { return !w.held && !w.retired && w.linked() && !w.withheld() }
 
 // census counts the usable workers, in all and on each host.
 type census struct {

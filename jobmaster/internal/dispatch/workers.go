@@ -44,6 +44,8 @@ type workerLoad struct {
 	candidate bool
 	// retired means that it is on its way out, and alone that it runs a task which must have the worker to itself.
 	retired, alone bool
+	// held means that it gets no tasks for now.
+	held bool
 }
 
 // dealtRun is a run as its worker is told it, and when it was dealt.

@@ -122,7 +122,7 @@ func WorthALine(event job.Event, size int, hasStatusLine bool) bool {
 		job.ScaleRequested, job.ScaleRolledBack, job.JobScaled, job.JobGrowing, job.DrainRequested,
 		job.CheckpointRequested, job.CheckpointFailed, job.Custom, job.TasksRetried, job.OutputsCut,
 		job.TasksWithheld, job.TasksResumed, job.HealthCheckFailed,
-		job.JobPaused, job.JobResumed, job.JobAdmitted, job.JobPreempted, job.JobRenumbering:
+		job.PriorityChanged, job.JobPaused, job.JobResumed, job.JobAdmitted, job.JobPreempted, job.JobRenumbering:
 		return true
 	case job.RootCause:
 		return size > 1
