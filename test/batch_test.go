@@ -175,6 +175,7 @@ func TestResultsMeasureEachTaskAndStayTextInASpreadsheet(t *testing.T) {
 	printed := c.inFolder(dir, "muster results --data-dir state --csv").Expect(0).Out.String()
 	table := rig.Must(csv.NewReader(strings.NewReader(printed)).ReadAll())
 	column := func(name string) (cells []string) {
+		equal(c, slices.Contains(table[0], name), true)
 		for _, row := range table[1:] {
 			cells = append(cells, row[slices.Index(table[0], name)])
 		}
