@@ -12,7 +12,8 @@ for shell in bash zsh fish; do
 	dist/muster completion "$shell" >"$stage/completions/muster.$shell"
 done
 rm dist/muster
-cp -R README.md docs deploy "$stage"
+cp -R README.md docs deploy examples "$stage"
+find "$stage/examples" -name __pycache__ -prune -exec rm -r {} +
 mkdir -p "$stage/conf" "$stage/python/muster"
 cp python/pyproject.toml "$stage/python"
 cp python/muster/{*.py,py.typed} "$stage/python/muster"

@@ -17,6 +17,7 @@ contents:
   - { src: dist/stage/README.md, dst: /usr/share/doc/muster/README.md }
   - { src: dist/stage/docs, dst: /usr/share/doc/muster/docs, type: tree }
   - { src: dist/stage/deploy, dst: /usr/share/doc/muster/deploy, type: tree }
+  - { src: dist/stage/examples, dst: /usr/share/doc/muster/examples, type: tree }
   - { src: dist/stage/conf, dst: /usr/share/doc/muster/conf, type: tree }
   - { src: dist/stage/python, dst: /usr/share/muster/python, type: tree }
   - { src: dist/stage/python/muster, dst: /usr/lib/python3/dist-packages/muster, type: tree }
