@@ -33,6 +33,7 @@ type Settings struct {
 
 	// These are for a process that serves HTTP, or keeps data.
 	Listen, Advertise, Token string
+	Ports                    string
 	TLS                      *tls.Config
 	FastDetection            bool
 	DataDir                  string
@@ -79,9 +80,10 @@ type Settings struct {
 	Reason, Text, Scope               string
 	LogLevel, LogFormat               string
 
-	Cluster Cluster
-	Batch   Batch
-	Logs    Logs
+	Cluster   Cluster
+	Batch     Batch
+	Logs      Logs
+	Selection Selection
 
 	// Jobs is set if a job file holds several jobs. They are sorted by name.
 	Jobs []NamedJob

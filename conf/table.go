@@ -60,6 +60,7 @@ func settings(s *Settings) []setting {
 		processSettings(s),
 		logSettings(s),
 		clusterSettings(s),
+		selectionSettings(s),
 		verbSettings(s),
 	)
 }

@@ -216,10 +216,5 @@ func taskSettings(s *Settings) []setting {
 			apply: into(&s.RetryFailed, truth),
 		},
 		{name: "task", kind: number, help: "the task's number", apply: into(&s.Task, optional(between(0, 2*job.MaxTasks)))},
-		{
-			name:  "state",
-			help:  "only the tasks that are waiting, running, completed or failed",
-			apply: into(&s.State, oneOf(job.TaskStateWaiting, job.TaskStateRunning, job.TaskStateCompleted, job.TaskStateFailed)),
-		},
 	}
 }

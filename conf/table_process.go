@@ -62,6 +62,7 @@ func storeSettings(s *Settings) []setting {
 func processSettings(s *Settings) []setting {
 	return []setting{
 		{name: "listen", help: "host:port to listen on", apply: into(&s.Listen, anyText)},
+		{name: "ports", help: "open no other ports than these beside --listen, such as 7100-7199", apply: into(&s.Ports, anyText)},
 		{name: "advertise", help: "host[:port] that others should use (default: detected)", apply: into(&s.Advertise, anyText)},
 		{
 			name:        "token",

@@ -90,7 +90,7 @@ func (h *hostedMasters) runMaster(ctx context.Context, id, uid string) error {
 	if err != nil {
 		return err
 	}
-	l, err := newLeadership(s.store.Keeper, j, s.server.Listener, !s.cfg.DisableFastDetection, s.store.Log.WithField("job", id))
+	l, err := newLeadership(s.store.Keeper, j, s.server.Listener, s.ports, !s.cfg.DisableFastDetection, s.store.Log.WithField("job", id))
 	if err != nil {
 		return err
 	}

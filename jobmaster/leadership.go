@@ -31,7 +31,7 @@ type leadership struct {
 
 // newLeadership makes a candidate for a job. It opens a peer port, which the caller must close.
 func newLeadership(
-	keeper *session.Keeper, j *store.Job, listener *httpserve.Listener, fastDetection bool, log logrus.FieldLogger,
+	keeper *session.Keeper, j *store.Job, listener *httpserve.Listener, ports httpserve.Ports, fastDetection bool, log logrus.FieldLogger,
 ) (l *leadership, err error) {
 	l = &leadership{fastDetection: fastDetection}
 	l.candidate = candidate{
@@ -48,7 +48,7 @@ func newLeadership(
 	current := keeper.Latest()
 	secret, token := j.Def.GetSecret(), store.RandomHex(8)
 	guests := peerport.Services{inspect.Magic: inspect.NewServer(secret, token).LeaderService(l.progress)}
-	l.endpoint, err = peerport.Listen(secret, token, current.Timeout(), guests, listener.Host(), current.LocalIP().String())
+	l.endpoint, err = peerport.Listen(secret, token, current.Timeout(), guests, ports, listener.Host(), current.LocalIP().String())
 	return l, err
 }
 

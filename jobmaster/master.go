@@ -32,6 +32,8 @@ type Config struct {
 	Listen string
 	// Advertise is the host[:port] that others should use, if it is not the one listened on.
 	Advertise string
+	// Ports, such as "7100-7199" or "7100", holds the ports that it may open beside Listen. By default it takes any.
+	Ports string
 	// TLS, with one certificate, serves HTTPS and secure links.
 	TLS *tls.Config
 	// Token guards HTTP beyond loopback, and every action. By default it derives from the job's secret.
@@ -43,6 +45,7 @@ type Config struct {
 // Master is a running master.
 type Master struct {
 	cfg    Config
+	ports  httpserve.Ports
 	store  *store.Client
 	server *server
 	self   *leadership
@@ -60,12 +63,16 @@ func Start(ctx context.Context, cfg Config) (*Master, error) {
 	if err != nil {
 		return nil, err
 	}
+	ports, err := httpserve.ParsePorts(cfg.Ports)
+	if err != nil {
+		return nil, err
+	}
 	client, err := store.Connect(ctx, store.Config(cfg.ZooKeeper))
 	if err != nil {
 		return nil, err
 	}
 	cfg.Tasks = nil // the list may be large
-	m := &Master{cfg: cfg, store: client, done: make(chan struct{})}
+	m := &Master{cfg: cfg, ports: ports, store: client, done: make(chan struct{})}
 	if err := m.open(ctx, plan); err != nil {
 		m.close()
 		return nil, err
@@ -87,7 +94,7 @@ func Start(ctx context.Context, cfg Config) (*Master, error) {
 // it touches the job, so that a bad address leaves nothing behind.
 func (m *Master) open(ctx context.Context, plan store.Plan) (err error) {
 	current := m.store.Keeper.Latest()
-	listener, err := httpserve.Listen(ctx, m.cfg.Listen, m.cfg.Advertise, m.cfg.TLS, current.LocalIP())
+	listener, err := httpserve.Listen(ctx, m.cfg.Listen, m.cfg.Advertise, m.ports, m.cfg.TLS, current.LocalIP())
 	if err != nil {
 		return err
 	}
@@ -96,7 +103,7 @@ func (m *Master) open(ctx context.Context, plan store.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	if m.self, err = newLeadership(m.store.Keeper, j, listener, !m.cfg.DisableFastDetection, m.store.Log); err != nil {
+	if m.self, err = newLeadership(m.store.Keeper, j, listener, m.ports, !m.cfg.DisableFastDetection, m.store.Log); err != nil {
 		return err
 	}
 	m.server.token = cmp.Or(m.cfg.Token, auth.HTTPToken(j.Def.GetSecret()))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ import (
 type SchedulerConfig struct {
 	ZooKeeper            zkstate.Config
 	Listen, Advertise    string
+	Ports                string
 	TLS                  *tls.Config
 	Token                string
 	DisableFastDetection bool
@@ -44,6 +46,7 @@ type SchedulerConfig struct {
 // Scheduler is a running scheduler.
 type Scheduler struct {
 	cfg      SchedulerConfig
+	ports    httpserve.Ports
 	store    *store.Client
 	cluster  *store.Cluster
 	server   *server
@@ -61,11 +64,19 @@ func StartScheduler(ctx context.Context, cfg SchedulerConfig) (*Scheduler, error
 	if cfg.MaxJobs < 0 || cfg.History < 0 || cfg.HistoryJobs < 0 {
 		return nil, fault.New(job.ErrInvalid, "a limit of the scheduler is negative")
 	}
+	ports, err := httpserve.ParsePorts(cfg.Ports)
+	if err != nil {
+		return nil, err
+	}
+	const own = 2 + extraMasters
+	if err := ports.Require(own+cmp.Or(cfg.MaxJobs, queue.DefaultMaxJobs), fmt.Sprint(own, " and one for each of --max-jobs")); err != nil {
+		return nil, err
+	}
 	client, err := store.Connect(ctx, store.Config(cfg.ZooKeeper))
 	if err != nil {
 		return nil, err
 	}
-	s := &Scheduler{cfg: cfg, store: client, done: make(chan struct{})}
+	s := &Scheduler{cfg: cfg, ports: ports, store: client, done: make(chan struct{})}
 	if err := s.open(ctx); err != nil {
 		s.close()
 		return nil, err
@@ -92,7 +103,7 @@ func StartScheduler(ctx context.Context, cfg SchedulerConfig) (*Scheduler, error
 // open creates the cluster if need be, and starts serving.
 func (s *Scheduler) open(ctx context.Context) (err error) {
 	current := s.store.Keeper.Latest()
-	listener, err := httpserve.Listen(ctx, s.cfg.Listen, s.cfg.Advertise, s.cfg.TLS, current.LocalIP())
+	listener, err := httpserve.Listen(ctx, s.cfg.Listen, s.cfg.Advertise, s.ports, s.cfg.TLS, current.LocalIP())
 	if err != nil {
 		return err
 	}
@@ -101,7 +112,8 @@ func (s *Scheduler) open(ctx context.Context) (err error) {
 		return err
 	}
 	secret := s.cluster.Def.GetSecret()
-	s.endpoint, err = peerport.Listen(secret, store.RandomHex(8), current.Timeout(), nil, listener.Host(), current.LocalIP().String())
+	token := store.RandomHex(8)
+	s.endpoint, err = peerport.Listen(secret, token, current.Timeout(), nil, s.ports, listener.Host(), current.LocalIP().String())
 	if err != nil {
 		return err
 	}

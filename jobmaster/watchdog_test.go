@@ -58,9 +58,9 @@ func TestAStuckLeaderResignsAndLaterStandsBy(t *testing.T) {
 		t.Cleanup(client.Close)
 		j, _, err := client.Provide(ctx, rig.Must(store.NewPlan("demo", job.Spec{Workers: 1}, nil)))
 		rig.OK(t, err)
-		listener := rig.Must(httpserve.Listen(ctx, "127.0.0.1:0", "", nil, client.Keeper.Latest().LocalIP()))
+		listener := rig.Must(httpserve.Listen(ctx, "127.0.0.1:0", "", httpserve.Ports{}, nil, client.Keeper.Latest().LocalIP()))
 		t.Cleanup(func() { listener.Close() })
-		l := rig.Must(newLeadership(client.Keeper, j, listener, false, client.Log))
+		l := rig.Must(newLeadership(client.Keeper, j, listener, httpserve.Ports{}, false, client.Log))
 		t.Cleanup(l.endpoint.Close)
 		c := contender{won: make(chan int64, 2), then: make(chan error), err: make(chan error, 1), leave: client.Close}
 		l.stuckAfter = stuckAfter

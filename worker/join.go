@@ -40,6 +40,8 @@ type Config struct {
 	// Advertise is the host[:port] that peers see in the roster (MUSTER_ADVERTISE). It defaults to the local
 	// address that reaches ZooKeeper.
 	Advertise string
+	// Ports, such as "7100-7199" or "7100", holds the ports of which the process opens one (MUSTER_PORTS). By default it takes any.
+	Ports string
 	// Metadata goes into the roster, up to job.MaxMetadataBytes.
 	Metadata map[string]string
 	// Certificates are shown to a master that asks for one (MUSTER_TLS_CERT and MUSTER_TLS_KEY).
@@ -166,7 +168,12 @@ func register(ctx context.Context, cfg Config, slots int) (*member.Process, *mem
 	if err := cfg.fillFromEnv(); err != nil {
 		return nil, nil, err
 	}
+	ports, err := member.ParsePorts(cmp.Or(cfg.Ports, os.Getenv("MUSTER_PORTS")))
+	if err != nil {
+		return nil, nil, err
+	}
 	process, err := member.Open(ctx, member.Config{
+		Ports:            ports,
 		Store:            store.Config(cfg.ZooKeeper),
 		Job:              cmp.Or(cfg.Job, os.Getenv("MUSTER_JOB")),
 		Address:          cfg.Advertise,

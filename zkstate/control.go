@@ -168,6 +168,30 @@ func (c *Client) Remove(ctx context.Context, id string, options RemoveOptions) e
 	return c.store.Remove(ctx, j)
 }
 
+// RemoveMany is Remove for jobs that Jobs has listed, and far quicker than a call for each. It spares a later job of the same ID.
+// It goes on past a job that it cannot remove, and returns those that it has removed along with all errors.
+func (c *Client) RemoveMany(ctx context.Context, jobs []job.Summary, options RemoveOptions) (removed []job.Summary, err error) {
+	if err := c.store.Keeper.Sync(ctx); err != nil {
+		return nil, err
+	}
+	var errs []error
+	for _, listed := range jobs {
+		j, err := c.store.OpenExactly(ctx, listed.Job, listed.UID)
+		if err == nil && !options.Force {
+			err = checkIdle(ctx, j)
+		}
+		if err == nil {
+			err = c.store.Unlist(ctx, j)
+		}
+		if err == nil {
+			removed = append(removed, listed)
+		} else if errs = append(errs, err); ctx.Err() != nil {
+			return removed, errors.Join(errs...)
+		}
+	}
+	return removed, errors.Join(append(errs, c.store.RemoveUnlisted(ctx))...)
+}
+
 // checkIdle returns job.ErrActive if a job may be removed only by force.
 func checkIdle(ctx context.Context, j *store.Job) error {
 	summary, err := summaryOf(ctx, j)

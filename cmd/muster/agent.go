@@ -47,7 +47,7 @@ workers leave at once, and a third kills them.`,
 
 const agentFlags = "health-check health-check-timeout cpus memory gpus " +
 	"name slots labels devices data-dir min-free-disk log-retention memory-limit cgroups run-as insecure " +
-	"visible-devices advertise isolation-timeout tls-cert tls-key"
+	"visible-devices advertise ports isolation-timeout tls-cert tls-key"
 
 func (a *app) agentConfig() (cfg agent.Config, err error) {
 	s := a.settings

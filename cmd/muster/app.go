@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/cmd/muster/internal/console"
 	"github.com/muster/muster/conf"
 	"github.com/muster/muster/internal/base/text"
+	"github.com/muster/muster/internal/net/httpserve"
 )
 
 // Sets of flags that several verbs share. Each ends in a space, so that they can be joined with +.
@@ -19,7 +20,7 @@ const (
 	logFlags   = "config log-level log-format "
 	storeFlags = logFlags + "zk zk-root zk-auth zk-auth-file zk-tls-ca zk-tls-cert zk-tls-key session-timeout "
 	jobFlags   = storeFlags + "job "
-	serveFlags = "listen advertise token token-file tls-cert tls-key tls-ca fast-detection "
+	serveFlags = "listen advertise ports token token-file tls-cert tls-key tls-ca fast-detection "
 	ruleFlags  = "workers on-failure max-restarts max-worker-restarts restart-delay join-timeout grace event-retention " +
 		"fatal-exit-codes free-exit-codes progress-timeout first-progress-timeout settle roles role-on-failure complete-with " +
 		"silence-timeout silence-rank "
@@ -37,6 +38,8 @@ type app struct {
 	// settings and log are set just before the verb's work begins.
 	settings *conf.Settings
 	log      *logrus.Logger
+	// ports is --ports, as read.
+	ports httpserve.Ports
 	// console and logQueue are set along with them, but only for a service.
 	console  *console.Console
 	logQueue *queuedOutput
@@ -64,6 +67,9 @@ func (a *app) verb(command *cobra.Command, flags string, run func(args []string)
 			a.settings, err = conf.LoadJob(command.Flags(), a.jobFile)
 		}
 		if err != nil {
+			return err
+		}
+		if a.ports, err = httpserve.ParsePorts(a.settings.Ports); err != nil {
 			return err
 		}
 		a.log = newLogger(a.settings)

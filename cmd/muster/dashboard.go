@@ -23,11 +23,11 @@ func (a *app) dashboardVerb() *cobra.Command {
 		Short: "Serve the dashboard of all jobs; it needs no master",
 		Long: `Serves the page, the API and the metrics of all jobs under the root, on 127.0.0.1:7070 or else a free port.
 Without --token-file it makes a token up, and prints it only to a terminal.`,
-	}, storeFlags+"listen advertise token token-file tls-cert tls-key tls-ca", func([]string) error {
+	}, storeFlags+"listen advertise ports token token-file tls-cert tls-key tls-ca", func([]string) error {
 		s := a.settings
 		ctx, stop := untilSignal()
 		defer stop()
-		listener, err := httpserve.Listen(ctx, s.Listen, s.Advertise, s.TLS, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+		listener, err := httpserve.Listen(ctx, s.Listen, s.Advertise, a.ports, s.TLS, netip.AddrFrom4([4]byte{127, 0, 0, 1}))
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/cmd/muster/internal/hook"
+	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/report/query"
 	"github.com/muster/muster/job"
@@ -22,20 +23,29 @@ const maxReadAhead = 10_000
 
 func (a *app) eventsVerb() *cobra.Command {
 	return a.reader(&cobra.Command{
-		Use:   "events --job ID [--follow]",
+		Use:   "events (--job ID | --all) [--follow]",
 		Short: "Print a job's events, or hand them to a command or a webhook",
 		Long: `Prints the job's events from the oldest that is kept, in order and each once.
 
 With --exec or --webhook it hands each event over instead, and retries a failure. If the retries run out
-it exits with 1. With --cursor-file the next start resumes at the first event that was not handed over.`,
+it exits with 1. With --cursor-file the next start resumes at the first event that was not handed over.
+
+With --all it takes the events of every job, or of those of --owner, and --follow goes on with the jobs that come.`,
 		Example: `  muster events --job demo --follow --type worker_failed --json
-  muster events --job demo --follow --type root_cause --exec ./page-me.sh --cursor-file demo.cursor`,
-	}, jobFlags+"follow after type json exec webhook cursor-file hook-retries hook-timeout", func([]string) error {
+  muster events --job demo --follow --type root_cause --exec ./page-me.sh --cursor-file demo.cursor
+  muster events --all --follow --type job_failed --exec ./page-me.sh --cursor-file all.cursor`,
+	}, jobFlags+"all owner follow after type json exec webhook cursor-file hook-retries hook-timeout", func([]string) error {
 		q, err := query.Parse(a.settings.After, a.settings.Types)
 		if err != nil {
 			return err
 		}
 		q.Follow = a.settings.Follow
+		if a.wantsAllJobs() {
+			return a.allEvents(q)
+		}
+		if a.sourceOf("owner") == fromFlag {
+			return fault.New(job.ErrInvalid, "--owner chooses among all jobs; add --all")
+		}
 		cursor, err := hook.OpenCursor(a.settings.CursorFile, &q)
 		if err != nil {
 			return err
@@ -135,6 +145,7 @@ func (a *app) deliver(ctx context.Context, event job.Event) error {
 		return err
 	}
 	hooks := hook.Hooks{Command: s.Exec, URL: s.Webhook, Retries: s.HookRetries, Timeout: s.HookTimeout, Log: a.log}
+	hooks.AllJobs = a.wantsAllJobs()
 	if err := hooks.Deliver(ctx, event, line); err != nil {
 		return err
 	}
@@ -143,7 +154,11 @@ func (a *app) deliver(ctx context.Context, event job.Event) error {
 		_, err = os.Stdout.Write(line)
 	case s.Exec == "" && s.Webhook == "":
 		when := event.Time.Local().Format("2006-01-02 15:04:05.000")
-		_, err = fmt.Printf("%4d  %s  %s\n%s", event.Seq, when, text.Line(event.String()), stderrOf(event))
+		line := event.String()
+		if a.wantsAllJobs() {
+			line = event.Job + ": " + line
+		}
+		_, err = fmt.Printf("%4d  %s  %s\n%s", event.Seq, when, text.Line(line), stderrOf(event))
 	}
 	return err
 }

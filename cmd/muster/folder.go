@@ -47,7 +47,7 @@ func (a *app) onFolder(access folderAccess, command *cobra.Command, flags string
 			return err
 		}
 		defer closeFolder()
-		if command.Flags().Lookup("job") != nil && access == readFolder {
+		if command.Flags().Lookup("job") != nil && access == readFolder && !a.wantsAllJobs() {
 			if err := a.chooseStoredJob(); err != nil {
 				return err
 			}

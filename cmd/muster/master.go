@@ -177,6 +177,7 @@ func (a *app) masterConfig() jobmaster.Config {
 		Spec:                 s.Spec,
 		Listen:               s.Listen,
 		Advertise:            s.Advertise,
+		Ports:                s.Ports,
 		TLS:                  s.TLS,
 		Token:                s.Token,
 		DisableFastDetection: !s.FastDetection,

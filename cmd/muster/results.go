@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,13 @@ func (a *app) resultsVerb() *cobra.Command {
 --csv it prints a table of each task's columns and outcome, in which no cell is a formula. With
 --follow it waits for each to end, until the job does. With --data-dir it reads the folder of a muster map.`,
 		Example: "  muster results --job conv --state failed --json | jq -r .input",
-	}, jobFlags+"json csv follow state", func([]string) error { return a.withJob(a.printResults) })
+	}, jobFlags+"json csv follow state", func([]string) error {
+		known := []job.TaskState{"", job.TaskStateWaiting, job.TaskStateRunning, job.TaskStateCompleted, job.TaskStateFailed}
+		if state := a.settings.State; !slices.Contains(known, state) {
+			return fault.New(job.ErrInvalid, "bad state (from %s): %q is not one of %q", a.origin("state").Source, state, known[1:])
+		}
+		return a.withJob(a.printResults)
+	})
 }
 
 func (a *app) printResults(ctx context.Context, client *zkstate.Client) error {

@@ -45,7 +45,7 @@ SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 }
 
 const workerFlags = "id procs slots role checkpoint-signal no-wait grace linger metadata advertise isolation-timeout tls-cert tls-key " +
-	"silence-timeout stack-command stdin-worker unit health-check health-check-timeout leave-exit-code"
+	"ports silence-timeout stack-command stdin-worker unit health-check health-check-timeout leave-exit-code"
 
 func (a *app) runWorkers(args []string) error {
 	command, isTemplate, err := a.chooseCommand(args)
@@ -182,7 +182,7 @@ func (a *app) wrapperConfig(command []string) wrapper.Config {
 // memberConfig says how the workers of this process reach their job.
 func (a *app) memberConfig() member.Config {
 	s := a.settings
-	cfg := member.Config{Store: store.Config(s.ZooKeeper), Job: s.Job, IsolationTimeout: s.IsolationTimeout}
+	cfg := member.Config{Store: store.Config(s.ZooKeeper), Job: s.Job, Ports: a.ports, IsolationTimeout: s.IsolationTimeout}
 	if s.TLS != nil {
 		cfg.Certificates = s.TLS.Certificates
 	}

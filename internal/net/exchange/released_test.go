@@ -24,6 +24,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/net/auth"
+	"github.com/muster/muster/internal/net/httpserve"
 	"github.com/muster/muster/internal/net/inspect"
 	"github.com/muster/muster/internal/net/link"
 	"github.com/muster/muster/internal/net/peermsg"
@@ -165,7 +166,7 @@ func TestTheBytesOfAnInspection(t *testing.T) {
 	secure := auth.TLS(secret, "activity")
 	var got transcript
 	record := func(what string, serve func(context.Context, net.Conn), call func() error) {
-		endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, peerport.Services{inspect.Magic: serve}, "127.0.0.1"))
+		endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, peerport.Services{inspect.Magic: serve}, httpserve.Ports{}, "127.0.0.1"))
 		defer endpoint.Close()
 		called := make(chan error, 1)
 		go func() { called <- call() }()
@@ -211,7 +212,7 @@ func TestTheBytesOfAMessage(t *testing.T) {
 		return &pb.Letter{Body: slices.Concat([]byte(token), message.GetBody())}
 	})
 	defer messenger.Close()
-	endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, peerport.Services{peermsg.Magic: messenger.Serve}, "127.0.0.1"))
+	endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, peerport.Services{peermsg.Magic: messenger.Serve}, httpserve.Ports{}, "127.0.0.1"))
 	defer endpoint.Close()
 	secure := auth.TLS(secret, "post")
 	secure.NextProtos = []string{"h2"}
@@ -249,7 +250,7 @@ func TestTheBytesOfAMessage(t *testing.T) {
 }
 
 func TestTheBytesOfAProbe(t *testing.T) {
-	endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, nil, "127.0.0.1"))
+	endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, nil, httpserve.Ports{}, "127.0.0.1"))
 	defer endpoint.Close()
 	tap := listen(t, "tcp", "127.0.0.1:0")
 	defer endpoint.OnDeath(t.Context(), &pb.Process{ProbeAddress: tap.Addr().String(), Machine: endpoint.Process.GetMachine()}, func() {})()

@@ -14,7 +14,7 @@ import (
 func TestARequestThatEndsTheServerIsStillAnswered(t *testing.T) {
 	t.Parallel()
 	for range 300 {
-		listener := rig.Must(Listen(t.Context(), "127.0.0.1:0", "", nil, netip.Addr{}))
+		listener := rig.Must(Listen(t.Context(), "127.0.0.1:0", "", Ports{}, nil, netip.Addr{}))
 		asked := make(chan struct{})
 		stop := listener.Start(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			close(asked)

@@ -44,9 +44,9 @@ func URL(address string, certificateHash []byte) string {
 	return "http://" + address + "/"
 }
 
-// Listen opens address, whose host defaults to localIP and whose port to 7070 or else a free one. Advertise may
+// Listen opens address, whose host defaults to localIP and whose port to 7070 or else one of ports. Advertise may
 // replace the host, the port or both in the address that others are given. Secure is nil without TLS.
-func Listen(ctx context.Context, address, advertise string, secure *tls.Config, localIP netip.Addr) (*Listener, error) {
+func Listen(ctx context.Context, address, advertise string, ports Ports, secure *tls.Config, localIP netip.Addr) (*Listener, error) {
 	if secure != nil && len(secure.Certificates) != 1 {
 		return nil, fault.New(job.ErrInvalid, "serving TLS needs one certificate; give --tls-cert and --tls-key")
 	}
@@ -60,7 +60,7 @@ func Listen(ctx context.Context, address, advertise string, secure *tls.Config, 
 	}
 	listener, err := listenTCP(ctx, net.ListenConfig{}, net.JoinHostPort(host, cmp.Or(port, defaultPort)))
 	if err != nil && port == "" {
-		listener, err = ListenOnFreePort(host)
+		listener, err = ports.Listen(host)
 	}
 	if err != nil {
 		return nil, fault.New(job.ErrInvalid, "%v; choose another address with --listen", err)

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/muster/muster/internal/net/auth"
+	"github.com/muster/muster/internal/net/httpserve"
 	"github.com/muster/muster/internal/net/peerport"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testkit/rig"
@@ -20,7 +21,7 @@ func TestOnlyHoldersOfTheSecretGetALog(t *testing.T) {
 	server := NewServer(secret, "p")
 	server.Of(0).Begin(1, 4)
 	server.Of(0).Log([]byte("private"))
-	endpoint := rig.Must(peerport.Listen(secret, "p", time.Second, peerport.Services{Magic: server.Serve}, "127.0.0.1"))
+	endpoint := rig.Must(peerport.Listen(secret, "p", time.Second, peerport.Services{Magic: server.Serve}, httpserve.Ports{}, "127.0.0.1"))
 	defer endpoint.Close()
 	fetch := func(secret []byte) (log string, err error) {
 		err = Fetch(t.Context(), secret, endpoint.Process, &pb.ActivityRequest{}, func(a *pb.Activity) bool {

@@ -55,9 +55,11 @@ type Endpoint struct {
 	running sync.WaitGroup
 }
 
-// Listen opens the port on the first of hosts that is an address of this machine.
-func Listen(secret []byte, token string, sessionTimeout time.Duration, services Services, hosts ...string) (*Endpoint, error) {
-	listener, err := listenOnFirst(hosts)
+// Listen opens one of ports, on the first of hosts that is an address of this machine.
+func Listen(
+	secret []byte, token string, sessionTimeout time.Duration, services Services, ports httpserve.Ports, hosts ...string,
+) (*Endpoint, error) {
+	listener, err := listenOnFirst(ports, hosts)
 	if err != nil {
 		return nil, err
 	}
@@ -87,13 +89,13 @@ func Listen(secret []byte, token string, sessionTimeout time.Duration, services 
 }
 
 // listenOnFirst passes over empty and unspecified hosts, which nobody could dial.
-func listenOnFirst(hosts []string) (listener net.Listener, err error) {
+func listenOnFirst(ports httpserve.Ports, hosts []string) (listener net.Listener, err error) {
 	err = errors.New("no address to answer probes on")
 	for _, host := range hosts {
 		if ip, notIP := netip.ParseAddr(host); host == "" || notIP == nil && ip.IsUnspecified() {
 			continue
 		}
-		listener, err = httpserve.ListenOnFreePort(host)
+		listener, err = ports.Listen(host)
 		if err == nil {
 			break
 		}

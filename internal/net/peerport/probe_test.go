@@ -11,11 +11,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/net/auth"
+	"github.com/muster/muster/internal/net/httpserve"
 	"github.com/muster/muster/internal/testkit/rig"
 )
 
 func endpoint(t *testing.T, secret, token string) *Endpoint {
-	e := rig.Must(Listen([]byte(secret), token, time.Second, nil, "", "0.0.0.0", "127.0.0.1"))
+	e := rig.Must(Listen([]byte(secret), token, time.Second, nil, httpserve.Ports{}, "", "0.0.0.0", "127.0.0.1"))
 	t.Cleanup(e.Close)
 	return e
 }

@@ -61,6 +61,9 @@ func (cfg Config) validate() error {
 		return fault.New(job.ErrInvalid, "%d devices cannot be shared out evenly among %d slots; leave --slots out for one slot each",
 			len(cfg.Devices), cfg.Slots)
 	}
+	if err := cfg.Member.Ports.Require(1+2*cfg.Slots, "one and two for each of --slots"); err != nil {
+		return err
+	}
 	resolved, _, err := cfg.Member.Store.Resolve()
 	if err != nil {
 		return err

@@ -57,7 +57,8 @@ func runRegistration(life context.Context, a *agent) error {
 	token := store.RandomHex(8)
 	guests := peerport.Services{inspect.Magic: inspect.NewServer(secret, token).Service(a.answerInspection)}
 	advertised := member.HostOf(a.cfg.Member.Address)
-	endpoint, err := peerport.Listen(secret, token, zkSession.Timeout(), guests, advertised, zkSession.LocalIP().String())
+	localIP := zkSession.LocalIP().String()
+	endpoint, err := peerport.Listen(secret, token, zkSession.Timeout(), guests, a.cfg.Member.Ports, advertised, localIP)
 	if err != nil {
 		return err
 	}

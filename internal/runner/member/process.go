@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/model/jobstate"
+	"github.com/muster/muster/internal/net/httpserve"
 	"github.com/muster/muster/internal/net/inspect"
 	"github.com/muster/muster/internal/net/peermsg"
 	"github.com/muster/muster/internal/net/peerport"
@@ -41,6 +42,8 @@ type Config struct {
 	Host string
 	// Address is host[:port] for peers. It defaults to the local address that reaches ZooKeeper.
 	Address string
+	// Ports holds the ports that the process may open.
+	Ports httpserve.Ports
 	// Certificates are shown to a leader that asks for one.
 	Certificates []tls.Certificate
 	// IsolationTimeout, if set, fences the attempts when ZooKeeper has been silent for this long.
@@ -167,12 +170,15 @@ func (p *Process) listen() (err error) {
 	p.inspector.SampleWith(p.sampleAll)
 	p.messenger = peermsg.New(secret, timeout, p.deliver)
 	services := peerport.Services{inspect.Magic: p.inspector.Serve, peermsg.Magic: p.messenger.Serve}
-	p.endpoint, err = peerport.Listen(secret, token, timeout, services, HostOf(p.cfg.Address), localIP)
+	p.endpoint, err = peerport.Listen(secret, token, timeout, services, p.cfg.Ports, HostOf(p.cfg.Address), localIP)
 	if err == nil && p.cfg.Host != "" {
 		p.endpoint.Process.Host = p.cfg.Host
 	}
 	return err
 }
+
+// ParsePorts reads a value for Config.Ports.
+func ParsePorts(value string) (httpserve.Ports, error) { return httpserve.ParsePorts(value) }
 
 // HostOf drops the port of an address that has one.
 func HostOf(address string) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -39,6 +40,8 @@ type worker struct {
 	restartRound int64
 	// port holds a free port from a claim until the command starts, in case it becomes MASTER_PORT.
 	port net.Listener
+	// portMark keeps Muster's other processes off that port until the attempt is over.
+	portMark io.Closer
 	// stdout and stderr carry the output of all attempts in a group job, so that it stays in order.
 	stdout, stderr output.Forwarder
 }
@@ -95,17 +98,39 @@ func (w *worker) newClaim() *pb.Claim {
 		claim.SharedDevices = &devices[w.index]
 	}
 	w.restartRound = w.process.View().Phase.GetRestartRound()
-	w.releasePort()
-	if w.servesTasks() {
-		return claim
-	}
-	if listener, err := httpserve.ListenOnFreePort(""); err == nil {
-		w.port = listener
-		claim.Port = int64(listener.Addr().(*net.TCPAddr).Port)
+	w.forgetPort()
+	if !w.servesTasks() {
+		claim.Port = w.reservePort()
 	}
 	return claim
 }
 
+// reservePort returns the port that becomes MASTER_PORT if the attempt is rank 0, or 0 if none can be had.
+func (w *worker) reservePort() int64 {
+	listener, mark, err := w.cfg.Member.Ports.Reserve("")
+	if err != nil {
+		// Many commands never open it, and they need not fail.
+		w.process.Log().Warnf("MASTER_PORT may be any port, because %v", err)
+		listener, mark, err = httpserve.Ports{}.Reserve("")
+	}
+	if err != nil {
+		return 0
+	}
+	w.port = listener
+	w.portMark = mark
+	return int64(listener.Addr().(*net.TCPAddr).Port)
+}
+
+// forgetPort lets anybody have the port of the last attempt.
+func (w *worker) forgetPort() {
+	w.releasePort()
+	if w.portMark != nil {
+		_ = w.portMark.Close()
+		w.portMark = nil
+	}
+}
+
+// releasePort lets the command have the port.
 func (w *worker) releasePort() {
 	if w.port != nil {
 		_ = w.port.Close()

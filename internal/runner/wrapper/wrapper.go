@@ -210,7 +210,7 @@ func (w *wrapper) runWorkers() error {
 	claims := make([]*pb.Claim, w.cfg.Procs)
 	for index := range workers {
 		workers[index] = newWorker(w, index)
-		defer workers[index].releasePort()
+		defer workers[index].forgetPort()
 		claims[index] = workers[index].newClaim()
 	}
 	attempts, err := w.register(claims...)

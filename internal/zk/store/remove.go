@@ -17,12 +17,22 @@ const (
 // Remove frees a job's ID and deletes its data. The first transaction takes away the znodes that
 // every writer checks, so the rest may be interrupted; any later Remove finishes it.
 func (r Root) Remove(ctx context.Context, j *Job) error {
-	err := persist(ctx, r.conn, r.removalOps(ctx, j)...)
-	if err != nil && !errors.Is(err, session.ErrNoNode) {
+	if err := r.Unlist(ctx, j); err != nil {
 		return err
 	}
-	return r.removeAbandoned(ctx)
+	return r.RemoveUnlisted(ctx)
 }
+
+// Unlist is the first step of Remove, which frees the ID.
+func (r Root) Unlist(ctx context.Context, j *Job) error {
+	if err := persist(ctx, r.conn, r.removalOps(ctx, j)...); !errors.Is(err, session.ErrNoNode) {
+		return err
+	}
+	return nil
+}
+
+// RemoveUnlisted is the second step of Remove. It looks at every job, so one call should follow any number of Unlists.
+func (r Root) RemoveUnlisted(ctx context.Context) error { return r.removeAbandoned(ctx) }
 
 // unlistOps frees a job's ID and deletes the znodes that every writer checks.
 func (r Root) unlistOps(j *Job) []session.Op {

@@ -31,33 +31,42 @@ type Cursor struct {
 // OpenCursor moves q to the position in the file, if that has one. With no name, the cursor keeps nothing.
 func OpenCursor(file string, q *job.EventQuery) (*Cursor, error) {
 	c := &Cursor{file: file}
-	if file == "" {
-		return c, nil
+	content, err := readCursorFile(file, maxCursorBytes)
+	if err != nil || strings.TrimSpace(content) == "" {
+		return c, err
 	}
-	// Saving replaces the file, which must not happen to a device or a pipe.
-	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
-		return nil, fault.New(job.ErrInvalid, "cannot use the cursor file: %s is not a regular file; name one, or leave it out", file)
-	}
-	raw, err := text.ReadFile(file, maxCursorBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		// Find out now, and not after the first event has been handed over.
-		err = c.write("")
-	}
+	stored, err := query.Parse(content, "")
 	if err != nil {
-		return nil, fault.New(job.ErrInvalid, "cannot use the cursor file: %v", err)
-	}
-	content, err := text.Decode(raw)
-	if err == nil && strings.TrimSpace(content) == "" {
-		return c, nil
-	}
-	stored, parseErr := query.Parse(content, "")
-	if err != nil || parseErr != nil {
 		return nil, fault.New(job.ErrInvalid,
 			"%s is not a cursor file, which holds one line JOB_UID:SEQ; name another, or delete it to start afresh", file)
 	}
 	q.After = stored.After
 	q.UID = stored.UID
 	return c, nil
+}
+
+// readCursorFile returns the text of a cursor file, and creates one that is missing. With no name, it returns "".
+func readCursorFile(file string, limit int64) (string, error) {
+	if file == "" {
+		return "", nil
+	}
+	// Saving replaces the file, which must not happen to a device or a pipe.
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+		return "", fault.New(job.ErrInvalid, "cannot use the cursor file: %s is not a regular file; name one, or leave it out", file)
+	}
+	raw, err := text.ReadFile(file, limit)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Find out now, and not after the first event has been handed over.
+		err = replaceFile(file, "")
+	}
+	if err != nil {
+		return "", fault.New(job.ErrInvalid, "cannot use the cursor file: %v", err)
+	}
+	content, err := text.Decode(raw)
+	if err != nil {
+		return "", fault.New(job.ErrInvalid, "%s is not a cursor file; name another, or delete it to start afresh", file)
+	}
+	return content, nil
 }
 
 // Advance moves the cursor past an event. If that was handed over, it is saved at once.
@@ -76,15 +85,15 @@ func (c *Cursor) Save() error {
 		return nil
 	}
 	c.unsaved = 0
-	if err := c.write(c.position); err != nil {
+	if err := replaceFile(c.file, c.position); err != nil {
 		return fmt.Errorf("cannot save the cursor: %w", err)
 	}
 	return nil
 }
 
-// write replaces the file in one step, so that a crash leaves the old position or the new.
-func (c *Cursor) write(content string) error {
-	temporary, err := os.Create(filepath.Join(filepath.Dir(c.file), "."+filepath.Base(c.file)+".new"))
+// replaceFile writes a file in one step, so that a crash leaves the old position or the new.
+func replaceFile(file, content string) error {
+	temporary, err := os.Create(filepath.Join(filepath.Dir(file), "."+filepath.Base(file)+".new"))
 	if err != nil {
 		return err
 	}
@@ -92,5 +101,5 @@ func (c *Cursor) write(content string) error {
 	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
 		return err
 	}
-	return os.Rename(temporary.Name(), c.file)
+	return os.Rename(temporary.Name(), file)
 }

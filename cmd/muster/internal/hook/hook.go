@@ -41,6 +41,8 @@ type Hooks struct {
 	Retries int
 	Timeout time.Duration
 	Log     logrus.FieldLogger
+	// AllJobs means that the events are those of many jobs, so that no number says where to go on.
+	AllJobs bool
 }
 
 // Deliver returns nil once every receiver has accepted the event, whose JSON is body.
@@ -94,6 +96,10 @@ func (h Hooks) retry(ctx context.Context, name string, event job.Event, try func
 		backoff.WithMaxTries(uint(h.Retries)+1),
 		backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(warn))
+	if err != nil && h.AllJobs {
+		return fmt.Errorf("%s failed on event %d of job %s: %w; to go on from there, use the same --cursor-file",
+			name, event.Seq, event.Job, err)
+	}
 	if err != nil {
 		return fmt.Errorf("%s failed on event %d: %w; to go on from there, use --after %d or the same --cursor-file",
 			name, event.Seq, err, event.Seq-1)
