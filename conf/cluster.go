@@ -3,6 +3,7 @@ package conf
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -42,6 +43,27 @@ func labels(value string) (map[string]string, error) {
 		return nil, err
 	}
 	return entries, job.ValidateLabels(entries)
+}
+
+// variables parses NAME=value pairs. A name alone takes its value from this process's environment.
+func variables(value string) (map[string]string, error) {
+	entries := map[string]string{}
+	for _, item := range splitPairs(value) {
+		name, content, hasValue := strings.Cut(item, "=")
+		name = strings.TrimSpace(name)
+		own, isSet := os.LookupEnv(name)
+		switch {
+		case name == "":
+			return nil, fmt.Errorf("%q is not of the form key=value", item)
+		case hasValue:
+			entries[name] = strings.TrimSpace(content)
+		case isSet:
+			entries[name] = own
+		default:
+			return nil, fmt.Errorf("%q is not set here; export it, or give it in the form key=value, with one --env for each", name)
+		}
+	}
+	return entries, nil
 }
 
 // devices parses a list of GPUs, each of which may be named once.

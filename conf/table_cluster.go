@@ -139,8 +139,8 @@ func clusterSettings(s *Settings) []setting {
 			name:           "env",
 			kind:           pairs,
 			commasInValues: true,
-			help:           "variable for its commands; may be repeated",
-			apply:          into(&s.Cluster.Submission.Env, keyValues),
+			help:           "variable for its commands, or a name alone to pass on your own value; may be repeated",
+			apply:          into(&s.Cluster.Submission.Env, variables),
 		},
 		{
 			name:  "dir",

@@ -21,8 +21,10 @@ type Logs struct {
 	Shown Ranks
 	// Attempt is 0 unless it was given.
 	Attempt int
-	// Output is the file that a report is written to.
+	// Output is the file that a report, or a submitted job's output, is written to.
 	Output string
+	// Raw is --raw.
+	Raw bool
 }
 
 // Ranks is a set of worker numbers. The zero Ranks has all of them.
@@ -56,6 +58,7 @@ func logSettings(s *Settings) []setting {
 			apply: into(&s.Logs.Shown, ranks),
 		},
 		{name: "output", kind: path, help: "the file to write", apply: into(&s.Logs.Output, anyText)},
+		{name: "raw", kind: boolean, help: "print the output with no [N] before its lines", apply: into(&s.Logs.Raw, truth)},
 		{name: "attempt", kind: number, help: "only this attempt of the worker, from 1", apply: into(&s.Logs.Attempt, between(1, 1<<30))},
 	}
 }

@@ -22,6 +22,9 @@ type Submission struct {
 	Dir string
 	// RequireDir keeps the job from starting on a node that lacks Dir. If all nodes lack it, the job fails.
 	RequireDir bool
+	// Output, if set, is a file to which the nodes append what the commands print. It may hold {job} and {worker}. A relative
+	// path starts where the commands do.
+	Output string
 	// Env is added to each agent's own environment.
 	Env map[string]string
 	// Priority orders the queue, the highest first. Jobs of equal priority go by age.
@@ -57,7 +60,7 @@ const (
 
 // Validate checks everything but Job, Spec and Tasks. Its errors wrap ErrInvalid.
 func (s Submission) Validate() error {
-	texts := slices.Concat(s.Command, s.OnFailureRun, s.Cleanup, []string{s.Dir, s.CheckpointSignal})
+	texts := slices.Concat(s.Command, s.OnFailureRun, s.Cleanup, []string{s.Dir, s.Output, s.CheckpointSignal})
 	for name, value := range s.Env {
 		texts = append(texts, name, value)
 		if name == "" || strings.Contains(name, "=") {
@@ -73,6 +76,10 @@ func (s Submission) Validate() error {
 			len(all), MaxCommandBytes)
 	case !utf8.ValidString(all) || strings.Contains(all, "\x00"):
 		return invalid("the job's commands, folder and environment must be UTF-8 text; put other bytes in a script")
+	case strings.ContainsAny(strings.NewReplacer("{job}", "", "{worker}", "").Replace(s.Output), "{}"):
+		return invalid("output is %q; its only placeholders are {job} and {worker}", s.Output)
+	case strings.HasSuffix(s.Output, "/"):
+		return invalid("output names a folder; name a file, as in %s{job}-{worker}.out", s.Output)
 	case s.MemoryLimit < 0:
 		return invalid("memory-limit is negative")
 	case s.Linger != nil && *s.Linger < 0:
@@ -213,6 +220,8 @@ type Output struct {
 	Worker int    `json:"worker"`
 	Stderr bool   `json:"stderr"`
 	Data   []byte `json:"data,omitempty"`
+	// Filler means that Data is a newline which the command has not written. It ends an unfinished last line.
+	Filler bool `json:"filler,omitempty"`
 	// Attempt is that of the worker. It is 0 if the agent's version of Muster does not tell.
 	Attempt int `json:"attempt,omitempty"`
 	// Task and TaskAttempt say which attempt of a task has written Data. Task is nil for other commands, and from older agents.

@@ -47,7 +47,8 @@ func (a *app) onFolder(access folderAccess, command *cobra.Command, flags string
 			return err
 		}
 		defer closeFolder()
-		if command.Flags().Lookup("job") != nil && access == readFolder && !a.wantsAllJobs() {
+		needsOneJob := command.Flags().Lookup("job") != nil && command.Annotations[selectsAnnotation] == "" && !a.wantsAllJobs()
+		if needsOneJob && access == readFolder {
 			if err := a.chooseStoredJob(); err != nil {
 				return err
 			}

@@ -32,7 +32,7 @@ them it prints each attempt's stdout, and then its stderr.
 The output of a submitted job is also on its nodes' disks, and outlasts it. Without --id it prints all of that,
 and exits with 1 if a node has dropped some of the stdout, or is lost while that is being read.`,
 		Example: "  muster logs --data-dir state --id 2 --attempt 1",
-	}, jobFlags+"id attempt log-dir follow json", func([]string) error {
+	}, jobFlags+"id attempt log-dir follow json raw", func([]string) error {
 		connect := a.withJobBounded
 		if a.settings.Follow {
 			connect = a.withJob

@@ -150,7 +150,7 @@ func (a *app) verbGroups() []verbGroup {
 		}},
 		{"Observe:", []*cobra.Command{
 			a.statusVerb(), a.whyVerb(), a.stacksVerb(), a.eventsVerb(), a.logsVerb(), a.reportVerb(), a.resultsVerb(),
-			a.waitVerb(), a.jobsVerb(), service(a.dashboardVerb()), a.urlVerb(),
+			a.waitVerb(), a.jobsVerb(), a.usageVerb(), service(a.dashboardVerb()), a.urlVerb(),
 		}},
 		{"Inside a worker:", []*cobra.Command{a.barrierVerb(), a.progressVerb(), a.kvVerb(), a.emitVerb(), a.peersVerb(), a.commitVerb()}},
 		{"Control:", []*cobra.Command{

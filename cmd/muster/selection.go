@@ -17,6 +17,9 @@ import (
 
 const selectionFlags = "state owner "
 
+// selectsAnnotation marks a verb that can work on any number of jobs.
+const selectsAnnotation = "selects-jobs"
+
 const selectionHelp = `Jobs are named by their IDs, or by patterns such as 'sweep-*'. --state and --owner narrow those down, or
 else choose among all jobs. They count only as flags, and never from the environment or a settings file.`
 
@@ -31,6 +34,7 @@ type selection struct {
 // selectsJobs lets a verb with selectionFlags take the names of jobs as its arguments.
 func selectsJobs(command *cobra.Command) *cobra.Command {
 	command.Args = cobra.ArbitraryArgs
+	command.Annotations = map[string]string{selectsAnnotation: "true"}
 	command.Long += "\n\n" + selectionHelp
 	setFlagHelp(command, "state", "only the jobs in these states, such as queued,running")
 	return command

@@ -21,7 +21,7 @@ import (
 )
 
 const submitFlags = "command priority require env dir require-dir linger stack-command memory-limit visible-devices " +
-	"cpus memory gpus depends-on time-limit checkpoint-signal on-failure-run cleanup detach"
+	"cpus memory gpus depends-on time-limit checkpoint-signal on-failure-run cleanup detach output raw"
 
 func (a *app) submitVerb() *cobra.Command {
 	command := a.verb(&cobra.Command{
@@ -64,6 +64,7 @@ all that are free. With -k, --tag, --joblog, --results or --resume the output is
 		})
 	})
 	setFlagHelp(command, "workers", "number of workers (default 1), or MIN:MAX for an elastic job")
+	setFlagHelp(command, "output", "have the nodes append stdout and stderr to this file, which may hold {job} and {worker}")
 	setFlagHelp(command, "visible-devices",
 		"the GPUs that a command sees: worker, or job for all of the job's on its node (default: the agent's)")
 	return command
@@ -103,6 +104,11 @@ func (a *app) submission(command []string) (submission job.Submission, err error
 	submission.CheckpointSignal = unix.SignalName(s.CheckpointSignal)
 	submission.Linger = &s.Linger
 	submission.StackCommand = s.StackCommand
+	submission.Output = s.Logs.Output
+	// In a scratch folder the file would be deleted.
+	if submission.Output != "" && !filepath.IsAbs(submission.Output) {
+		submission.RequireDir = true
+	}
 	switch {
 	case len(command) > 0:
 		if a.sourceOf("command") == fromFlag {

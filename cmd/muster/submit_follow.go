@@ -63,6 +63,10 @@ func (a *app) followSubmitted(ctx context.Context, client *zkstate.Client, submi
 			a.log.Warnf("its %s command has failed: %s", hook.Name, hook.Trouble)
 		}
 	}
+	// The files do not depend on this reader's keeping up.
+	if submission.Output != "" {
+		return a.reportEnd(summary)
+	}
 	return errors.Join(a.reportEnd(summary), loss.err(summary.Job))
 }
 

@@ -42,7 +42,7 @@ func (l *stdoutLoss) err(id string) error {
 // printOutput prints what a submitted job has written on all its nodes, and returns what is missing of its stdout.
 func (a *app) printOutput(ctx context.Context, client *zkstate.Client, terminal *console.Console, follow bool) (stdoutLoss, error) {
 	var loss stdoutLoss
-	streams := outputStreams{terminal: terminal, open: map[outputSource]streamPair{}}
+	streams := outputStreams{terminal: terminal, raw: a.settings.Logs.Raw, open: map[outputSource]streamPair{}}
 	defer streams.flush()
 	var summary *job.Summary
 	for chunk, err := range client.Output(ctx, a.settings.Job, follow) {
@@ -73,7 +73,9 @@ func (a *app) printOutput(ctx context.Context, client *zkstate.Client, terminal 
 // outputStreams keeps the lines of a submitted job's commands apart, whose output arrives in chunks of any size.
 type outputStreams struct {
 	terminal *console.Console
-	open     map[outputSource]streamPair
+	// raw is --raw.
+	raw  bool
+	open map[outputSource]streamPair
 }
 
 type outputSource struct {
@@ -85,9 +87,20 @@ type streamPair struct{ stdout, stderr *console.Lines }
 
 func (s outputStreams) write(summary *job.Summary, chunk job.Output) {
 	from := outputSource{chunk.Node, chunk.Worker}
+	prefix := outputPrefix(summary, from)
+	switch {
+	case !s.raw:
+	case from.worker < 0:
+		chunk.Stderr = true // stdout is the workers' alone
+	case summary.Numbers == 1 && summary.Tasks == nil && !chunk.Stderr:
+		s.writeUnchanged(chunk)
+		return
+	default:
+		prefix = ""
+	}
 	pair, known := s.open[from]
 	if !known {
-		pair.stdout, pair.stderr = s.terminal.Streams(outputPrefix(summary, from))
+		pair.stdout, pair.stderr = s.terminal.Streams(prefix)
 		s.open[from] = pair
 	}
 	to := pair.stdout
@@ -95,6 +108,13 @@ func (s outputStreams) write(summary *job.Summary, chunk job.Output) {
 		to = pair.stderr
 	}
 	_, _ = to.Write(chunk.Data) // a failure shows in the console's Broken
+}
+
+// writeUnchanged passes on the stdout of a job's only worker, which need not be text.
+func (s outputStreams) writeUnchanged(chunk job.Output) {
+	if stdout, _ := s.terminal.Plain(); !chunk.Filler {
+		_, _ = stdout.Write(chunk.Data) // a failure shows in the console's Broken
+	}
 }
 
 // interrupt ends the unfinished lines before a gap in their stream, so that they are not joined to what follows it.

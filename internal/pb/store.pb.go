@@ -398,8 +398,10 @@ type Submission struct {
 	// Each is JOB:CONDITION.
 	DependsOn      []string `protobuf:"bytes,19,rep,name=depends_on,json=dependsOn,proto3" json:"depends_on,omitempty"`
 	TimeLimitNanos int64    `protobuf:"varint,20,opt,name=time_limit_nanos,json=timeLimitNanos,proto3" json:"time_limit_nanos,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The file to which agents append the output. It may hold {job} and {worker}.
+	Output        string `protobuf:"bytes,24,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Submission) Reset() {
@@ -570,6 +572,13 @@ func (x *Submission) GetTimeLimitNanos() int64 {
 		return x.TimeLimitNanos
 	}
 	return 0
+}
+
+func (x *Submission) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
 }
 
 // Dependency is a job that must end before another starts.
@@ -1735,8 +1744,10 @@ type Claim struct {
 	UnitRound int64 `protobuf:"varint,22,opt,name=unit_round,json=unitRound,proto3" json:"unit_round,omitempty"`
 	// The time limit of the process's health check, if it has one.
 	HealthCheckNanos int64 `protobuf:"varint,23,opt,name=health_check_nanos,json=healthCheckNanos,proto3" json:"health_check_nanos,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// How many GPUs an agent has given it.
+	Gpus          int64 `protobuf:"varint,24,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
@@ -1930,6 +1941,13 @@ func (x *Claim) GetHealthCheckNanos() int64 {
 	return 0
 }
 
+func (x *Claim) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
 // Result is how an attempt ended.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1951,8 +1969,11 @@ type Result struct {
 	// As in Saving.
 	SavedForAll   int64 `protobuf:"varint,12,opt,name=saved_for_all,json=savedForAll,proto3" json:"saved_for_all,omitempty"`
 	RollsBackFrom int64 `protobuf:"varint,13,opt,name=rolls_back_from,json=rollsBackFrom,proto3" json:"rolls_back_from,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// What its command, or all its tasks, have used.
+	CpuMicros       int64 `protobuf:"varint,14,opt,name=cpu_micros,json=cpuMicros,proto3" json:"cpu_micros,omitempty"`
+	PeakMemoryBytes int64 `protobuf:"varint,15,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -2072,6 +2093,20 @@ func (x *Result) GetSavedForAll() int64 {
 func (x *Result) GetRollsBackFrom() int64 {
 	if x != nil {
 		return x.RollsBackFrom
+	}
+	return 0
+}
+
+func (x *Result) GetCpuMicros() int64 {
+	if x != nil {
+		return x.CpuMicros
+	}
+	return 0
+}
+
+func (x *Result) GetPeakMemoryBytes() int64 {
+	if x != nil {
+		return x.PeakMemoryBytes
 	}
 	return 0
 }
@@ -2761,7 +2796,8 @@ type Head struct {
 	// The Ticket.priority_changes that have been published.
 	PriorityChanges int64 `protobuf:"varint,33,opt,name=priority_changes,json=priorityChanges,proto3" json:"priority_changes,omitempty"`
 	// The generation that has been asked to save because the time limit is near.
-	WarnedGeneration int64 `protobuf:"varint,34,opt,name=warned_generation,json=warnedGeneration,proto3" json:"warned_generation,omitempty"`
+	WarnedGeneration int64     `protobuf:"varint,34,opt,name=warned_generation,json=warnedGeneration,proto3" json:"warned_generation,omitempty"`
+	Usage            *JobUsage `protobuf:"bytes,38,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -3027,6 +3063,108 @@ func (x *Head) GetWarnedGeneration() int64 {
 	return 0
 }
 
+func (x *Head) GetUsage() *JobUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// JobUsage is what a job's workers have used.
+type JobUsage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the attempts that have ended.
+	CpuMicros       int64 `protobuf:"varint,1,opt,name=cpu_micros,json=cpuMicros,proto3" json:"cpu_micros,omitempty"`
+	PeakMemoryBytes int64 `protobuf:"varint,2,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	// For how long workers and GPUs had been held until a moment, and how many have been held since then.
+	WorkerMicros    int64 `protobuf:"varint,3,opt,name=worker_micros,json=workerMicros,proto3" json:"worker_micros,omitempty"`
+	GpuMicros       int64 `protobuf:"varint,4,opt,name=gpu_micros,json=gpuMicros,proto3" json:"gpu_micros,omitempty"`
+	UntilUnixMicros int64 `protobuf:"varint,5,opt,name=until_unix_micros,json=untilUnixMicros,proto3" json:"until_unix_micros,omitempty"`
+	Workers         int64 `protobuf:"varint,6,opt,name=workers,proto3" json:"workers,omitempty"`
+	Gpus            int64 `protobuf:"varint,7,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *JobUsage) Reset() {
+	*x = JobUsage{}
+	mi := &file_muster_v1_store_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobUsage) ProtoMessage() {}
+
+func (x *JobUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobUsage.ProtoReflect.Descriptor instead.
+func (*JobUsage) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *JobUsage) GetCpuMicros() int64 {
+	if x != nil {
+		return x.CpuMicros
+	}
+	return 0
+}
+
+func (x *JobUsage) GetPeakMemoryBytes() int64 {
+	if x != nil {
+		return x.PeakMemoryBytes
+	}
+	return 0
+}
+
+func (x *JobUsage) GetWorkerMicros() int64 {
+	if x != nil {
+		return x.WorkerMicros
+	}
+	return 0
+}
+
+func (x *JobUsage) GetGpuMicros() int64 {
+	if x != nil {
+		return x.GpuMicros
+	}
+	return 0
+}
+
+func (x *JobUsage) GetUntilUnixMicros() int64 {
+	if x != nil {
+		return x.UntilUnixMicros
+	}
+	return 0
+}
+
+func (x *JobUsage) GetWorkers() int64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *JobUsage) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
 // Goodput is how a group job's time has been spent, from its creation until a moment.
 type Goodput struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
@@ -3058,7 +3196,7 @@ type Goodput struct {
 
 func (x *Goodput) Reset() {
 	*x = Goodput{}
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3070,7 +3208,7 @@ func (x *Goodput) String() string {
 func (*Goodput) ProtoMessage() {}
 
 func (x *Goodput) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3083,7 +3221,7 @@ func (x *Goodput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goodput.ProtoReflect.Descriptor instead.
 func (*Goodput) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Goodput) GetUntilUnixMicros() int64 {
@@ -3203,7 +3341,7 @@ type TimeUse struct {
 
 func (x *TimeUse) Reset() {
 	*x = TimeUse{}
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3215,7 +3353,7 @@ func (x *TimeUse) String() string {
 func (*TimeUse) ProtoMessage() {}
 
 func (x *TimeUse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3228,7 +3366,7 @@ func (x *TimeUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeUse.ProtoReflect.Descriptor instead.
 func (*TimeUse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TimeUse) GetWorkers() int64 {
@@ -3265,7 +3403,7 @@ type SlowWorker struct {
 
 func (x *SlowWorker) Reset() {
 	*x = SlowWorker{}
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3277,7 +3415,7 @@ func (x *SlowWorker) String() string {
 func (*SlowWorker) ProtoMessage() {}
 
 func (x *SlowWorker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3290,7 +3428,7 @@ func (x *SlowWorker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlowWorker.ProtoReflect.Descriptor instead.
 func (*SlowWorker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SlowWorker) GetWorker() int64 {
@@ -3332,7 +3470,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3344,7 +3482,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3357,7 +3495,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Resize) GetAsked() *Scale {
@@ -3389,7 +3527,7 @@ type Barriers struct {
 
 func (x *Barriers) Reset() {
 	*x = Barriers{}
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3401,7 +3539,7 @@ func (x *Barriers) String() string {
 func (*Barriers) ProtoMessage() {}
 
 func (x *Barriers) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3414,7 +3552,7 @@ func (x *Barriers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
 func (*Barriers) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Barriers) GetGeneration() int64 {
@@ -3456,7 +3594,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3468,7 +3606,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3481,7 +3619,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Barrier) GetName() string {
@@ -3508,7 +3646,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3520,7 +3658,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3533,7 +3671,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Release) GetNumber() int64 {
@@ -3564,7 +3702,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3576,7 +3714,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3589,7 +3727,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Holdup) GetBarrier() *Barrier {
@@ -3638,7 +3776,7 @@ type Lateness struct {
 
 func (x *Lateness) Reset() {
 	*x = Lateness{}
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3650,7 +3788,7 @@ func (x *Lateness) String() string {
 func (*Lateness) ProtoMessage() {}
 
 func (x *Lateness) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3663,7 +3801,7 @@ func (x *Lateness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
 func (*Lateness) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Lateness) GetWorker() int64 {
@@ -3703,7 +3841,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3715,7 +3853,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3728,7 +3866,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -3811,7 +3949,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3823,7 +3961,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3836,7 +3974,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -3880,7 +4018,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3892,7 +4030,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3905,7 +4043,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Worker) GetState() string {
@@ -4037,7 +4175,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4049,7 +4187,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4062,7 +4200,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -4112,7 +4250,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4124,7 +4262,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4137,7 +4275,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -4355,7 +4493,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4367,7 +4505,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4380,7 +4518,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Cancel) GetReason() string {
@@ -4410,7 +4548,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4422,7 +4560,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4435,7 +4573,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -4469,7 +4607,7 @@ type Alarm struct {
 
 func (x *Alarm) Reset() {
 	*x = Alarm{}
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4481,7 +4619,7 @@ func (x *Alarm) String() string {
 func (*Alarm) ProtoMessage() {}
 
 func (x *Alarm) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4494,7 +4632,7 @@ func (x *Alarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
 func (*Alarm) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Alarm) GetGeneration() int64 {
@@ -4527,7 +4665,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4539,7 +4677,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4552,7 +4690,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -4725,7 +4863,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[42]
+	mi := &file_muster_v1_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4737,7 +4875,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[42]
+	mi := &file_muster_v1_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4750,7 +4888,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -4787,7 +4925,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[43]
+	mi := &file_muster_v1_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4799,7 +4937,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[43]
+	mi := &file_muster_v1_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4812,7 +4950,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -4847,7 +4985,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[44]
+	mi := &file_muster_v1_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4859,7 +4997,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[44]
+	mi := &file_muster_v1_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4872,7 +5010,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -4900,7 +5038,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[45]
+	mi := &file_muster_v1_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4912,7 +5050,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[45]
+	mi := &file_muster_v1_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4925,7 +5063,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Entry) GetKey() string {
@@ -4955,7 +5093,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_muster_v1_store_proto_msgTypes[46]
+	mi := &file_muster_v1_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4967,7 +5105,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[46]
+	mi := &file_muster_v1_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4980,7 +5118,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Frame) GetFunction() string {
@@ -5021,7 +5159,7 @@ type Stack struct {
 
 func (x *Stack) Reset() {
 	*x = Stack{}
-	mi := &file_muster_v1_store_proto_msgTypes[47]
+	mi := &file_muster_v1_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5033,7 +5171,7 @@ func (x *Stack) String() string {
 func (*Stack) ProtoMessage() {}
 
 func (x *Stack) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[47]
+	mi := &file_muster_v1_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5046,7 +5184,7 @@ func (x *Stack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stack.ProtoReflect.Descriptor instead.
 func (*Stack) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Stack) GetFrames() []*Frame {
@@ -5073,7 +5211,7 @@ type Crash struct {
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_muster_v1_store_proto_msgTypes[48]
+	mi := &file_muster_v1_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5085,7 +5223,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[48]
+	mi := &file_muster_v1_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5098,7 +5236,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Crash) GetSummary() string {
@@ -5173,7 +5311,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_muster_v1_store_proto_msgTypes[49]
+	mi := &file_muster_v1_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5185,7 +5323,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[49]
+	mi := &file_muster_v1_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5198,7 +5336,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Sample) GetWorker() int64 {
@@ -5354,7 +5492,7 @@ type StackCall struct {
 
 func (x *StackCall) Reset() {
 	*x = StackCall{}
-	mi := &file_muster_v1_store_proto_msgTypes[50]
+	mi := &file_muster_v1_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5366,7 +5504,7 @@ func (x *StackCall) String() string {
 func (*StackCall) ProtoMessage() {}
 
 func (x *StackCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[50]
+	mi := &file_muster_v1_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5379,7 +5517,7 @@ func (x *StackCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StackCall.ProtoReflect.Descriptor instead.
 func (*StackCall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *StackCall) GetNumber() int64 {
@@ -5425,7 +5563,7 @@ type StackGroup struct {
 
 func (x *StackGroup) Reset() {
 	*x = StackGroup{}
-	mi := &file_muster_v1_store_proto_msgTypes[51]
+	mi := &file_muster_v1_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5437,7 +5575,7 @@ func (x *StackGroup) String() string {
 func (*StackGroup) ProtoMessage() {}
 
 func (x *StackGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[51]
+	mi := &file_muster_v1_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5450,7 +5588,7 @@ func (x *StackGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StackGroup.ProtoReflect.Descriptor instead.
 func (*StackGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{51}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *StackGroup) GetRole() string {
@@ -5551,7 +5689,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"EarlierRun\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xce\x06\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xe6\x06\n" +
 	"\n" +
 	"Submission\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\tR\acommand\x12\x10\n" +
@@ -5576,7 +5714,8 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x04gpus\x18\x12 \x01(\x03R\x04gpus\x12\x1d\n" +
 	"\n" +
 	"depends_on\x18\x13 \x03(\tR\tdependsOn\x12(\n" +
-	"\x10time_limit_nanos\x18\x14 \x01(\x03R\x0etimeLimitNanos\x1a6\n" +
+	"\x10time_limit_nanos\x18\x14 \x01(\x03R\x0etimeLimitNanos\x12\x16\n" +
+	"\x06output\x18\x18 \x01(\tR\x06output\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
@@ -5691,7 +5830,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06format\x18\x01 \x01(\x03R\x06format\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.muster.v1.ClaimR\x05claim\x12)\n" +
 	"\x06result\x18\x03 \x01(\v2\x11.muster.v1.ResultR\x06result\x12/\n" +
-	"\x13outlived_generation\x18\x04 \x01(\x03R\x12outlivedGeneration\"\xaa\x06\n" +
+	"\x13outlived_generation\x18\x04 \x01(\x03R\x12outlivedGeneration\"\xbe\x06\n" +
 	"\x05Claim\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.muster.v1.ProcessR\aprocess\x12\x1b\n" +
 	"\x06number\x18\x02 \x01(\x03H\x00R\x06number\x88\x01\x01\x12\x16\n" +
@@ -5718,12 +5857,13 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\tunit_size\x18\x15 \x01(\x03R\bunitSize\x12\x1d\n" +
 	"\n" +
 	"unit_round\x18\x16 \x01(\x03R\tunitRound\x12,\n" +
-	"\x12health_check_nanos\x18\x17 \x01(\x03R\x10healthCheckNanos\x1a;\n" +
+	"\x12health_check_nanos\x18\x17 \x01(\x03R\x10healthCheckNanos\x12\x12\n" +
+	"\x04gpus\x18\x18 \x01(\x03R\x04gpus\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\a_numberB\x11\n" +
-	"\x0f_shared_devices\"\xa5\x03\n" +
+	"\x0f_shared_devices\"\xf0\x03\n" +
 	"\x06Result\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\x12 \n" +
@@ -5739,7 +5879,10 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	" \x01(\x03R\asavedIn\x12)\n" +
 	"\x06sample\x18\v \x01(\v2\x11.muster.v1.SampleR\x06sample\x12\"\n" +
 	"\rsaved_for_all\x18\f \x01(\x03R\vsavedForAll\x12&\n" +
-	"\x0frolls_back_from\x18\r \x01(\x03R\rrollsBackFromB\f\n" +
+	"\x0frolls_back_from\x18\r \x01(\x03R\rrollsBackFrom\x12\x1d\n" +
+	"\n" +
+	"cpu_micros\x18\x0e \x01(\x03R\tcpuMicros\x12*\n" +
+	"\x11peak_memory_bytes\x18\x0f \x01(\x03R\x0fpeakMemoryBytesB\f\n" +
 	"\n" +
 	"_exit_code\"p\n" +
 	"\x05Stall\x12\x16\n" +
@@ -5812,7 +5955,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xc9\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xf4\n" +
 	"\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
@@ -5853,10 +5996,21 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"stopped_by\x18  \x01(\tR\tstoppedBy\x12)\n" +
 	"\x10priority_changes\x18! \x01(\x03R\x0fpriorityChanges\x12+\n" +
-	"\x11warned_generation\x18\" \x01(\x03R\x10warnedGeneration\x1a9\n" +
+	"\x11warned_generation\x18\" \x01(\x03R\x10warnedGeneration\x12)\n" +
+	"\x05usage\x18& \x01(\v2\x13.muster.v1.JobUsageR\x05usage\x1a9\n" +
 	"\vBlamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa4\x04\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf3\x01\n" +
+	"\bJobUsage\x12\x1d\n" +
+	"\n" +
+	"cpu_micros\x18\x01 \x01(\x03R\tcpuMicros\x12*\n" +
+	"\x11peak_memory_bytes\x18\x02 \x01(\x03R\x0fpeakMemoryBytes\x12#\n" +
+	"\rworker_micros\x18\x03 \x01(\x03R\fworkerMicros\x12\x1d\n" +
+	"\n" +
+	"gpu_micros\x18\x04 \x01(\x03R\tgpuMicros\x12*\n" +
+	"\x11until_unix_micros\x18\x05 \x01(\x03R\x0funtilUnixMicros\x12\x18\n" +
+	"\aworkers\x18\x06 \x01(\x03R\aworkers\x12\x12\n" +
+	"\x04gpus\x18\a \x01(\x03R\x04gpus\"\xa4\x04\n" +
 	"\aGoodput\x12*\n" +
 	"\x11until_unix_micros\x18\x01 \x01(\x03R\x0funtilUnixMicros\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x03R\x03seq\x12$\n" +
@@ -6120,7 +6274,7 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_muster_v1_store_proto_goTypes = []any{
 	(Origin)(0),        // 0: muster.v1.Origin
 	(CrashKind)(0),     // 1: muster.v1.CrashKind
@@ -6148,46 +6302,47 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*Shape)(nil),      // 23: muster.v1.Shape
 	(*Formed)(nil),     // 24: muster.v1.Formed
 	(*Head)(nil),       // 25: muster.v1.Head
-	(*Goodput)(nil),    // 26: muster.v1.Goodput
-	(*TimeUse)(nil),    // 27: muster.v1.TimeUse
-	(*SlowWorker)(nil), // 28: muster.v1.SlowWorker
-	(*Resize)(nil),     // 29: muster.v1.Resize
-	(*Barriers)(nil),   // 30: muster.v1.Barriers
-	(*Barrier)(nil),    // 31: muster.v1.Barrier
-	(*Release)(nil),    // 32: muster.v1.Release
-	(*Holdup)(nil),     // 33: muster.v1.Holdup
-	(*Lateness)(nil),   // 34: muster.v1.Lateness
-	(*Incident)(nil),   // 35: muster.v1.Incident
-	(*WorkerPage)(nil), // 36: muster.v1.WorkerPage
-	(*Worker)(nil),     // 37: muster.v1.Worker
-	(*EventPage)(nil),  // 38: muster.v1.EventPage
-	(*Event)(nil),      // 39: muster.v1.Event
-	(*Cancel)(nil),     // 40: muster.v1.Cancel
-	(*Restart)(nil),    // 41: muster.v1.Restart
-	(*Alarm)(nil),      // 42: muster.v1.Alarm
-	(*Request)(nil),    // 43: muster.v1.Request
-	(*Scale)(nil),      // 44: muster.v1.Scale
-	(*Drain)(nil),      // 45: muster.v1.Drain
-	(*Save)(nil),       // 46: muster.v1.Save
-	(*Entry)(nil),      // 47: muster.v1.Entry
-	(*Frame)(nil),      // 48: muster.v1.Frame
-	(*Stack)(nil),      // 49: muster.v1.Stack
-	(*Crash)(nil),      // 50: muster.v1.Crash
-	(*Sample)(nil),     // 51: muster.v1.Sample
-	(*StackCall)(nil),  // 52: muster.v1.StackCall
-	(*StackGroup)(nil), // 53: muster.v1.StackGroup
-	nil,                // 54: muster.v1.Submission.EnvEntry
-	nil,                // 55: muster.v1.Submission.RequireEntry
-	nil,                // 56: muster.v1.Claim.MetadataEntry
-	nil,                // 57: muster.v1.Head.BlamedEntry
+	(*JobUsage)(nil),   // 26: muster.v1.JobUsage
+	(*Goodput)(nil),    // 27: muster.v1.Goodput
+	(*TimeUse)(nil),    // 28: muster.v1.TimeUse
+	(*SlowWorker)(nil), // 29: muster.v1.SlowWorker
+	(*Resize)(nil),     // 30: muster.v1.Resize
+	(*Barriers)(nil),   // 31: muster.v1.Barriers
+	(*Barrier)(nil),    // 32: muster.v1.Barrier
+	(*Release)(nil),    // 33: muster.v1.Release
+	(*Holdup)(nil),     // 34: muster.v1.Holdup
+	(*Lateness)(nil),   // 35: muster.v1.Lateness
+	(*Incident)(nil),   // 36: muster.v1.Incident
+	(*WorkerPage)(nil), // 37: muster.v1.WorkerPage
+	(*Worker)(nil),     // 38: muster.v1.Worker
+	(*EventPage)(nil),  // 39: muster.v1.EventPage
+	(*Event)(nil),      // 40: muster.v1.Event
+	(*Cancel)(nil),     // 41: muster.v1.Cancel
+	(*Restart)(nil),    // 42: muster.v1.Restart
+	(*Alarm)(nil),      // 43: muster.v1.Alarm
+	(*Request)(nil),    // 44: muster.v1.Request
+	(*Scale)(nil),      // 45: muster.v1.Scale
+	(*Drain)(nil),      // 46: muster.v1.Drain
+	(*Save)(nil),       // 47: muster.v1.Save
+	(*Entry)(nil),      // 48: muster.v1.Entry
+	(*Frame)(nil),      // 49: muster.v1.Frame
+	(*Stack)(nil),      // 50: muster.v1.Stack
+	(*Crash)(nil),      // 51: muster.v1.Crash
+	(*Sample)(nil),     // 52: muster.v1.Sample
+	(*StackCall)(nil),  // 53: muster.v1.StackCall
+	(*StackGroup)(nil), // 54: muster.v1.StackGroup
+	nil,                // 55: muster.v1.Submission.EnvEntry
+	nil,                // 56: muster.v1.Submission.RequireEntry
+	nil,                // 57: muster.v1.Claim.MetadataEntry
+	nil,                // 58: muster.v1.Head.BlamedEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	8,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
 	4,  // 1: muster.v1.Job.submission:type_name -> muster.v1.Submission
 	3,  // 2: muster.v1.Job.earlier_runs:type_name -> muster.v1.EarlierRun
 	5,  // 3: muster.v1.Job.parents:type_name -> muster.v1.Dependency
-	54, // 4: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
-	55, // 5: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
+	55, // 4: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
+	56, // 5: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
 	12, // 6: muster.v1.Spec.roles:type_name -> muster.v1.Role
 	9,  // 7: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
 	11, // 8: muster.v1.Tally.names:type_name -> muster.v1.NameTally
@@ -6195,60 +6350,61 @@ var file_muster_v1_store_proto_depIdxs = []int32{
 	17, // 10: muster.v1.Record.claim:type_name -> muster.v1.Claim
 	18, // 11: muster.v1.Record.result:type_name -> muster.v1.Result
 	13, // 12: muster.v1.Claim.process:type_name -> muster.v1.Process
-	56, // 13: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	57, // 13: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
 	19, // 14: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	51, // 15: muster.v1.Result.sample:type_name -> muster.v1.Sample
+	52, // 15: muster.v1.Result.sample:type_name -> muster.v1.Sample
 	24, // 16: muster.v1.Phase.formed:type_name -> muster.v1.Formed
 	23, // 17: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	45, // 18: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	52, // 19: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
+	46, // 18: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	53, // 19: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
 	22, // 20: muster.v1.Phase.health_call:type_name -> muster.v1.HealthCall
 	21, // 21: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	35, // 22: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	39, // 23: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	39, // 24: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	29, // 25: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	45, // 26: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	30, // 27: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	33, // 28: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	34, // 29: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	36, // 22: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	40, // 23: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	40, // 24: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	30, // 25: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	46, // 26: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	31, // 27: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	34, // 28: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	35, // 29: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
 	10, // 30: muster.v1.Head.tally:type_name -> muster.v1.Tally
 	7,  // 31: muster.v1.Head.demand:type_name -> muster.v1.Demand
-	57, // 32: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
-	26, // 33: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
-	28, // 34: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
+	58, // 32: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
+	27, // 33: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
+	29, // 34: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
 	6,  // 35: muster.v1.Head.clock:type_name -> muster.v1.Clock
-	27, // 36: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
-	44, // 37: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	32, // 38: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	31, // 39: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	31, // 40: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	39, // 41: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	19, // 42: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	37, // 43: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	17, // 44: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	20, // 45: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	39, // 46: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	53, // 47: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
-	44, // 48: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	45, // 49: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	46, // 50: muster.v1.Request.save:type_name -> muster.v1.Save
-	39, // 51: muster.v1.Request.emit:type_name -> muster.v1.Event
-	39, // 52: muster.v1.Request.health_check_failed:type_name -> muster.v1.Event
-	0,  // 53: muster.v1.Frame.origin:type_name -> muster.v1.Origin
-	48, // 54: muster.v1.Stack.frames:type_name -> muster.v1.Frame
-	1,  // 55: muster.v1.Crash.kind:type_name -> muster.v1.CrashKind
-	49, // 56: muster.v1.Crash.stack:type_name -> muster.v1.Stack
-	49, // 57: muster.v1.Sample.stack:type_name -> muster.v1.Stack
-	49, // 58: muster.v1.Sample.child_stack:type_name -> muster.v1.Stack
-	50, // 59: muster.v1.Sample.crash:type_name -> muster.v1.Crash
-	49, // 60: muster.v1.StackGroup.stack:type_name -> muster.v1.Stack
-	49, // 61: muster.v1.StackGroup.child_stack:type_name -> muster.v1.Stack
-	62, // [62:62] is the sub-list for method output_type
-	62, // [62:62] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	26, // 36: muster.v1.Head.usage:type_name -> muster.v1.JobUsage
+	28, // 37: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
+	45, // 38: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	33, // 39: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	32, // 40: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	32, // 41: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	40, // 42: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	19, // 43: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	38, // 44: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	17, // 45: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	20, // 46: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	40, // 47: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	54, // 48: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
+	45, // 49: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	46, // 50: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	47, // 51: muster.v1.Request.save:type_name -> muster.v1.Save
+	40, // 52: muster.v1.Request.emit:type_name -> muster.v1.Event
+	40, // 53: muster.v1.Request.health_check_failed:type_name -> muster.v1.Event
+	0,  // 54: muster.v1.Frame.origin:type_name -> muster.v1.Origin
+	49, // 55: muster.v1.Stack.frames:type_name -> muster.v1.Frame
+	1,  // 56: muster.v1.Crash.kind:type_name -> muster.v1.CrashKind
+	50, // 57: muster.v1.Crash.stack:type_name -> muster.v1.Stack
+	50, // 58: muster.v1.Sample.stack:type_name -> muster.v1.Stack
+	50, // 59: muster.v1.Sample.child_stack:type_name -> muster.v1.Stack
+	51, // 60: muster.v1.Sample.crash:type_name -> muster.v1.Crash
+	50, // 61: muster.v1.StackGroup.stack:type_name -> muster.v1.Stack
+	50, // 62: muster.v1.StackGroup.child_stack:type_name -> muster.v1.Stack
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -6260,9 +6416,9 @@ func file_muster_v1_store_proto_init() {
 	file_muster_v1_store_proto_msgTypes[6].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[15].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[16].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[35].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[37].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[41].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[36].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[38].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[42].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -6279,7 +6435,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   56,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -27,6 +27,7 @@ func NewSubmission(s job.Submission) *pb.Submission {
 		Command:          s.Command,
 		Dir:              s.Dir,
 		Env:              s.Env,
+		Output:           s.Output,
 		Priority:         int64(s.Priority),
 		Require:          s.Require,
 		MemoryLimitBytes: s.MemoryLimit,

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
@@ -105,9 +104,14 @@ func (l *launch) runBooking(workerEnded func(index int)) error {
 		return l.runHook(j, launcher, jobLog)
 	}
 
+	files, err := newOutputFiles(j.Def, dir, l.agent.host.runAs, jobLog)
+	if err != nil {
+		return err
+	}
+	defer files.close()
 	l.log.Infof("starting %s", text.Count(len(l.slots), "worker"))
 	booking := wrapper.Booking{Launcher: launcher, Admission: l.order.GetAdmission(), Done: workerEnded, CheckHealth: l.agent.checker.run}
-	if err := wrapper.RunBooked(l.wrapperConfig(j.Def, dir, jobLog), booking); !wrapper.PartOfTheJob(err) {
+	if err := wrapper.RunBooked(l.wrapperConfig(j.Def, dir, files), booking); !wrapper.PartOfTheJob(err) {
 		return err
 	}
 	return nil
@@ -149,8 +153,8 @@ func (l *launch) workingDir(def *pb.Job, jobLog *output.Log) (string, error) {
 	return scratch, err
 }
 
-// wrapperConfig describes a wrapper that works on the agent's own session, and writes all output to the job's log.
-func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrapper.Config {
+// wrapperConfig describes a wrapper that works on the agent's own session, and writes all output to the job's log and files.
+func (l *launch) wrapperConfig(def *pb.Job, dir string, files *outputFiles) wrapper.Config {
 	client := *l.agent.store
 	client.Log = l.log
 	memberConfig := l.agent.cfg.Member
@@ -161,7 +165,12 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 	if wanted := def.GetSubmission().GetDir(); wanted != "" && wanted != dir {
 		metadata = map[string]string{text.MissingDirKey: text.Head(wanted, maxTroubleBytes)}
 	}
+	gpus := 0
+	if len(l.gpus) > 0 {
+		gpus = len(l.gpus[0]) // all workers have equally many
+	}
 	return wrapper.Config{
+		GPUs:     gpus,
 		Metadata: metadata,
 		Linger:   jobstate.Linger(def.GetSubmission()),
 		Member:   memberConfig,
@@ -172,16 +181,13 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, jobLog *output.Log) wrap
 		Group: wrapper.GroupConfig{
 			StackCommand:     def.GetSubmission().GetStackCommand(),
 			CheckpointSignal: unix.SignalNum(def.GetSubmission().GetCheckpointSignal()),
-			Output:           func(worker int) (stdout, stderr io.Writer) { return jobLog.Writers(worker) },
+			Output:           files.writers,
 			SharedDevices:    l.sharedDevices(def),
 		},
 		Tasks: wrapper.TaskConfig{
 			IsTemplate: def.GetSubmission().GetTemplate(),
 			Spools:     &l.agent.spools,
-			Output: func(written wrapper.TaskOutput) {
-				defer written.Release()
-				jobLog.AddTask(written.Worker, written.Task, written.Attempt, written.Stdout, written.Stderr)
-			},
+			Output:     files.addTask,
 		},
 	}
 }

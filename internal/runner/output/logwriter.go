@@ -49,16 +49,23 @@ func (w *LogWriter) SetAttempt(attempt int) { w.attempt = attempt }
 // Write never fails, so that a full disk does not disturb a command. The log counts what it cannot store.
 func (w *LogWriter) Write(data []byte) (int, error) {
 	for chunk := range slices.Chunk(data, maxRecordBytes) {
-		w.log.add(&pb.Output{Worker: int64(w.worker), Attempt: int64(w.attempt), Stderr: w.stderr, Data: chunk, Of: w.of})
+		w.log.add(w.record(chunk))
 		w.midLine = chunk[len(chunk)-1] != '\n'
 	}
 	return len(data), nil
 }
 
+func (w *LogWriter) record(data []byte) *pb.Output {
+	return &pb.Output{Worker: int64(w.worker), Attempt: int64(w.attempt), Stderr: w.stderr, Data: data, Of: w.of}
+}
+
 // Flush ends the stream. It ends an unfinished line, so that a reader does not join it to that of the next attempt.
 func (w *LogWriter) Flush() {
 	if w.midLine {
-		_, _ = w.Write([]byte("\n"))
+		newline := w.record([]byte("\n"))
+		newline.Filler = true
+		w.log.add(newline)
+		w.midLine = false
 	}
 	if w.end != nil {
 		w.log.add(&pb.Output{Worker: int64(w.worker), End: w.end})

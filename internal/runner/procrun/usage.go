@@ -1,6 +1,10 @@
 package procrun
 
-import "github.com/muster/muster/internal/runner/proctree"
+import (
+	"time"
+
+	"github.com/muster/muster/internal/runner/proctree"
+)
 
 // Usage returns what the command has used. It is zero until the command has exited.
 func (p *Process) Usage() proctree.Usage {
@@ -8,4 +12,12 @@ func (p *Process) Usage() proctree.Usage {
 		return proctree.Usage{}
 	}
 	return p.command.Usage
+}
+
+// AwaitUsage returns when Usage is known, or after a limit.
+func (p *Process) AwaitUsage(limit time.Duration) {
+	select {
+	case <-p.command.Exited:
+	case <-time.After(limit):
+	}
 }

@@ -28,6 +28,8 @@ type Config struct {
 	Command []string
 	// Procs is the number of workers.
 	Procs int
+	// GPUs is how many each worker has been given, for the job's usage.
+	GPUs int
 	// ID, if set, is the number that the first worker asks for. The others ask for the numbers that follow.
 	ID *int
 	// Role, if set, is the only role whose numbers the workers take.

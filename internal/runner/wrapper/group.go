@@ -71,6 +71,7 @@ func runGroupCommand(w *worker, attempt *member.Attempt) (end ending, cleanUp fu
 	}
 	ended := countCommand(&w.runningCommands)
 	end = g.awaitEnd()
+	g.addUsage(end.result)
 	return end, func() {
 		defer ended()
 		defer revoke()

@@ -22,7 +22,7 @@ import (
 )
 
 // taskRunner runs the tasks that are dealt to one attempt in a task job. All the attempt's slots use it at once,
-// and none changes it.
+// and change only what is safe for that.
 type taskRunner struct {
 	worker  *worker
 	attempt *member.Attempt
@@ -37,6 +37,7 @@ type taskRunner struct {
 	files *taskFiles
 	// freeSlots holds the numbers that {%} stands for, of the slots that run no task.
 	freeSlots chan int
+	used      usageSum
 }
 
 // runTasks runs the command for each task until the attempt must stop.
@@ -70,9 +71,9 @@ func runTasks(w *worker, attempt *member.Attempt) ending {
 	attempt.Flush(flushing)
 	view, _ := attempt.View()
 	if view.Stop == nil {
-		return w.left()
+		return runner.used.addTo(w.left())
 	}
-	return ending{result: member.ResultOfWork(view.Stop), stop: view.Stop}
+	return runner.used.addTo(ending{result: member.ResultOfWork(view.Stop), stop: view.Stop})
 }
 
 // awaitRoom returns when the backlog lets a task start, or ctx has ended.
@@ -161,6 +162,7 @@ func (r *taskRunner) runCommand(ctx context.Context, task *member.Task, written 
 	outcome := c.awaitOutcome()
 	c.process.Kill()
 	used := c.process.Usage()
+	r.used.add(used)
 	outcome.CpuMicros, outcome.PeakMemoryBytes = used.CPU.Microseconds(), used.PeakMemoryBytes
 	if outcome.GetFate() != pb.Fate_FATE_COMPLETED {
 		outcome.StderrTail = c.process.StderrTail()

@@ -63,6 +63,7 @@ func (w *worker) run(attempt *member.Attempt) (err error) {
 // newClaim describes the worker's next attempt to the master, and reserves a port for it.
 func (w *worker) newClaim() *pb.Claim {
 	claim := &pb.Claim{
+		Gpus:        int64(w.cfg.GPUs),
 		Predecessor: w.token,
 		Index:       int64(w.index),
 		Metadata:    w.cfg.Metadata,

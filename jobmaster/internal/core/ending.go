@@ -115,6 +115,7 @@ func (c *Core) end(e ending) {
 	state := job.WorkerState(e.result.GetState())
 	event := c.emit(jobstate.EndEvent(state), c.endEvent(number, e.result))
 	c.roster.end(number, state, event)
+	c.roster.meter(e.result)
 	c.events.ended(number, event, e)
 }
 

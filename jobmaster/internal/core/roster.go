@@ -24,7 +24,9 @@ type roster struct {
 	workers []*pb.Worker
 	// members gives the number of each running attempt, by its token.
 	members map[string]int
-	roles   []jobstate.Role
+	// gpus is how many GPUs the members hold.
+	gpus  int64
+	roles []jobstate.Role
 	// restartsAll means that some role's failure makes completed commands run again.
 	restartsAll bool
 	// longestWait is the longest that ZooKeeper may take to expire the session of any member so far.
@@ -140,16 +142,19 @@ func (s *roster) join(number int, w *pb.Worker) {
 	s.replace(number, w)
 	s.bytes += proto.Size(w)
 	s.addMember(number, w)
+	s.meter(nil)
 }
 
 func (s *roster) addMember(number int, w *pb.Worker) {
 	s.members[w.GetToken()] = number
+	s.gpus += w.GetClaim().GetGpus()
 	s.longestWait = max(s.longestWait, jobstate.SessionWait(w.GetClaim().GetProcess()))
 }
 
 // end records that a member's attempt is over, as the event says.
 func (s *roster) end(number int, state job.WorkerState, event *pb.Event) {
 	delete(s.members, s.workers[number].GetToken())
+	s.gpus -= s.workers[number].GetClaim().GetGpus()
 	s.change(number, func(w *pb.Worker) {
 		w.State = string(state)
 		w.Cause = event.GetCause()
