@@ -84,10 +84,13 @@ func trueAllJoined(h *History) error {
 
 // nobodyPassesEarly checks that all workers of a generation had come to a barrier before any passed it.
 func nobodyPassesEarly(h *History) error {
-	sizes := map[int]int{}
-	for _, e := range h.Log {
-		if e.Type == job.AllJoined {
-			sizes[e.Generation] = e.Size
+	// A worker that has been declared dead and does not know it yet may come to a barrier, and counts for nothing there.
+	type seat struct{ generation, worker int }
+	sizes, seated := map[int]int{}, map[seat]bool{}
+	for e, workers := range h.generations() {
+		sizes[e.Generation] = e.Size
+		for _, last := range workers {
+			seated[seat{e.Generation, *last.Worker}] = isJoin(last)
 		}
 	}
 	type barrier struct{ generation, round int }
@@ -99,7 +102,7 @@ func nobodyPassesEarly(h *History) error {
 	for _, v := range h.Visits {
 		arrived := map[int]bool{}
 		for _, other := range visits[barrier{v.Generation, v.Round}] {
-			if other.Arrived <= v.Passed {
+			if other.Arrived <= v.Passed && seated[seat{v.Generation, other.Worker}] {
 				arrived[other.Worker] = true
 			}
 		}

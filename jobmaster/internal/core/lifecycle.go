@@ -48,6 +48,9 @@ func (l *lifecycle) concludeStop() { l.conclude(job.State(l.phase.GetOutcome()),
 
 // conclude publishes the job's last event. No attempt may be running.
 func (l *lifecycle) conclude(outcome job.State, message string) {
+	if l.state() == job.Queued || l.state() == job.Paused { // these states end only by way of stopping
+		l.stop(outcome, message)
+	}
 	kind := job.JobCompleted
 	switch outcome {
 	case job.Cancelled:

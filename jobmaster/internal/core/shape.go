@@ -28,6 +28,11 @@ func nextShape(r *roster, reserved map[int]bool, size int) *pb.Shape {
 		preference := preferenceOf(r, number, reserved[number])
 		byPreference[preference] = append(byPreference[preference], number)
 	}
+	// Keeping a lost worker spares those that run a wait. If none runs, it would only take the place of one that can.
+	if len(r.members) == 0 {
+		byPreference[keepVacant] = append(byPreference[keepVacant], byPreference[keepLost]...)
+		byPreference[keepLost] = nil
+	}
 	for _, number := range slices.Concat(byPreference[:]...)[:size] {
 		wanted[number] = true
 	}
