@@ -166,7 +166,8 @@ func TestTheBytesOfAnInspection(t *testing.T) {
 	secure := auth.TLS(secret, "activity")
 	var got transcript
 	record := func(what string, serve func(context.Context, net.Conn), call func() error) {
-		endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, peerport.Services{inspect.Magic: serve}, httpserve.Ports{}, "127.0.0.1"))
+		services := peerport.Services{inspect.Magic: serve}
+		endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, services, httpserve.Ports{}, "127.0.0.1"))
 		defer endpoint.Close()
 		called := make(chan error, 1)
 		go func() { called <- call() }()
@@ -212,7 +213,8 @@ func TestTheBytesOfAMessage(t *testing.T) {
 		return &pb.Letter{Body: slices.Concat([]byte(token), message.GetBody())}
 	})
 	defer messenger.Close()
-	endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, peerport.Services{peermsg.Magic: messenger.Serve}, httpserve.Ports{}, "127.0.0.1"))
+	services := peerport.Services{peermsg.Magic: messenger.Serve}
+	endpoint := rig.Must(peerport.Listen(secret, "p", time.Minute, services, httpserve.Ports{}, "127.0.0.1"))
 	defer endpoint.Close()
 	secure := auth.TLS(secret, "post")
 	secure.NextProtos = []string{"h2"}

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/output"
@@ -82,7 +80,8 @@ func (f *outputFiles) openFile(path string) (file *os.File, err error) {
 			return err
 		}
 		// Without O_NONBLOCK, a named pipe that nobody reads would block this for good.
-		file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK|unix.O_NOCTTY, 0o666) //nolint:gosec // as above
+		const flags = os.O_WRONLY | os.O_APPEND | os.O_CREATE | syscall.O_NONBLOCK | syscall.O_NOCTTY
+		file, err = os.OpenFile(path, flags, 0o666) //nolint:gosec // the umask narrows it
 		return err
 	})
 	if err != nil {
