@@ -108,3 +108,18 @@ func TestAHostIsDrainedInOneRegrouping(t *testing.T) {
 	}
 	equal(s, len(s.briefs(before, job.WorkerLeft)), 2)
 }
+
+func TestUnderThePolicyFailASIGTERMFailsTheJobAfterTheSave(t *testing.T) {
+	c := onEmbedded(t)
+	master := c.master("-n", "2", "--on-failure=fail")
+	c.shell(saver, "--id=0", "--checkpoint-signal=USR1")
+	evicted := c.shell(saver, "--id=1", "--checkpoint-signal=USR1")
+	c.up(0, 1)
+	c.up(1, 1)
+	c.awaitSavers()
+	evicted.Signal(syscall.SIGTERM)
+	c.await("worker_left 1/1")
+	equal(c, len(c.briefs(0, job.JobStopping)), 1)
+	master.Expect(1, "left, and on-failure is fail")
+	equal(c, c.status().Checkpoint, 2)
+}

@@ -94,10 +94,14 @@ func (p *failurePolicy) forRole(number int) string {
 	return " for its role, " + p.roleOf(number).Name
 }
 
-// dismissed reports whether the job has told a worker's latest attempt to go for good.
+// dismissed reports whether the job has told a worker's latest attempt to go for good. A drain with a reason is none
+// of the job's doing: a wrapper that is evicted has asked for it, to have a checkpoint saved first.
 func (p *failurePolicy) dismissed(number int) bool {
 	w := p.roster.workers[number]
-	return jobstate.Drained(p.phase, w.GetClaim(), w.GetGrant()) || jobstate.Evicted(p.phase, w.GetClaim()) || !p.shape().Wants(number)
+	drained := slices.ContainsFunc(p.phase.GetDrained(), func(d *pb.Drain) bool {
+		return d.GetWorker() == int64(number) && d.GetProcess() == processOf(w) && d.GetReason() == ""
+	})
+	return drained || jobstate.Evicted(p.phase, w.GetClaim()) || !p.shape().Wants(number)
 }
 
 // spendRestart charges a restart to the job and the worker. If either has none left, it stops the job and returns false.

@@ -85,6 +85,7 @@ func (c *Core) requestDrain(drain *pb.Drain) (served bool) {
 		inUnit(named.GetClaim()) && slices.ContainsFunc(c.head.GetDraining(), isNamed) {
 		return true
 	}
+	reason := text.Head(drain.GetReason(), maxWordBytes)
 	for _, each := range c.roster.unitOf(int(number)) {
 		w := c.roster.workers[each]
 		c.emit(job.DrainRequested, &pb.Event{
@@ -92,9 +93,9 @@ func (c *Core) requestDrain(drain *pb.Drain) (served bool) {
 			Attempt: w.GetGrant().GetAttempt(),
 			Host:    hostOf(w),
 			Pid:     jobstate.PID(w),
-			Message: text.Head(drain.GetReason(), job.MaxNameBytes),
+			Message: reason,
 		})
-		c.head.Draining = append(c.head.Draining, &pb.Drain{Worker: int64(each), Process: drain.GetProcess()})
+		c.head.Draining = append(c.head.Draining, &pb.Drain{Worker: int64(each), Process: drain.GetProcess(), Reason: reason})
 	}
 	return true
 }
