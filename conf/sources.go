@@ -60,7 +60,13 @@ func readSources(flags *pflag.FlagSet, jobFile *file) (*sources, error) {
 	return &sources{flags: flags, jobFile: jobFile, settingsFile: settingsFile, layers: layers}, nil
 }
 
+// flagOnly is the setting that only its flag gives, since MUSTER_ATTEMPT is what a wrapper tells its command.
+const flagOnly = "attempt"
+
 func (s *sources) value(of setting) string {
+	if of.name == flagOnly && !s.flags.Changed(of.name) {
+		return ""
+	}
 	value := s.layers.GetString(of.name)
 	if of.keepsBlanks {
 		return value
@@ -74,6 +80,7 @@ func (s *sources) sourceOf(name string) (string, sourceRank) {
 	switch {
 	case s.flags.Changed(name):
 		return "flag --" + name, byFlag
+	case name == flagOnly:
 	case s.jobFile.values[name] != nil:
 		return s.jobFile.source(name), byJobFile
 	case os.Getenv(variable) != "":

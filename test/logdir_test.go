@@ -70,6 +70,8 @@ func TestOneAttemptsLogIsReadFromMemoryAndThenFromFiles(t *testing.T) {
 	contains(c, logs(2, "--id=0", "--attempt=3"), "has had 2 attempts")
 	contains(c, logs(2, "--attempt=1"), "--id")
 	whole := logs(0, "--id=1")
+	c.env = append(c.env, "MUSTER_ATTEMPT=1") // as inside a worker, where it must not choose an attempt
+	equal(c, logs(0, "--id=1"), whole)
 
 	for worker := range 2 {
 		c.complete(worker, 2)
