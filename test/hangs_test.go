@@ -228,3 +228,16 @@ func TestNobodyHangsWhileAPersonIsAtThePrompt(t *testing.T) {
 	rig.Must(keyboard.WriteString("continue\n"))
 	master.Expect(0, "2 of 3 workers completed")
 }
+
+func TestAPeerKeepsItsGraceIfAProgramThatItHasStartedHandlesSIGTERM(t *testing.T) {
+	c := onEmbedded(t)
+	line := c.withPython(`import os, signal, subprocess, sys, time
+if len(sys.argv) == 1: sys.exit(subprocess.call([sys.executable, __file__, "train"]))
+signal.signal(signal.SIGTERM, lambda *_: sys.exit("saved by " + os.environ["RANK"]))
+subprocess.run(["muster", "barrier", "started"], check=True)
+if os.environ["RANK"] == "1": subprocess.run(["muster", "progress", "4"], check=True)
+time.sleep(600)
+`)
+	c.master("-n", "2", "--on-failure=fail", "--progress-timeout=1s", "--first-progress-timeout=5m")
+	c.shell("exec "+line, "--procs=2").Expect(1, "saved by 0")
+}

@@ -45,7 +45,8 @@ func (s *Sampler) Hold(ctx context.Context, pid int, hung bool) bool {
 	tree := listTree(ctx, pid)
 	h := &hold{targets: dumpTargets(tree)}
 	h.stopped = withAncestors(h.targets, tree)
-	if len(h.targets) == 0 || !hung && slices.ContainsFunc(withAncestors(h.targets[:1], tree), handlesTermination) {
+	programs := slices.DeleteFunc(slices.Clone(h.targets), func(p proc) bool { return p.helpsItsParent(ctx, tree) })
+	if len(h.targets) == 0 || !hung && slices.ContainsFunc(withAncestors(append(programs, h.targets[0]), tree), handlesTermination) {
 		return false
 	}
 	s.mu.Lock()

@@ -57,6 +57,18 @@ func (p proc) isGo() bool {
 	return err == nil
 }
 
+// helpsItsParent reports whether a Python process is a fork of its parent or a child of multiprocessing, and no program of its
+// own. PyTorch's data loaders are such helpers, and handle SIGTERM only to end quietly.
+func (p proc) helpsItsParent(ctx context.Context, tree []proc) bool {
+	parent := slices.IndexFunc(tree, func(other proc) bool { return other.pid == p.parent })
+	if parent < 0 {
+		return false
+	}
+	line, _ := p.CmdlineWithContext(ctx)
+	parentsLine, _ := tree[parent].CmdlineWithContext(ctx)
+	return line == parentsLine || strings.Contains(line, "-c from multiprocessing.")
+}
+
 func (p proc) onlyStartsOthers() bool {
 	starters := []string{"sh", "dash", "bash", "zsh", "ksh", "busybox", "timeout", "time", "sudo", "flock", "tee", "uv", "go"}
 	return slices.Contains(starters, filepath.Base(p.program))
