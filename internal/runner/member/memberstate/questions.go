@@ -22,10 +22,13 @@ type examinations struct {
 	heldBack error
 }
 
-// BeginExaminations is called once, when the attempt's program can be looked at.
+// BeginExaminations is called once, when the attempt's program can be looked at. A stack call that is open by then is about
+// earlier programs, and must not have this one held.
 func (v *AttemptView) BeginExaminations(atRollCalls bool) {
 	v.enabled = true
 	v.atRollCalls = atRollCalls
+	v.answered.StackCall = v.Phase.GetStackCall().GetNumber()
+	v.Asked.StackCall = v.answered.StackCall
 	v.ask(false)
 }
 
