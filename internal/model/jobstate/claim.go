@@ -26,6 +26,8 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 		return err.Error()
 	}
 	number := int(claim.GetNumber())
+	// In a group, every wrapper that knows units and silence timeouts gives samples too.
+	isOldWrapper := claim.GetWrapped() && !claim.GetGivesSamples()
 	switch {
 	case def.GetSubmission() != nil && claim.GetAdmission() == 0:
 		return fmt.Sprintf("job %s was submitted to the cluster, so only agents start its workers", def.GetId())
@@ -37,6 +39,9 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 		return fmt.Sprintf("the tasks of job %s are rows with columns, which this worker's Muster is too old for; upgrade it", def.GetId())
 	case def.GetSubmission().GetVisibleDevices() == job.DevicesOfJob && claim.SharedDevices == nil:
 		return fmt.Sprintf("job %s has --visible-devices job, which the agent on %s is too old for; upgrade it",
+			def.GetId(), claim.GetProcess().GetHost())
+	case isOldWrapper && (job.Unit(def.GetSpec().GetUnit()) == job.UnitNode || def.GetSpec().GetSilenceTimeoutNanos() > 0):
+		return fmt.Sprintf("job %s has --unit node or --silence-timeout, which the Muster on %s is too old for; upgrade it",
 			def.GetId(), claim.GetProcess().GetHost())
 	case claim.GetSlots() < 0 || claim.GetSlots() > job.MaxSlots:
 		return fmt.Sprintf("the worker has %d slots; the limit is %d", claim.GetSlots(), job.MaxSlots)

@@ -154,6 +154,8 @@ func withRoles() *pb.Job {
 func TestClaimProblem(t *testing.T) {
 	group, tasks := withRoles(), define(NewTaskSpec(job.Spec{Workers: 2}))
 	submitted := &pb.Job{Buckets: 1, Spec: group.GetSpec(), Submission: &pb.Submission{}}
+	byNodes := define(NewSpec(job.Spec{Workers: 2, Unit: job.UnitNode}))
+	timed := define(NewSpec(job.Spec{Workers: 2, SilenceTimeout: time.Minute}))
 	metadata := func(size int) map[string]string {
 		return map[string]string{"k": strings.Repeat("x", size-1-metadataEntryBytes)}
 	}
@@ -178,6 +180,11 @@ func TestClaimProblem(t *testing.T) {
 		{tasks, &pb.Claim{Slots: job.MaxSlots}, ""},
 		{tasks, &pb.Claim{Slots: job.MaxSlots + 1}, "the limit is"},
 		{tasks, &pb.Claim{Slots: 1, Number: new(int64(2))}, "beyond the size"},
+		{group, &pb.Claim{Wrapped: true}, ""},
+		{byNodes, &pb.Claim{Wrapped: true}, "too old"},
+		{byNodes, &pb.Claim{Wrapped: true, GivesSamples: true}, ""},
+		{timed, &pb.Claim{Wrapped: true}, "too old"},
+		{timed, &pb.Claim{}, ""},
 		{submitted, &pb.Claim{}, "only agents"},
 		{submitted, &pb.Claim{Admission: 1}, ""},
 	} {

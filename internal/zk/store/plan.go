@@ -180,5 +180,11 @@ func (c *Client) prepareFor(ctx context.Context, def *pb.Job, count int) error {
 			return err
 		}
 	}
+	halts := !slices.Contains([]string{"", "never"}, def.GetSpec().GetTasks().GetHalt())
+	if def.GetStreamed() || halts || def.GetSubmission().GetVisibleDevices() == job.DevicesOfJob {
+		if err := cluster.RequireNewScheduler(ctx, "--stream, --halt and --visible-devices job"); err != nil {
+			return err
+		}
+	}
 	return cluster.checkRoom(ctx, count)
 }
