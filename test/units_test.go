@@ -109,6 +109,7 @@ func TestARootCauseHasItsHostCheckedAgain(t *testing.T) {
 		contains(c, c.muster("why").Expect(0).Out.String(), "Waiting for the health check of ")
 		put("ok")
 		c.fail(0, 2)
+		c.await("worker_restarted 0/3") // or the spare may get this attempt
 		put("ECC")
 		checked.Expect(1, "its health check has failed: exited with status 1: ECC")
 		c.up(0, 4)
