@@ -23,6 +23,13 @@ var endToEnd = []mutant{
 	asSimulated("OneCommitter").in("TestACopyThatEndsFirstLosesToTheOneThatIsCommitting"),
 	asSimulated("NoSlotBookedTwice").in("TestPauseFreesSlotsAndCancelWorksInEveryState"),
 	asSimulated("NoStarvation").in("TestANewcomerCannotTakeTheSlotThatAWideJobWaitsFor"),
+	asSimulated("NoNodeOverbooked").in("TestNoNodeGivesMoreThanItOffers"),
+	asSimulated("ParentsEndFirst").in("TestAJobWaitsForThoseThatItDependsOn"),
+	asSimulated("TimeLimitHolds").in("TestATimeLimitOutlastsTheScheduler"),
+	asSimulated("BackfillEndsInTime").in("TestOnlyAJobThatEndsInTimeBorrowsKeptSlots"),
+	asSimulated("HandBackKillsNothing").in("TestASweepHandsASlotBackAsATaskEnds"),
+	asSimulated("NoNeedlessPreemption").in("TestPreemptionStopsOnlyAsManyTasksAsItMust"),
+	asSimulated("LeastUseGoesFirst").in("TestFairSharesPrioritiesAndWhoAsked"),
 	asSimulated("NoJobIsLost").in("TestHooksRunAtLeastOnceAndThenTheJobIsHistory"),
 }
 

@@ -77,12 +77,40 @@ var simulated = []mutant{
 		"	run.Permitted = true\n",
 	}},
 	{"NoSlotBookedTwice", "the slots of a job that is stopping count as free", "internal/model/queue/slots.go", simulation, []string{
-		"				p.coming[b.GetNode()] += Held(b)\n",
-		"				p.free[b.GetNode()] += Held(b)\n",
+		"			p.coming.add(b.GetNode(), held)\n",
+		"			p.coming.add(b.GetNode(), held)\n			if !e.running() {\n				p.free.add(b.GetNode(), held)\n			}\n",
 	}},
 	{"NoStarvation", "backfill keeps nothing for the first in line", "internal/model/queue/admission.go", simulation, []string{
-		"return passed >= lacking",
-		"return passed < 0",
+		"		if keep {\n",
+		"		if keep && passers == nil {\n",
+	}},
+	{"NoNodeOverbooked", "a running job holds only its slots", "internal/model/queue/slots.go", simulation, []string{
+		"p.free.subtract(b.GetNode(), held)",
+		"p.free.subtract(b.GetNode(), amount{slots: held[slots]})",
+	}},
+	{"ParentsEndFirst", "a parent counts as completed once it runs", "internal/model/queue/parents.go", simulation, []string{
+		"	case j.Head == nil:\n",
+		"	case j.state() == job.Running:\n		return string(job.Completed)\n	case j.Head == nil:\n",
+	}},
+	{"TimeLimitHolds", "a new master starts the clock afresh", "jobmaster/internal/core/core.go", simulation, []string{
+		"		c.head.Epoch = c.epoch\n",
+		"		c.head.Epoch = c.epoch\n		if c.head.GetClock() != nil {\n			c.head.Clock.SinceUnixMicros = 0\n		}\n",
+	}},
+	{"BackfillEndsInTime", "any limit is short enough", "internal/model/queue/backfill.go", simulation, []string{
+		"!end.After(p.keptUntil[n.Name])",
+		"!p.keptUntil[n.Name].IsZero()",
+	}},
+	{"HandBackKillsNothing", "a busy worker is sent away too", "jobmaster/internal/core/handback.go", simulation, []string{
+		"surplus > 0 && m.dispatcher.Idle(number)",
+		"surplus > 0",
+	}},
+	{"NoNeedlessPreemption", "a task job is pre-empted as a whole", "internal/model/queue/preempt.go", simulation, []string{
+		"if len(spared) > 0 {",
+		"if len(spared) < 0 {",
+	}},
+	{"LeastUseGoesFirst", "the line goes by age alone", "internal/model/queue/line.go", simulation, []string{
+		"byUse, compareInLine(a, b))",
+		"compareInLine(a, b), byUse)",
 	}},
 	{"NoJobIsLost", "a hook counts as done once it is booked", "internal/model/queue/ending.go", simulation, []string{
 		"	p.book(e, n, &pb.Booking{Hook: hook.GetName()})\n",

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/muster/muster/job"
 )
 
 // never stands for a time that has not come. It leaves room to add a slack.
@@ -15,6 +18,10 @@ type Cluster struct {
 	Tenants []SubmittedJob
 	// Slack is how much later than it was decided the start of a job may have been recorded.
 	Slack int64
+	// FairShare and MaxJobs are the scheduler's rules.
+	FairShare   bool         `json:",omitempty"`
+	MaxJobs     int          `json:",omitempty"`
+	Preemptions []Preemption `json:",omitempty"`
 }
 
 // Stay is a time during which a job held some slots of a place: a node, or one of its devices.
@@ -22,13 +29,26 @@ type Stay struct {
 	Place, Job string
 	// Slots is how many the job held, of the Capacity that the place has.
 	Slots, Capacity int
-	From, Until     int64
+	// Uses and Offers are the same for CPUs, memory and GPUs.
+	Uses, Offers [3]int64
+	From, Until  int64
 }
 
 // SubmittedJob is a job whose submission was acknowledged.
 type SubmittedJob struct {
-	Job      string
+	Job, UID, Owner string
+	// Priority is the highest that it has had.
 	Priority int
+	// Least is how many slots it needs. AsksForMore means that it also asks for CPUs, memory or GPUs.
+	Least       int
+	AsksForMore bool
+	// Limit is its time limit with its grace, or 0.
+	Limit   time.Duration
+	Parents []Parent
+	// Finished is when its final state, Outcome, was stored. Unmet means that it was given up because of a dependency.
+	Finished       int64
+	Outcome        job.State
+	Unmet, Removed bool
 	// Order is its place by age, and Started the time of its first admission.
 	Order, Submitted, Started, Ended int64
 	// Steady means that all nodes were in service, and fit for the job, for as long as it waited.
@@ -41,51 +61,68 @@ type SubmittedJob struct {
 	Pending bool `json:",omitempty"`
 }
 
-func (t SubmittedJob) aheadOf(other SubmittedJob) bool {
-	return t.Priority > other.Priority || t.Priority == other.Priority && t.Order < other.Order
+// mayBeAhead reports whether one job may rightly go before another.
+func (c Cluster) mayBeAhead(t, other SubmittedJob) bool {
+	byShare := c.FairShare && t.Owner != other.Owner
+	return t.Priority > other.Priority || t.Priority == other.Priority && (t.Order < other.Order || byShare)
 }
 
 // noSlotBookedTwice checks that jobs never held more slots of a place than it has.
 func noSlotBookedTwice(h *History) error {
+	return checkStays(h.Cluster.Stays, "slots", func(s Stay) (int64, int64) { return int64(s.Slots), int64(s.Capacity) })
+}
+
+// checkStays checks that jobs never held more of one resource than a place has.
+func checkStays(stays []Stay, resource string, measure func(Stay) (held, all int64)) error {
 	type change struct {
-		Stay
-		at    int64
-		slots int
+		*Stay
+		at, by int64
 	}
 	var changes []change
-	for _, stay := range h.Cluster.Stays {
-		changes = append(changes, change{stay, stay.From, stay.Slots})
+	for i, stay := range stays {
+		held, _ := measure(stay)
+		changes = append(changes, change{&stays[i], stay.From, held})
 		if stay.Until != 0 {
-			changes = append(changes, change{stay, stay.Until, -stay.Slots})
+			changes = append(changes, change{&stays[i], stay.Until, -held})
 		}
 	}
-	// At one moment, slots are given back before they are taken.
-	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Or(cmp.Compare(a.at, b.at), a.slots-b.slots) })
-	held := map[string]int{}
+	changes = slices.DeleteFunc(changes, func(c change) bool { return c.by == 0 })
+	// At one moment, what is given back comes before what is taken.
+	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.by, b.by)) })
+	held := map[string]int64{}
 	for _, c := range changes {
-		held[c.Place] += c.slots
-		if held[c.Place] > c.Capacity {
-			return fmt.Errorf("with job %s, %d of the %d slots of %s were held", c.Job, held[c.Place], c.Capacity, c.Place)
+		held[c.Place] += c.by
+		if _, all := measure(*c.Stay); held[c.Place] > all {
+			return fmt.Errorf("with job %s, %d of the %d %s of %s were held", c.Job, held[c.Place], all, resource, c.Place)
 		}
 	}
 	return nil
 }
 
-// noStarvation checks that nothing started before a waiting job once its way was clear.
+// noStarvation checks that nothing started before a waiting job once its way was clear. It leaves jobs with a time limit to
+// backfillEndsInTime.
 func noStarvation(h *History) error {
-	slack := h.Cluster.Slack
-	for _, waiting := range h.Cluster.Tenants {
-		if !waiting.Steady {
-			continue
-		}
-		cleared := h.Cluster.clearedFor(waiting)
-		for _, t := range h.Cluster.Tenants {
-			if t.Started > cleared+slack && t.Started+slack < cmp.Or(waiting.Started, never) {
-				return fmt.Errorf("job %s passed job %s, which only jobs behind it kept waiting", t.Job, waiting.Job)
-			}
+	for waiting, t := range h.Cluster.passings {
+		if t.Limit == 0 {
+			return fmt.Errorf("job %s passed job %s, which only jobs behind it kept waiting", t.Job, waiting.Job)
 		}
 	}
 	return nil
+}
+
+// passings yields each job that started before a waiting one whose way was clear.
+func (c Cluster) passings(yield func(waiting, passer SubmittedJob) bool) {
+	for _, waiting := range c.Tenants {
+		if !waiting.Steady {
+			continue
+		}
+		cleared := c.clearedFor(waiting)
+		for _, t := range c.Tenants {
+			if t.Started > cleared+c.Slack && t.Started+c.Slack < cmp.Or(waiting.Started, never) && !yield(waiting, t) {
+				return
+			}
+		}
+	}
 }
 
 // clearedFor returns when all jobs had ended that are ahead of a job, or ran before it came.
@@ -93,7 +130,7 @@ func (c Cluster) clearedFor(waiting SubmittedJob) int64 {
 	cleared := waiting.Submitted
 	for _, t := range c.Tenants {
 		ranBefore := t.Started != 0 && t.Started < waiting.Submitted+c.Slack
-		if t.Job != waiting.Job && (t.aheadOf(waiting) || ranBefore) {
+		if t.Job != waiting.Job && (c.mayBeAhead(t, waiting) || ranBefore) {
 			cleared = max(cleared, cmp.Or(t.Ended, never))
 		}
 	}

@@ -7,6 +7,7 @@ package promise
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/muster/muster/job"
 )
@@ -33,6 +34,9 @@ type History struct {
 	Emitted []string
 	// Farm is the tasks of a task job.
 	Farm Farm
+	// TimeLimit is that of a submitted job, or 0.
+	TimeLimit time.Duration
+	HandBacks []HandBack
 	// Cluster is the submitted jobs and the slots that they held.
 	Cluster Cluster
 }
@@ -112,6 +116,13 @@ func Checkers() []Checker {
 		{"NoSlotBookedTwice", noSlotBookedTwice},
 		{"NoStarvation", noStarvation},
 		{"NoJobIsLost", noJobIsLost},
+		{"NoNodeOverbooked", noNodeOverbooked},
+		{"ParentsEndFirst", parentsEndFirst},
+		{"TimeLimitHolds", timeLimitHolds},
+		{"BackfillEndsInTime", backfillEndsInTime},
+		{"HandBackKillsNothing", handBackKillsNothing},
+		{"NoNeedlessPreemption", noNeedlessPreemption},
+		{"LeastUseGoesFirst", leastUseGoesFirst},
 	}
 }
 

@@ -32,12 +32,20 @@ const (
 // ReadJournal returns the steps of a journal, given the data of its pages in order. It has a reading of its own,
 // because the product's would refuse a journal that breaks a promise, or share the master's bug.
 func ReadJournal(pages [][]byte) ([]Step, error) {
+	entries, err := readEntries(pages)
+	r := journalReader{runs: map[int64]Step{}, attempts: map[int]int{}}
+	for _, entry := range entries {
+		r.read(entry)
+	}
+	return r.steps, err
+}
+
+func readEntries(pages [][]byte) (entries []*pb.JournalEntry, err error) {
 	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}
 	defer unpacker.Close()
-	r := journalReader{runs: map[int64]Step{}, attempts: map[int]int{}}
 	for index, data := range pages {
 		page := &pb.JournalPage{}
 		err := proto.Unmarshal(data, page)
@@ -50,11 +58,9 @@ func ReadJournal(pages [][]byte) ([]Step, error) {
 		if err != nil {
 			return nil, fmt.Errorf("page %d of the journal: %w", index, err)
 		}
-		for _, entry := range page.GetEntries() {
-			r.read(entry)
-		}
+		entries = append(entries, page.GetEntries()...)
 	}
-	return r.steps, nil
+	return entries, nil
 }
 
 // journalReader turns the numbers of runs, by which entries go, into tasks and attempts.

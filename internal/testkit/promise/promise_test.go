@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/klauspost/compress/zstd"
@@ -319,6 +320,45 @@ var examples = map[string][]example{
 			h.Cluster.Slack = 5
 		}, ""},
 	},
+	"NoNodeOverbooked": {
+		{"more than is offered", queue, func(h *History) { h.Cluster.Stays[0].Uses[2] = 1 }, "1 of the 0 GPUs"},
+	},
+	"ParentsEndFirst": {
+		{"started too soon", queue, dependOnFirst, "was not met"},
+		{"given up for nothing", queue, func(h *History) { h.Cluster.Tenants[0].Unmet = true }, "could be met"},
+	},
+	"TimeLimitHolds": {
+		{"a restart past the limit", groupJob, func(h *History) {
+			h.TimeLimit = time.Minute
+			h.Log[1].Type = job.JobAdmitted
+			for i := range h.Log {
+				h.Log[i].Time = time.Unix(int64(10*i), 0)
+			}
+		}, "of a limit of 1m"},
+	},
+	"BackfillEndsInTime": {
+		{"no job runs as long", queue, func(h *History) {
+			startSmallLate(h)
+			h.Cluster.Tenants[2].Limit = time.Hour
+		}, "may outlast"},
+	},
+	"HandBackKillsNothing": {
+		{"a busy worker", taskJob, func(h *History) { h.HandBacks = []HandBack{{Tasks: 1}} }, "had 1 tasks"},
+	},
+	"NoNeedlessPreemption": {
+		{"more than it needs", queue, func(h *History) {
+			h.Cluster.MaxJobs = 9
+			h.Cluster.Preemptions = []Preemption{{Job: "sweep", For: "small", Slots: 4}}
+		}, "lost 4 workers"},
+	},
+	"LeastUseGoesFirst": {
+		{"a newcomer is passed", queue, func(h *History) {
+			startSmallLate(h)
+			h.Cluster.FairShare = true
+			h.Cluster.Tenants[1].Owner = "new"
+			h.Cluster.Tenants[1].Least = 1
+		}, "had used nothing"},
+	},
 	"NoJobIsLost": {
 		{"not in the history", queue, func(h *History) { h.Cluster.Tenants[0].Archived = false }, "has not ended"},
 		{"still in the queue", queue, func(h *History) { h.Cluster.Tenants[0] = SubmittedJob{Pending: true} }, ""},
@@ -340,6 +380,11 @@ func formWithout(h *History) {
 func completeFirstAttempt(h *History) {
 	h.Farm.Executions[1].Completed = true
 	h.Farm.Executions[1].Heard = true
+}
+
+func dependOnFirst(h *History) {
+	h.Cluster.Tenants[0].UID = "first"
+	h.Cluster.Tenants[2].Parents = []Parent{{UID: "first", When: job.AfterOK}}
 }
 
 func startSmallLate(h *History) { h.Cluster.Tenants[2].Started = 45 }

@@ -14,8 +14,10 @@ import (
 // storedQueue is all that was ever written of a cluster.
 type storedQueue struct {
 	election
-	// slots holds the slots of each registration of an agent, by its token.
-	slots map[string]int
+	// nodes holds the record of each registration of an agent, by its token.
+	nodes map[string]*pb.Node
+	// decided has the rules and the pre-emptions.
+	decided promise.Cluster
 	// tickets are in the order of submission, and byUID finds them.
 	tickets []*storedTicket
 	byUID   map[string]*storedTicket
@@ -24,7 +26,8 @@ type storedQueue struct {
 
 // storedTicket is one job's way through the queue.
 type storedTicket struct {
-	uid string
+	uid    string
+	latest *pb.Ticket
 	// tenant has all that the tickets alone tell.
 	tenant promise.SubmittedJob
 	// openStays holds the indexes of the stays that its latest ticket books.
@@ -35,7 +38,7 @@ type storedTicket struct {
 }
 
 func newStoredQueue() storedQueue {
-	return storedQueue{slots: map[string]int{}, byUID: map[string]*storedTicket{}}
+	return storedQueue{nodes: map[string]*pb.Node{}, byUID: map[string]*storedTicket{}}
 }
 
 func (q *storedQueue) apply(txn rig.Transaction, at location, op tree.Op) {
@@ -44,7 +47,11 @@ func (q *storedQueue) apply(txn rig.Transaction, at location, op tree.Op) {
 		q.elect(txn.Session, decode[pb.Epoch](op))
 	case at.kind == node && isWrite(op):
 		written := decode[pb.Node](op)
-		q.slots[written.GetProcess().GetToken()] = int(written.GetSlots())
+		q.nodes[written.GetProcess().GetToken()] = written
+	case strings.HasSuffix(op.Path, "/cluster/rules") && isWrite(op):
+		written := decode[pb.Rules](op)
+		q.decided.FairShare = q.decided.FairShare || written.GetFairShare()
+		q.decided.MaxJobs = int(written.GetMaxJobs())
 	case at.kind == inbox && isWrite(op):
 		written := decode[pb.Ticket](op)
 		t := &storedTicket{uid: at.name}
@@ -69,6 +76,10 @@ func (q *storedQueue) applyTicket(now int64, t *storedTicket, op tree.Op) {
 		return
 	}
 	written := decode[pb.Ticket](op)
+	q.decided.NotePreemption(t.latest, written)
+	t.latest = written
+	t.tenant.Priority = max(t.tenant.Priority, int(written.GetPriority()))
+	t.tenant.Unmet = written.GetUnmet() != ""
 	// A job can be passed only once a scheduler knows of it.
 	if t.tenant.Submitted == 0 {
 		t.tenant.Submitted = now
@@ -80,13 +91,7 @@ func (q *storedQueue) applyTicket(now int64, t *storedTicket, op tree.Op) {
 	for _, booking := range written.GetBookings() {
 		if held := int(booking.GetWorkers() - booking.GetEnded()); held > 0 {
 			t.openStays = append(t.openStays, len(q.stays))
-			q.stays = append(q.stays, promise.Stay{
-				Place:    booking.GetNode() + " as " + booking.GetToken(),
-				Job:      written.GetJob(),
-				Slots:    held,
-				Capacity: q.slots[booking.GetToken()],
-				From:     now,
-			})
+			q.stays = append(q.stays, promise.NewStay(written, booking, q.nodes[booking.GetToken()], now))
 		}
 	}
 }
@@ -102,10 +107,15 @@ func (w *Witness) Steady(id string) {
 func (w *Witness) clusterHistory(e evidence) *promise.History {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	h := &promise.History{Writes: e.queue.writes, Cluster: promise.Cluster{Stays: e.queue.stays}}
+	h := &promise.History{Writes: e.queue.writes, Cluster: e.queue.decided}
+	h.Cluster.Stays = e.queue.stays
 	for _, t := range e.queue.tickets {
 		j := e.job(t.uid)
 		tenant := t.tenant
+		tenant.Describe(j.def)
+		tenant.Finished = j.endedAt
+		tenant.Outcome = j.state()
+		tenant.Removed = j.removed
 		tenant.Steady = w.steady[tenant.Job] && tenant.Submitted != 0
 		// A job that was removed by force is owed nothing.
 		tenant.Pending = !tenant.Archived && (!t.deleted || j.removed)

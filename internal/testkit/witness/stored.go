@@ -32,6 +32,7 @@ type storedJob struct {
 	endedAt int64
 	removed bool
 	log     []storedEvent
+	marks   []promise.Mark
 	// attempts are in the order in which they registered, and byToken finds them.
 	attempts []*storedAttempt
 	byToken  map[string]*storedAttempt
@@ -181,6 +182,9 @@ func (j *storedJob) applyHead(txn rig.Transaction, op tree.Op) {
 		j.noteWrite(txn.Session)
 	}
 	j.phase = written.GetPhase()
+	if len(j.marks) == 0 || j.marks[len(j.marks)-1].Seq != written.GetSeq() {
+		j.marks = append(j.marks, promise.Mark{Seq: written.GetSeq(), Entries: written.GetTally().GetEntries()})
+	}
 	if j.endedAt == 0 && j.state().Final() {
 		j.endedAt = txn.Zxid
 	}

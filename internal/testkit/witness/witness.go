@@ -17,8 +17,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/internal/model/jobstate"
 	"github.com/muster/muster/internal/pb"
@@ -207,6 +209,12 @@ func (w *Witness) jobHistory(e evidence, j *storedJob) *promise.History {
 			h.Listeners = append(h.Listeners, l)
 		}
 	}
+	h.TimeLimit = time.Duration(j.def.GetSubmission().GetTimeLimitNanos())
+	var pages [][]byte
+	for index := range len(j.journal) {
+		pages = append(pages, j.journal[strconv.Itoa(index)])
+	}
+	h.HandBacks = rig.Must(promise.ReadHandBacks(h.Log, j.marks, pages))
 	h.Lives = w.lives(e, j, h.Log)
 	h.Visits = visits(j, h.Log, notesOf(e.earlyNotes, j.def.GetId()))
 	if results, announced := e.results[j.def.GetId()]; announced && results.uid == j.def.GetUid() {

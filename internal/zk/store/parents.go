@@ -58,7 +58,8 @@ func (r Root) findParent(ctx context.Context, parent *pb.Dependency) error {
 		return fault.New(job.ErrInvalid,
 			"job %s was not submitted to the cluster, so no job can depend on it; use: muster wait --job %[1]s", parent.GetJob())
 	}
-	phase, err := j.Reader().Phase(ctx)
+	head, err := j.Reader().Head(ctx)
+	phase := head.GetPhase()
 	parent.Uid = j.Def.GetUid()
 	if job.State(phase.GetState()).Final() {
 		parent.Outcome = phase.GetState()
@@ -82,7 +83,8 @@ func (r Root) removalOps(ctx context.Context, j *Job) []session.Op {
 	if ticket == nil || ticket.GetOutcome() != "" || ticket.GetEndedUnixMicros() != 0 {
 		return ops
 	}
-	if phase, _ := j.Reader().Phase(ctx); job.State(phase.GetState()).Final() {
+	head, _ := j.Reader().Head(ctx)
+	if phase := head.GetPhase(); job.State(phase.GetState()).Final() {
 		ops = append(ops, create(r.clusterChild(removedPrefix+j.Def.GetUid()), &pb.Phase{State: phase.GetState()}))
 	}
 	return ops

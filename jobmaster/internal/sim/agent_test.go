@@ -77,7 +77,7 @@ func (a *agent) killLaunches() {
 
 // nodeRecord is what the agent has to say of itself now.
 func (a *agent) nodeRecord() *pb.Node {
-	record := &pb.Node{Format: jobstate.Format, Process: &pb.Process{Token: a.token}, Slots: int64(a.slots)}
+	record := &pb.Node{Format: jobstate.Format, Process: &pb.Process{Token: a.token}, Slots: int64(a.slots), Offers: a.offers(a.name)}
 	for _, l := range a.launches {
 		if ended := l.ended(); ended > 0 {
 			record.Launches = append(record.Launches, &pb.Launch{JobUid: l.GetJobUid(), Booking: l.GetBooking().GetNumber(), Ended: ended})

@@ -47,6 +47,8 @@ type cluster struct {
 	schedulerEpoch int64
 	// jobs is keyed by UID.
 	jobs map[string]*queuedJob
+	// marks has one for each commit of the world's own job.
+	marks []promise.Mark
 }
 
 // queuedJob is the truth about one job of the cluster.
@@ -69,6 +71,7 @@ func (w *world) createCluster(root store.Root) {
 		rules: &pb.Rules{
 			MaxJobs:      oneOf[int64](w.rand, 2, 100, 100),
 			Preempt:      w.chance(0.5),
+			FairShare:    w.chance(0.4),
 			HistoryNanos: int64(1e5 * time.Hour),
 			HistoryJobs:  1e4,
 		},
@@ -76,6 +79,12 @@ func (w *world) createCluster(root store.Root) {
 	}
 	w.def.Spec.Spares = 0
 	w.def.Submission = w.cluster.anySubmission()
+	if w.chance(0.3) {
+		w.history.TimeLimit = oneOf(w.rand, 10*time.Second, 30*time.Second, 5*time.Minute)
+		w.def.Submission.TimeLimitNanos = int64(w.history.TimeLimit)
+	}
+	w.history.Cluster.FairShare = w.cluster.rules.GetFairShare()
+	w.history.Cluster.MaxJobs = int(w.cluster.rules.GetMaxJobs())
 }
 
 func (c *cluster) anySubmission() *pb.Submission {
@@ -123,8 +132,12 @@ func (c *cluster) disturb() {
 		_ = target.Operator().SetPaused(ctx, c.chance(0.4))
 	case c.faultChance(0.03) && target != c.job:
 		_ = target.Operator().Cancel(ctx, "")
-	case c.chance(0.2):
-		c.submit(1+c.rand.IntN(2*c.slots), c.anySubmission())
+	case c.faultChance(0.03):
+		_ = target.Operator().SetPriority(ctx, c.rand.Int64N(3))
+	case c.faultChance(0.1):
+		c.removeAnEndedJob()
+	case c.chance(0.25):
+		c.submitAny()
 	}
 }
 
@@ -155,21 +168,25 @@ func (c *cluster) operateCalmly(round int) {
 		rig.Must(0, c.store.SetSafeMode(ctx, false))
 		rig.Must(0, c.job.Operator().SetPaused(ctx, false))
 		for _, other := range c.otherJobs {
-			rig.Must(0, other.handle.Operator().SetPaused(ctx, false))
+			if !c.jobs[other.uid()].Removed {
+				rig.Must(0, other.handle.Operator().SetPaused(ctx, false))
+			}
 		}
 	}
 	if round == wideJobRound {
-		uid := c.submit(nodeCount*c.slots, &pb.Submission{})
+		uid := c.submit(nodeCount*c.slots, &pb.Submission{}, "")
 		c.jobs[uid].Steady = true
+	} else if round == newcomerRound && c.rules.GetFairShare() {
+		c.jobs[c.submit(1, &pb.Submission{}, "newcomer")].Steady = true
 	} else if round < smallJobRounds && round%2 == 0 {
-		c.submit(1+c.rand.IntN(2), &pb.Submission{})
+		c.submit(1+c.rand.IntN(2), &pb.Submission{TimeLimitNanos: c.anyTimeLimit()}, "")
 	}
 }
 
 // isIdle reports whether, in a round of the calm phase, no more jobs will come and all have reached the history.
 func (c *cluster) isIdle(round int) bool {
 	for _, j := range c.jobs {
-		if !j.Archived {
+		if !j.Archived && !j.Removed {
 			return false
 		}
 	}
@@ -177,12 +194,23 @@ func (c *cluster) isIdle(round int) bool {
 }
 
 func (c *cluster) completeHistory() {
+	c.counts["task workers pre-empted"] += len(c.history.Cluster.Preemptions)
+	if c.head.GetStopCause() != "" {
+		c.count("time limits reached")
+	}
 	for _, uid := range slices.Sorted(maps.Keys(c.jobs)) {
 		j := c.jobs[uid]
 		for _, hook := range j.ticket.GetHooks() {
 			if hook.GetName() == queue.Cleanup || j.state == job.Failed {
 				j.HooksDue = append(j.HooksDue, hook.GetName())
 			}
+		}
+		j.Pending = j.Removed
+		j.Outcome = j.state
+		if j.Unmet {
+			c.count("unmet dependencies")
+		} else if j.Started != 0 && len(j.Parents) > 0 {
+			c.count("dependencies met")
 		}
 		c.history.Cluster.Tenants = append(c.history.Cluster.Tenants, j.SubmittedJob)
 	}
@@ -195,6 +223,9 @@ func (c *cluster) record(ops []session.Op) (own []session.Op) {
 		if op.Kind == session.Create || op.Kind == session.Set {
 			c.recordWrite(path.Base(path.Dir(op.Path)), path.Base(op.Path), op.Data)
 		}
+		if op.Kind == session.Delete && path.Base(path.Dir(op.Path)) == "tickets" {
+			c.recordTicket(c.jobs[path.Base(op.Path)], &pb.Ticket{})
+		}
 		if strings.Contains(op.Path, c.def.GetUid()+"/") {
 			own = append(own, op)
 		}
@@ -205,6 +236,9 @@ func (c *cluster) record(ops []session.Op) (own []session.Op) {
 // recordWrite takes in a znode by its own name and that of its parent.
 func (c *cluster) recordWrite(dir, name string, data []byte) {
 	switch {
+	case dir == "jobs":
+		def := decode(data, &pb.Job{})
+		c.jobWith(def.GetUid()).Describe(def)
 	case dir == "inbox":
 		ticket := decode(data, &pb.Ticket{})
 		j := c.jobWith(name)
@@ -222,9 +256,14 @@ func (c *cluster) recordWrite(dir, name string, data []byte) {
 		}
 	case name == "head":
 		j := c.jobWith(dir)
-		j.state = job.State(decode(data, &pb.Head{}).GetPhase().GetState())
+		head := decode(data, &pb.Head{})
+		j.state = job.State(head.GetPhase().GetState())
+		if dir == c.def.GetUid() {
+			c.marks = append(c.marks, promise.Mark{Seq: head.GetSeq(), Entries: head.GetTally().GetEntries()})
+		}
 		if j.state.Final() && j.Ended == 0 {
 			j.Ended = c.transactions
+			j.Finished = c.transactions
 		}
 	}
 }
@@ -239,7 +278,10 @@ func (c *cluster) jobWith(uid string) *queuedJob {
 
 func (c *cluster) recordTicket(j *queuedJob, ticket *pb.Ticket) {
 	now := c.transactions
+	c.history.Cluster.NotePreemption(j.ticket, ticket)
 	j.ticket = ticket
+	j.Priority = max(j.Priority, int(ticket.GetPriority()))
+	j.Unmet = j.Unmet || ticket.GetUnmet() != ""
 	j.Submitted = cmp.Or(j.Submitted, now)
 	j.Archived = ticket.GetEndedUnixMicros() != 0
 	if ticket.GetAdmitted() && j.Started == 0 {
@@ -261,12 +303,7 @@ func (c *cluster) recordTicket(j *queuedJob, ticket *pb.Ticket) {
 	j.stays = nil
 	for _, booking := range ticket.GetBookings() {
 		j.stays = append(j.stays, len(history.Stays))
-		history.Stays = append(history.Stays, promise.Stay{
-			Place:    booking.GetToken(),
-			Job:      j.Job,
-			Slots:    queue.Held(booking),
-			Capacity: c.slots,
-			From:     now,
-		})
+		node := &pb.Node{Slots: int64(c.slots), Offers: c.offers(booking.GetNode())}
+		history.Stays = append(history.Stays, promise.NewStay(ticket, booking, node, now))
 	}
 }

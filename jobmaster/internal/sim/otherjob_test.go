@@ -26,10 +26,11 @@ type otherJob struct {
 }
 
 // submit adds another job of some size, and returns its UID.
-func (c *cluster) submit(size int, submission *pb.Submission) (uid string) {
+func (c *cluster) submit(size int, submission *pb.Submission, owner string) (uid string) {
 	def := store.Define(fmt.Sprint("other", len(c.otherJobs), "-", c.rand.Uint32()), job.Spec{Workers: size}, c.now)
 	def.Uid = fmt.Sprintf("%016x", c.rand.Uint64())
 	def.Submission = submission
+	def.Owner = owner
 	submission.Command = []string{def.GetId()}
 
 	// With faults off nobody takes a step meanwhile, so nobody sees the job before its actor is there.
@@ -80,9 +81,10 @@ func (o *otherJob) workersRunning() (n int64) {
 func (o *otherJob) advance(head *pb.Head) job.State {
 	ticket := o.jobs[o.uid()].ticket
 	_, cancelled := o.zk.tree.Stat(o.dir() + "/control/cancel")
+	head.PriorityChanges = ticket.GetPriorityChanges()
 	onBadNode := o.faulty && slices.ContainsFunc(ticket.GetBookings(), func(b *pb.Booking) bool { return b.GetNode() == "node0" })
 	switch {
-	case cancelled:
+	case cancelled || ticket.GetUnmet() != "":
 		return job.Cancelled
 	case !ticket.GetAdmitted():
 		head.Phase.Evicted = ticket.GetAdmission()

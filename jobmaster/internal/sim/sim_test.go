@@ -36,7 +36,8 @@ var mustHappen = []string{
 	"job_scaled", "scale_rolled_back", "job_growing", "drain_requested", "checkpoint_saved", "checkpoint_failed", "custom",
 	// Clusters.
 	"job_admitted", "job_preempted", "agent crashes", "fenced agents", "scheduler crashes", "deposed schedulers", "hooks run",
-	"backfills", "nodes set aside",
+	"backfills", "nodes set aside", "dependencies met", "unmet dependencies", "ended jobs removed", "time limits reached",
+	"priority_changed", "slots handed back", "task workers pre-empted",
 	// Tasks.
 	"permits", "revoked runs", "reduce steps", "tasks dealt ahead", "tasks given back", "tasks interrupted", "results batched",
 	"tasks_retried", "job_paused", "tasks failed killed", "tasks failed worker_lost", "tasks failed reported",

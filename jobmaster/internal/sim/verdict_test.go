@@ -49,6 +49,7 @@ func (w *world) checkConvergence() {
 	phase := w.head.GetPhase()
 	mayFail := w.isTaskJob() ||
 		w.cancelled ||
+		w.head.GetStopCause() != "" ||
 		w.anyRoleHas(job.Fail, job.Ignore) ||
 		w.spec().GetMaxRestarts() != ampleRestarts ||
 		time.Duration(w.spec().GetJoinTimeoutNanos()) != neverTimeout
@@ -104,6 +105,11 @@ func (w *world) completeTaskHistory() {
 	}
 	tasks.Journal = rig.Must(promise.ReadJournal(pages))
 	tasks.Exhausted = job.State(phase.GetState()) != job.Cancelled && !strings.Contains(phase.GetMessage(), "fail-fast") && !w.halted()
+	if w.cluster != nil {
+		tasks.Exhausted = tasks.Exhausted && w.head.GetStopCause() == ""
+		w.history.HandBacks = rig.Must(promise.ReadHandBacks(w.history.Log, w.cluster.marks, pages))
+		w.counts["slots handed back"] += len(w.history.HandBacks)
+	}
 	for _, x := range w.executions {
 		tasks.Executions = append(tasks.Executions, x.Execution)
 	}
