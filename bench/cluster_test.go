@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/internal/model/queue"
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testkit/rig"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
@@ -29,8 +31,8 @@ func (s *stage) submit(workers int, command ...string) string {
 	return id
 }
 
-// drain times a queue of n jobs from its opening to the end of the last.
-func (s *stage) drain(n int) time.Duration {
+// fill closes the cluster and queues n jobs.
+func (s *stage) fill(n int) []string {
 	rig.OK(s, s.client.SetSafeMode(s.Context(), true))
 	ids := make([]string, n)
 	var submitting errgroup.Group
@@ -39,6 +41,12 @@ func (s *stage) drain(n int) time.Duration {
 		submitting.Go(func() error { ids[i] = s.submit(1, "true"); return nil })
 	}
 	rig.OK(s, submitting.Wait())
+	return ids
+}
+
+// drain times a queue of n jobs from its opening to the end of the last.
+func (s *stage) drain(n int) time.Duration {
+	ids := s.fill(n)
 	began := time.Now()
 	rig.OK(s, s.client.SetSafeMode(s.Context(), false))
 	for _, id := range ids {
@@ -91,6 +99,68 @@ func BenchmarkDrainOfAQueue(b *testing.B) {
 	var few, many samples
 	for range 3 {
 		few, many = append(few, s.drain(100)), append(many, s.drain(1000))
+	}
+	atMost(b, many, few, 12)
+}
+
+// The queue is listed at once, as by muster jobs, and then job by job, as by a script that follows each.
+func BenchmarkListingOfAQueue(b *testing.B) {
+	s := newStage(b)
+	s.muster("", "scheduler", "--log-level=warn").Err.Await(b, "dashboard")
+	var ids []string
+	list := func(jobs int) (times samples) {
+		ids = append(ids, s.fill(jobs-len(ids))...)
+		for range 5 {
+			began := time.Now()
+			rig.Must(s.client.Jobs(b.Context()))
+			for _, id := range ids {
+				rig.Must(s.client.Summary(b.Context(), id))
+			}
+			times = append(times, time.Since(began))
+		}
+		return times
+	}
+	few := list(200)
+	atMost(b, list(2000), few, 12)
+}
+
+// planning times the plans alone that work off a queue on 500 nodes, with 1,000 jobs running throughout.
+func planning(queued int) time.Duration {
+	s := &queue.State{Rules: &pb.Rules{MaxJobs: 2000, HistoryJobs: 1e5, HistoryNanos: 1e18}}
+	s.Nodes, s.Jobs = map[string]*queue.Node{}, map[string]*queue.Job{}
+	for i := range 500 {
+		name := fmt.Sprint("node", i)
+		s.Nodes[name] = &queue.Node{Name: name, Alive: true, Record: &pb.Node{Slots: 2}}
+	}
+	for i := range 1000 + queued {
+		head := &pb.Head{Phase: &pb.Phase{State: string(job.Queued)}, Demand: &pb.Demand{Least: 1, Most: 1}}
+		s.Jobs[fmt.Sprint(i)] = &queue.Job{Ticket: &pb.Ticket{Arrival: int64(i)}, Head: head}
+	}
+	s.KeepIndex()
+	settle := func() {
+		for plan := queue.Decide(s, time.Now()); !plan.Empty(); plan = queue.Decide(s, time.Now()) {
+			s.Apply(plan)
+		}
+	}
+	settle()
+	began := time.Now()
+	for i := range queued {
+		uid := fmt.Sprint(i)
+		booking := s.Jobs[uid].Ticket.GetBookings()[0]
+		s.Nodes[booking.GetNode()].Record.Launches = append(s.Nodes[booking.GetNode()].Record.Launches,
+			&pb.Launch{JobUid: uid, Booking: booking.GetNumber(), Ended: 1})
+		s.Update(uid, queue.Job{Head: &pb.Head{Phase: &pb.Phase{State: string(job.Completed)}}})
+		if i%20 == 19 {
+			settle()
+		}
+	}
+	return time.Since(began)
+}
+
+func BenchmarkPlansForAQueue(b *testing.B) {
+	var few, many samples
+	for range 3 {
+		few, many = append(few, planning(500)), append(many, planning(5000))
 	}
 	atMost(b, many, few, 12)
 }

@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/datadriven"
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testkit/property"
 	"github.com/muster/muster/job"
 )
@@ -55,12 +57,15 @@ func anyChange(t *rapid.T, s *scene) string {
 	uids := slices.Sorted(maps.Keys(s.Jobs))
 	switch kind := upTo(10); {
 	case kind == 1 || s.Nodes[node] == nil:
-		return fmt.Sprint("node ", node, " ", upTo(4), " ", pick("", "gpu"))
+		return fmt.Sprint("node ", node, " ", upTo(4), " ", pick("", "gpu"), " ", pick("", "cpus=4 gpus=2", "cpus=2 memory=4"))
 	case kind == 2:
 		return pick("down "+node, "gone "+node, "cordon "+node, "drain "+node, "uncordon "+node, "safe on", "safe off", "safe off")
 	case kind <= 5 || len(uids) == 0:
 		least := upTo(5)
-		extra := pick("", "gpu", "tasks", "hooks")
+		extra := pick("", "gpu", "tasks", "hooks") + " " + pick("", "", "cpus=2", "gpus=1", "memory=3", "limit=1m", "limit=1h", "owner=ann")
+		if len(uids) > 0 && upTo(4) == 1 {
+			extra += " after=" + pick(uids...) + pick(":ok", ":failed", ":any")
+		}
 		return fmt.Sprintf("submit j%d %d most=%d priority=%d %s", s.serial, least, least+upTo(3)-1, upTo(3), extra)
 	}
 	uid := pick(uids...)
@@ -71,13 +76,14 @@ func anyChange(t *rapid.T, s *scene) string {
 		return pick("yielded ", "released ") + uid
 	}
 	return pick("completed "+uid, "failed "+uid, "pause "+uid, "resume "+uid, "remove "+uid, "released "+uid,
-		"exited "+uid+" "+node+" 1", "unstarted "+uid+" "+node, "blame "+uid+" "+node+" 2")
+		"exited "+uid+" "+node+" 1", "unstarted "+uid+" "+node, "blame "+uid+" "+node+" 2", fmt.Sprint("priority ", uid, " ", upTo(3)))
 }
 
 func TestEveryPlanKeepsTheRules(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		s := newScene()
 		s.Rules.Preempt = rapid.Bool().Draw(t, "preempt")
+		s.Rules.FairShare = rapid.Bool().Draw(t, "fair share")
 		s.Rules.MaxJobs = rapid.Int64Range(1, 5).Draw(t, "max jobs")
 		for range 80 {
 			change := anyChange(t, s)
@@ -100,6 +106,13 @@ func checkedDecide(t *rapid.T, s *scene) Plan {
 	plan := Decide(&s.State, s.now)
 	if !bytes.Equal(before, s.encode()) {
 		t.Fatal("deciding has changed the state")
+	}
+	reindexed := s.State
+	reindexed.KeepIndex()
+	reindexed.index.newest = s.index.newest // that job may have been removed
+	sameTicket := func(a, b *pb.Ticket) bool { return proto.Equal(a, b) }
+	if afresh := Decide(&reindexed, s.now); !maps.EqualFunc(plan.Tickets, afresh.Tickets, sameTicket) {
+		t.Fatalf("with the kept index the plan is %v, and with a new one %v", plan.Tickets, afresh.Tickets)
 	}
 	for uid, ticket := range plan.Tickets {
 		old, held := s.Jobs[uid], 0
@@ -134,6 +147,9 @@ func checkAtRest(t *rapid.T, s *scene) {
 		if n.Booked > n.Slots || n.State == job.NodeDown && n.Booked > 0 {
 			t.Fatalf("node %s is %s, and %d of its %d slots are booked", n.Name, n.State, n.Booked, n.Slots)
 		}
+		if booked, all := n.BookedResources, n.Resources; booked.CPUs > all.CPUs || booked.MemoryBytes > all.MemoryBytes || booked.GPUs > all.GPUs {
+			t.Fatalf("node %s offers %v, and %v is booked", n.Name, all, booked)
+		}
 		ordered := map[string]bool{}
 		for _, a := range s.Nodes[n.Name].Orders.GetAssignments() {
 			if a.GetBooking().GetHook() == "" {
@@ -163,5 +179,22 @@ func TestALongLineIsTakenInOverSeveralPlans(t *testing.T) {
 	want := map[string]int{"j0": 1, "j1": 1, "j2": 1, "j3": 1}
 	if got := s.Describe()[0].Jobs; plans < 2 || !maps.Equal(got, want) || s.Jobs[fmt.Sprint("j", jobs-1)].Fresh {
 		t.Fatalf("after %d plans the node runs %v", plans, got)
+	}
+}
+
+func TestOnlyAChangeOfDemandCallsForAPlan(t *testing.T) {
+	s := newScene()
+	s.change("node n1 4")
+	s.change("submit sweep 1 most=1000 tasks")
+	s.decide()
+	commit := func(seq, tasks int64) bool {
+		head := proto.CloneOf(s.Jobs["sweep"].Head)
+		head.Seq = seq
+		head.Phase.Revision = seq
+		head.Demand = &pb.Demand{Least: 1, Most: tasks, Vacant: tasks}
+		return s.Update("sweep", Job{Head: Essence(head)})
+	}
+	if got := []bool{commit(1, 1000), commit(2, 999), commit(3, 3), commit(4, 3)}; !slices.Equal(got, []bool{false, false, true, false}) {
+		t.Errorf("the commits call for plans: %v", got)
 	}
 }

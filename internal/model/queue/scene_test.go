@@ -18,11 +18,14 @@ import (
 
 // scene is a cluster that a test changes as its users, agents and masters would. Each line is one change:
 //
-//	rules [preempt] [max-jobs=N] [history-jobs=N]
+//	rules [preempt] [fair-share] [max-jobs=N] [history-jobs=N]
 //	node NAME SLOTS [gpu]                      an agent registers, also again
+//	node NAME SLOTS cpus=N [memory=GiB] [gpus=N]  the same for one that offers resources
 //	down|gone|cordon|drain|uncordon NAME       its session expires, it is proven dead, and so on
 //	safe on|off
 //	submit JOB LEAST [most=N] [priority=N] [gpu] [tasks] [hooks] [command=TEXT]
+//	       [cpus=N] [memory=GiB] [gpus=N] [after=JOB:WHEN,…] [limit=DURATION] [owner=NAME]
+//	priority JOB N
 //	needs JOB LEAST MOST VACANT [whole]           the master's demand
 //	blame JOB NODE TIMES
 //	completed|failed|yielded|pause|resume|cancel|remove JOB
@@ -39,7 +42,9 @@ type scene struct {
 
 func newScene() *scene {
 	rules := &pb.Rules{MaxJobs: DefaultMaxJobs, HistoryNanos: int64(DefaultHistory), HistoryJobs: DefaultHistoryJobs}
-	return &scene{State: State{Rules: rules, Nodes: map[string]*Node{}, Jobs: map[string]*Job{}}, now: time.Unix(1e9, 0)}
+	s := &scene{State: State{Rules: rules, Nodes: map[string]*Node{}, Jobs: map[string]*Job{}}, now: time.Unix(1e9, 0)}
+	s.KeepIndex()
+	return s
 }
 
 // line is the words of one change.
@@ -68,12 +73,17 @@ func (l line) labels() map[string]string {
 	return nil
 }
 
+func (l line) resources() *pb.Resources {
+	return &pb.Resources{Cpus: l.numberOption("cpus", 0), MemoryBytes: l.numberOption("memory", 0) << 30, Gpus: l.numberOption("gpus", 0)}
+}
+
 func (s *scene) change(text string) {
 	l := line(strings.Fields(text))
 	s.serial++
 	switch l[0] {
 	case "rules":
 		s.Rules.Preempt = l.has("preempt")
+		s.Rules.FairShare = l.has("fair-share")
 		s.Rules.MaxJobs = l.numberOption("max-jobs", DefaultMaxJobs)
 		s.Rules.HistoryJobs = l.numberOption("history-jobs", DefaultHistoryJobs)
 	case "safe":
@@ -84,8 +94,10 @@ func (s *scene) change(text string) {
 		s.changeNode(l)
 	case "submit":
 		s.submit(l)
+		s.Touch(l[1])
 	default:
 		s.changeJob(l)
+		s.Touch(l[1])
 	}
 }
 
@@ -97,6 +109,9 @@ func (s *scene) changeNode(l line) {
 		n.Alive = true
 		n.Gone = false
 		n.Record = &pb.Node{Slots: l.number(2), Labels: l.labels(), Process: &pb.Process{Token: fmt.Sprint("agent", s.serial)}}
+		if l.option("cpus") != "" {
+			n.Record.Offers = l.resources()
+		}
 	case "down":
 		n.Alive = false
 	case "gone":
@@ -115,7 +130,15 @@ func (s *scene) submit(l line) {
 		submission.OnFailureRun = []string{"x"}
 		submission.Cleanup = []string{"y"}
 	}
-	ticket := NewTicket(&pb.Job{Id: l[1], Submission: submission})
+	needs := l.resources()
+	submission.Cpus, submission.MemoryBytes, submission.Gpus = needs.GetCpus(), needs.GetMemoryBytes(), needs.GetGpus()
+	submission.TimeLimitNanos = int64(rig.Must(time.ParseDuration(cmp.Or(l.option("limit"), "0"))))
+	def := &pb.Job{Id: l[1], Submission: submission, Owner: l.option("owner")}
+	for _, written := range strings.FieldsFunc(l.option("after"), func(r rune) bool { return r == ',' }) {
+		parent, when, _ := strings.Cut(written, ":")
+		def.Parents = append(def.Parents, &pb.Dependency{Job: parent, Uid: parent, When: when})
+	}
+	ticket := NewTicket(def)
 	ticket.Arrival = s.serial
 	ticket.Farm = l.has("tasks")
 	most := l.numberOption("most", l.number(2))
@@ -140,6 +163,8 @@ func (s *scene) changeJob(l line) {
 		j.Head.Demand.Vacant = j.Head.GetDemand().GetMost()
 	case "pause", "resume":
 		j.Paused = l[0] == "pause"
+	case "priority":
+		j.Priority = &pb.Steering{Priority: l.number(2)}
 	case "cancel":
 		j.Cancelled = true
 	case "remove":
@@ -174,9 +199,10 @@ func (s *scene) reportLaunches(l line, j *Job) {
 func (s *scene) decide() Plan {
 	plan := Decide(&s.State, s.now)
 	s.Apply(plan)
-	for _, j := range s.Jobs {
-		if j.Ticket.GetAdmitted() && j.state() == job.Queued {
+	for uid := range plan.Tickets {
+		if j := s.Jobs[uid]; j != nil && j.Ticket.GetAdmitted() && j.state() == job.Queued {
 			j.Head.Phase.State = string(job.Running)
+			j.Head.Clock = &pb.Clock{StartedUnixMicros: s.now.UnixMicro(), SinceUnixMicros: s.now.UnixMicro()}
 		}
 	}
 	return plan
@@ -196,7 +222,15 @@ func (s *scene) describe() string {
 			}
 			parts = append(parts, part)
 		}
+		if shrink := t.GetHandBack(); shrink != nil {
+			parts = append(parts, fmt.Sprintf("hands back all but %d on %v", shrink.GetKeep(), shrink.GetNodes()))
+		}
+		for _, shrink := range t.GetPreempted() {
+			parts = append(parts, fmt.Sprintf("stops all but %d on %v", shrink.GetKeep(), shrink.GetNodes()))
+		}
 		switch wait := waits[uid]; {
+		case t.GetUnmet() != "":
+			parts = append(parts, "to be cancelled")
 		case t.GetEndedUnixMicros() != 0:
 			parts = append(parts, "in the history")
 		case t.GetHopeless():
