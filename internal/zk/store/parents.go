@@ -78,6 +78,9 @@ func explainGuards(err error, guards []session.Op) error {
 // removalOps is unlistOps for a job of which a scheduler may not have noted the end yet.
 func (r Root) removalOps(ctx context.Context, j *Job) []session.Op {
 	ops := r.unlistOps(j)
+	if j.Def.GetSubmission() == nil || j.Reader().Sync(ctx) != nil {
+		return ops
+	}
 	// A job that cannot be read must still be removable. It then counts as removed before its end.
 	ticket, _ := j.Reader().Ticket(ctx)
 	if ticket == nil || ticket.GetOutcome() != "" || ticket.GetEndedUnixMicros() != 0 {
