@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,12 +12,6 @@ import (
 	"github.com/muster/muster/internal/testkit/rig"
 	"github.com/muster/muster/job"
 )
-
-// as makes the following commands those of a user.
-func (s *site) as(user string) *site {
-	s.env = append(slices.DeleteFunc(slices.Clone(s.env), func(v string) bool { return strings.HasPrefix(v, "USER=") }), "USER="+user)
-	return s
-}
 
 // last returns the latest event of a type that demo has had, once it has had one.
 func (s *site) last(kind job.EventType) (found job.Event) {
