@@ -59,8 +59,10 @@ check-generated: generate
 api:
 	RECORD_API=1 go test ./api ./cmd/muster ./dashboard -run TheSurface -count 1
 
-bench:
-	go test ./bench -run '^$$' -bench '$(BENCH)' -skip Screenshots -benchtime 1x -timeout 1h
+# It writes docs/performance.md, ends with that page's list of misses, and fails if a row of this run has missed.
+bench: test-tools
+	go test ./bench -run '^$$' -bench '$(BENCH)' -skip Screenshots -benchtime 1x -timeout 2h; \
+		status=$$?; sed -n '/^## Missed targets/,/^<!--/{/^<!--/!p}' docs/performance.md; exit $$status
 
 sim:
 	go test ./jobmaster/internal/sim -run 'TestSeeds|TestTheLargestJob' -v -timeout 4h -seeds $(SEEDS) -largest 100000

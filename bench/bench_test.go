@@ -4,10 +4,7 @@ package bench
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,42 +93,6 @@ func (sub *subscriber) nth(n int, kind job.EventType) (found arrival) {
 	return found
 }
 
-// samples are the times that one measurement gave.
-type samples []time.Duration
-
-// at returns the sample nearest to a quantile from 0 to 1.
-func (s samples) at(quantile float64) time.Duration {
-	return slices.Sorted(slices.Values(s))[int(quantile*float64(len(s)-1)+0.5)]
-}
-
-func (s samples) String() string {
-	round := func(quantile float64) time.Duration { return s.at(quantile).Round(10 * time.Microsecond) }
-	return fmt.Sprintf("median %s (%s to %s, n=%d)", round(0.5), round(0), round(1), len(s))
-}
-
-// compare reports how many times faster Muster is at the median.
-func compare(b *testing.B, muster, baseline samples, target float64) {
-	ratio := float64(baseline.at(0.5)) / float64(muster.at(0.5))
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ratio, "times-faster")
-	b.Logf("muster %v; baseline %v; %.3g times as fast, target %g: %s", muster, baseline, ratio, target, verdict(ratio >= target))
-}
-
-// atMost reports Muster's median as a multiple of the baseline's.
-func atMost(b *testing.B, measured, baseline samples, target float64) {
-	ratio := float64(measured.at(0.5)) / float64(baseline.at(0.5))
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ratio, "times-baseline")
-	b.Logf("measured %v; baseline %v; %.2f times, target %.2f: %s", measured, baseline, ratio, target, verdict(ratio <= target))
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
-}
-
 // settle lets a process come to rest before it is killed, and spreads the kills over the phases of the
 // client's pings and the server's ticks.
 func settle(i, of int, span time.Duration) {
@@ -162,8 +123,8 @@ func BenchmarkKilledWrapperToEvent(b *testing.B) {
 	s := newStage(b)
 	baseline := s.killWrappers(5, 3*time.Second, job.CauseSessionExpired, "--fast-detection=false")
 	muster := s.killWrappers(100, 0, job.CauseProcessGone)
-	b.Run("median", func(b *testing.B) { compare(b, muster, baseline, 500) })
-	b.Run("p99", func(b *testing.B) { compare(b, samples{muster.at(0.99)}, baseline, 100) })
+	b.Run("median", func(b *testing.B) { record(b, muster, baseline) })
+	b.Run("p99", func(b *testing.B) { record(b, samples{muster.at(0.99)}, baseline) })
 }
 
 // killLeaders kills the leader of a job of 100 workers n times, and times each until the next election reaches a
@@ -192,7 +153,7 @@ func (s *stage) killLeaders(n int, span time.Duration, args ...string) (took sam
 func BenchmarkKilledLeaderToElection(b *testing.B) {
 	s := newStage(b)
 	baseline := s.killLeaders(5, 3*time.Second, "--fast-detection=false")
-	compare(b, s.killLeaders(30, 0), baseline, 50)
+	record(b, s.killLeaders(30, 0), baseline)
 }
 
 // timeEightStarts times a launcher from its start until eight commands have printed.
@@ -212,9 +173,6 @@ func BenchmarkRunStartsEightCommands(b *testing.B) {
 		return took[1:] // the first warms the page cache
 	}
 	muster := start(30, rig.Build(b, "cmd/muster"), "run", "-n", "8", "--")
-	torchrun, err := exec.LookPath("torchrun")
-	if err != nil {
-		b.Skipf("muster %v; torchrun is not on PATH, so there is no baseline", muster)
-	}
-	compare(b, muster, start(5, torchrun, "--standalone", "--nproc-per-node", "8", "--no-python"), 20)
+	torchrun := rig.Tool(b, "pytorch", "torchrun")
+	record(b, muster, start(5, torchrun, "--standalone", "--nproc-per-node", "8", "--no-python"))
 }

@@ -65,7 +65,7 @@ func BenchmarkSubmitStartsEightCommands(b *testing.B) {
 		ran := timeEightStarts(b, rig.Build(b, "cmd/muster"), "run", "-n", "8", "--")
 		submit, run = append(submit, submitted), append(run, ran)
 	}
-	atMost(b, submit, run, 2)
+	record(b, submit, run)
 }
 
 // A scheduler that polled would take far longer to refill a slot than to fill an idle one.
@@ -91,7 +91,7 @@ func BenchmarkRefillOfAFreedSlot(b *testing.B) {
 		began := time.Now()
 		idle = append(idle, stamp(s.submit(8, "sh", "-c", `[ $RANK != 0 ] || date +%s%N`)).Sub(began))
 	}
-	atMost(b, refill, idle, 2)
+	record(b, refill, idle)
 }
 
 func BenchmarkDrainOfAQueue(b *testing.B) {
@@ -100,7 +100,7 @@ func BenchmarkDrainOfAQueue(b *testing.B) {
 	for range 3 {
 		few, many = append(few, s.drain(100)), append(many, s.drain(1000))
 	}
-	atMost(b, many, few, 12)
+	record(b, many, few)
 }
 
 // The queue is listed at once, as by muster jobs, and then job by job, as by a script that follows each.
@@ -121,7 +121,7 @@ func BenchmarkListingOfAQueue(b *testing.B) {
 		return times
 	}
 	few := list(200)
-	atMost(b, list(2000), few, 12)
+	record(b, list(2000), few)
 }
 
 // planning times the plans alone that work off a queue on 500 nodes, with 1,000 jobs running throughout.
@@ -162,5 +162,5 @@ func BenchmarkPlansForAQueue(b *testing.B) {
 	for range 3 {
 		few, many = append(few, planning(500)), append(many, planning(5000))
 	}
-	atMost(b, many, few, 12)
+	record(b, many, few)
 }

@@ -67,14 +67,14 @@ func BenchmarkFirstPaint(b *testing.B) {
 			took[url] = append(took[url], rig.Must(time.ParseDuration(tab.Eval("window.painted")+"ms")))
 		}
 	}
-	atMost(b, took[big], took[small], 3)
+	record(b, took[big], took[small])
 }
 
 func BenchmarkTabMemoryUnderChurn(b *testing.B) {
 	s, tab := newStage(b), rig.Browser(b)
 	url, workers := s.crowded("churn", large)
 	tab.Open(url).Shows("#legend", "10,000 running")
-	var heap []float64
+	var heap series[kibibytes]
 	for round := range 12 {
 		var churn errgroup.Group
 		churn.SetLimit(64)
@@ -96,18 +96,10 @@ func BenchmarkTabMemoryUnderChurn(b *testing.B) {
 		})
 		tab.Shows("#events tbody", fmt.Sprint(status.Seq))
 		rig.Must(chromedp.Call(tab.Ctx, heapprofiler.CollectGarbage, struct{}{}))
-		heap = append(heap, rig.Must(chromedp.Call(tab.Ctx, runtime.GetHeapUsage, struct{}{})).UsedSize/(1<<20))
+		heap = append(heap, kibibytes(rig.Must(chromedp.Call(tab.Ctx, runtime.GetHeapUsage, struct{}{})).UsedSize/1024))
 	}
 	// By the fourth round the page holds as many events as it ever will.
-	growth := heap[len(heap)-1] / heap[3]
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(growth, "times-baseline")
-	b.Logf(
-		"heap in MiB after each 5,000 events: %.1f; the last is %.2f times the fourth, target 1.10: %s",
-		heap,
-		growth,
-		verdict(growth <= 1.1),
-	)
+	record(b, heap[len(heap)-1:], heap[3:4])
 }
 
 func BenchmarkFailureNoticeWithViewers(b *testing.B) {
@@ -143,7 +135,7 @@ func BenchmarkFailureNoticeWithViewers(b *testing.B) {
 			ws.Close()
 		}
 	}
-	atMost(b, viewed, alone, 1.2)
+	record(b, viewed, alone)
 }
 
 // BenchmarkScreenshots stages an incident at three sizes, to be looked at.

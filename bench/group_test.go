@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"strconv"
 	"sync"
 	"syscall"
@@ -64,10 +63,7 @@ func BenchmarkRestartAllOfFour(b *testing.B) {
 		muster = append(muster, restart(b, i, 30, wrappers))
 		master.Kill()
 	}
-	torchrun, err := exec.LookPath("torchrun")
-	if err != nil {
-		b.Skipf("muster %v; torchrun is not on PATH, so there is no baseline", muster)
-	}
+	torchrun := rig.Tool(b, "pytorch", "torchrun")
 	for i := range 5 {
 		endpoint := rig.FreeAddress()
 		var agents []*rig.Process
@@ -77,7 +73,7 @@ func BenchmarkRestartAllOfFour(b *testing.B) {
 		}
 		baseline = append(baseline, restart(b, i, 5, agents))
 	}
-	compare(b, muster, baseline, 20)
+	record(b, muster, baseline)
 }
 
 const (
@@ -177,5 +173,5 @@ func BenchmarkBarrierOfAThousand(b *testing.B) {
 		joining.Go(func() error { return w.Complete(b.Context()) })
 	}
 	rig.OK(b, joining.Wait())
-	atMost(b, muster, baseline, 3)
+	record(b, muster, baseline)
 }

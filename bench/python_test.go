@@ -37,9 +37,6 @@ func BenchmarkProgressFromPython(b *testing.B) {
 	var took map[string]samples
 	rig.OK(b, json.Unmarshal([]byte(strings.TrimPrefix(run.Expect(0).Out.String(), "[0] ")), &took))
 	for _, loop := range []string{"tight", "paced"} {
-		b.Run(loop, func(b *testing.B) {
-			compare(b, took[loop], took["binary"], 200)
-			b.Logf("one report takes %s at the median", took[loop].at(0.5))
-		})
+		b.Run(loop, func(b *testing.B) { record(b, took[loop], took["binary"]) })
 	}
 }

@@ -59,12 +59,8 @@ func (s *stage) launch(l *load, processes int) *fleet {
 // last returns when the last worker had got to a point.
 func (f *fleet) last(what string, number int) (at time.Time) {
 	for _, p := range f.processes {
-		if then := time.Unix(
-			0,
-			rig.Must(strconv.ParseInt(p.Out.Await(f, fmt.Sprintf(`^%s %d (\d+)\n`, what, number))[1], 10, 64)),
-		); then.After(
-			at,
-		) {
+		nanos := p.Out.Await(f, fmt.Sprintf(`^%s %d (\d+)\n`, what, number))[1]
+		if then := time.Unix(0, rig.Must(strconv.ParseInt(nanos, 10, 64))); then.After(at) {
 			at = then
 		}
 	}
@@ -150,9 +146,9 @@ func BenchmarkJoin(b *testing.B) {
 		bare, alone = append(bare, s.timeBareJoin(large)), append(alone, s.timeJoin(large, 1))
 		shared, small = append(shared, s.timeJoin(large, 8)), append(small, s.timeJoin(large/10, 1))
 	}
-	b.Run("alone", func(b *testing.B) { atMost(b, alone, bare, 1.5) })
-	b.Run("growth", func(b *testing.B) { atMost(b, alone, small, 12) })
-	b.Run("shared", func(b *testing.B) { atMost(b, shared, bare, 0.5) })
+	b.Run("alone", func(b *testing.B) { record(b, alone, bare) })
+	b.Run("growth", func(b *testing.B) { record(b, alone, small) })
+	b.Run("shared", func(b *testing.B) { record(b, shared, bare) })
 }
 
 func BenchmarkFailureReachesFiveThousand(b *testing.B) {
@@ -182,7 +178,7 @@ func BenchmarkFailureReachesFiveThousand(b *testing.B) {
 		rig.OK(b, victim.Fail(b.Context(), io.ErrUnexpectedEOF))
 		muster = append(muster, f.last("heard", round).Sub(began))
 	}
-	compare(b, muster[warmUps:], baseline[warmUps:], 5)
+	record(b, muster[warmUps:], baseline[warmUps:])
 }
 
 // BenchmarkRunningJob has the rows that need a job of 10,000 that runs.
@@ -201,16 +197,11 @@ func BenchmarkRunningJob(b *testing.B) {
 	zxid := func() string { return strings.Fields(strings.SplitAfter(rig.Ask(s.zk.Servers, "srvr"), "Zxid:")[1])[0] }
 	before := zxid()
 	time.Sleep(20 * time.Second)
-	wrote, each := zxid() != before, float64(memoryOf(master.PID(), "VmRSS"))/large
-	b.Run("idle", func(b *testing.B) {
-		b.ReportMetric(each, "KiB/worker")
-		b.Logf(
-			"ZooKeeper was written to in 20 s: %t; the master has %.1f KiB for each worker, target 40: %s",
-			wrote,
-			each,
-			verdict(!wrote && each <= 40),
-		)
-	})
+	if zxid() != before {
+		b.Error("an idle job wrote to ZooKeeper")
+	}
+	each := memoryOf(master.PID(), "VmRSS") / large
+	b.Run("idle", func(b *testing.B) { record(b, series[kibibytes]{each}, nil) })
 
 	var single, mass samples
 	for range *rounds {
@@ -228,7 +219,7 @@ func BenchmarkRunningJob(b *testing.B) {
 		}
 	}
 	requireEachOnce(b, sub, failures)
-	b.Run("kill", func(b *testing.B) { atMost(b, mass, single, 100) })
+	b.Run("kill", func(b *testing.B) { record(b, mass, single) })
 
 	var reading, starting samples
 	paths := []string{"/records"}
@@ -263,7 +254,7 @@ func BenchmarkRunningJob(b *testing.B) {
 		time.Sleep(10 * time.Second) // the workers link again
 	}
 	requireEachOnce(b, sub, failures)
-	b.Run("cold", func(b *testing.B) { atMost(b, starting[1:], reading[1:], 2) })
+	b.Run("cold", func(b *testing.B) { record(b, starting[1:], reading[1:]) })
 }
 
 // requireEachOnce fails the benchmark unless every failure was published exactly once.

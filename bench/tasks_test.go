@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -34,30 +33,35 @@ func timed(b *testing.B, argv ...string) time.Duration {
 	return time.Since(began)
 }
 
+// timeMap times a durable map of true over a list.
+func timeMap(b *testing.B, muster, list string) time.Duration {
+	return timed(b, muster, "map", "--tasks", list, "-n", "2", "--data-dir", b.TempDir(), "--", "true")
+}
+
 func BenchmarkMapOfTrue(b *testing.B) {
-	list := writeList(b, 2000)
-	var muster, xargs, parallel samples
-	for range 9 {
-		muster = append(
-			muster,
-			timed(b, rig.Build(b, "cmd/muster"), "map", "--tasks", list, "-n", "2", "--data-dir", b.TempDir(), "--", "true"),
-		)
-		xargs = append(xargs, timed(b, "xargs", "-a", list, "-n1", "-P2", "true"))
+	const few = 2000
+	var parallel samples
+	for range 3 {
+		parallel = append(parallel,
+			timed(b, rig.Program(b, "parallel"), "--will-cite", "-j2", "--joblog", b.TempDir()+"/log", "-a", writeList(b, few), "true"))
 	}
-	b.Run("xargs", func(b *testing.B) { compare(b, muster, xargs, 0.7) })
-	b.Run("parallel", func(b *testing.B) {
-		if _, err := exec.LookPath("parallel"); err != nil {
-			b.Skip("GNU parallel is not on PATH")
+	for _, size := range []struct{ tasks, rounds int }{{few, 9}, {10 * few, 3}} {
+		list := writeList(b, size.tasks)
+		var muster, xargs, scaled samples
+		for range size.rounds {
+			muster = append(muster, timeMap(b, rig.Build(b, "cmd/muster"), list))
+			xargs = append(xargs, timed(b, "xargs", "-a", list, "-n1", "-P2", "true"))
 		}
-		for range 3 {
-			parallel = append(parallel, timed(b, "parallel", "--will-cite", "-j2", "--joblog", b.TempDir()+"/log", "-a", list, "true"))
+		for _, took := range parallel {
+			scaled = append(scaled, took*time.Duration(size.tasks/few))
 		}
-		compare(b, muster, parallel, 5)
-	})
+		b.Run(fmt.Sprint(size.tasks, "/xargs"), func(b *testing.B) { record(b, muster, xargs) })
+		b.Run(fmt.Sprint(size.tasks, "/parallel"), func(b *testing.B) { record(b, muster, scaled) })
+	}
 }
 
 // emptyTasks times a master from its start, with the upload, to its exit. It also returns its peak memory.
-func (s *stage) emptyTasks(n int) (took time.Duration, mebibytes int64) {
+func (s *stage) emptyTasks(n int) (took time.Duration, peak kibibytes) {
 	id, list := "bench-"+store.RandomHex(4), writeList(s.B, n)
 	served := make(chan error, 1)
 	go func() {
@@ -69,7 +73,7 @@ func (s *stage) emptyTasks(n int) (took time.Duration, mebibytes int64) {
 	began := time.Now()
 	master := s.muster(id, "master", "--tasks", list, "--log-level=warn")
 	for !master.Exited() {
-		mebibytes = max(mebibytes, memoryOf(master.PID(), "VmHWM")>>10)
+		peak = max(peak, memoryOf(master.PID(), "VmHWM"))
 		time.Sleep(10 * time.Millisecond)
 	}
 	took = time.Since(began)
@@ -78,7 +82,7 @@ func (s *stage) emptyTasks(n int) (took time.Duration, mebibytes int64) {
 	if completed := rig.Must(s.client.Summary(s.Context(), id)).Tasks.Completed; completed != n {
 		s.Fatalf("%d of %d completed", completed, n)
 	}
-	return took, mebibytes
+	return took, peak
 }
 
 func BenchmarkEmptyTasks(b *testing.B) {
@@ -86,7 +90,7 @@ func BenchmarkEmptyTasks(b *testing.B) {
 	s := newStage(b)
 	conn := rig.Session(b, rig.SessionConfig(s.zk.Servers, rig.Patience))
 	var writing, small, large samples
-	var peak int64
+	var peaks series[kibibytes]
 	for round := range 6 {
 		began := time.Now()
 		for i := range writes {
@@ -99,18 +103,16 @@ func BenchmarkEmptyTasks(b *testing.B) {
 		writing = append(writing, time.Since(began)*few/writes)
 		took, _ := s.emptyTasks(few)
 		small = append(small, took)
-		took, mebibytes := s.emptyTasks(many)
-		large, peak = append(large, took), max(peak, mebibytes)
+		took, peak := s.emptyTasks(many)
+		large, peaks = append(large, took), append(peaks, peak)
 	}
-	b.Run("writes", func(b *testing.B) { compare(b, small, writing, 25) })
-	b.Run("million", func(b *testing.B) {
-		atMost(b, large, small, 12)
-		b.Logf("the master's peak memory is %d MiB, target 512: %s", peak, verdict(peak < 512))
-	})
+	b.Run("writes", func(b *testing.B) { record(b, small, writing) })
+	b.Run("million", func(b *testing.B) { record(b, large, small) })
+	b.Run("memory", func(b *testing.B) { record(b, series[kibibytes]{peaks.at(1)}, nil) })
 }
 
 // loadSheet times a map from its start until the first of so many rows has run. It also returns its peak memory.
-func loadSheet(b *testing.B, rows int) (took time.Duration, mebibytes int64) {
+func loadSheet(b *testing.B, rows int) (took time.Duration, peak kibibytes) {
 	var sheet strings.Builder
 	sheet.WriteString("sample,reads,lane,note\r\n")
 	for i := range rows {
@@ -125,23 +127,23 @@ func loadSheet(b *testing.B, rows int) (took time.Duration, mebibytes int64) {
 		"--template", "[ {#} = 1 ] || sleep 600; echo {sample}")
 	defer run.Kill()
 	run.Out.Await(b, "sample-0000000")
-	return time.Since(began), memoryOf(run.PID(), "VmHWM") >> 10
+	return time.Since(began), memoryOf(run.PID(), "VmHWM")
 }
 
 func BenchmarkLoadingASheet(b *testing.B) {
 	var small, large samples
-	var peak int64
+	var peaks series[kibibytes]
 	for range 5 {
 		took, _ := loadSheet(b, 100_000)
 		small = append(small, took)
-		took, mebibytes := loadSheet(b, 1_000_000)
-		large, peak = append(large, took), max(peak, mebibytes)
+		took, peak := loadSheet(b, 1_000_000)
+		large, peaks = append(large, took), append(peaks, peak)
 	}
-	atMost(b, large, small, 12)
-	b.Logf("the peak memory is %d MiB, target 512: %s", peak, verdict(peak < 512))
+	b.Run("time", func(b *testing.B) { record(b, large, small) })
+	b.Run("memory", func(b *testing.B) { record(b, series[kibibytes]{peaks.at(1)}, nil) })
 }
 
-// BenchmarkMapAgainstARelease needs the path of an earlier muster in RELEASED_MUSTER.
+// BenchmarkMapAgainstARelease needs the path of an earlier muster in RELEASED_MUSTER, and so has no row.
 func BenchmarkMapAgainstARelease(b *testing.B) {
 	released := os.Getenv("RELEASED_MUSTER")
 	if released == "" {
@@ -150,8 +152,11 @@ func BenchmarkMapAgainstARelease(b *testing.B) {
 	list := writeList(b, 2000)
 	var now, before samples
 	for range 9 {
-		now = append(now, timed(b, rig.Build(b, "cmd/muster"), "map", "--tasks", list, "-n", "2", "--data-dir", b.TempDir(), "--", "true"))
-		before = append(before, timed(b, released, "map", "--tasks", list, "-n", "2", "--data-dir", b.TempDir(), "--", "true"))
+		now = append(now, timeMap(b, rig.Build(b, "cmd/muster"), list))
+		before = append(before, timeMap(b, released, list))
 	}
-	atMost(b, now, before, 1.05)
+	b.Logf("now %v; released %v", now, before)
+	if float64(now.at(0.5)) > 1.05*float64(before.at(0.5)) {
+		b.Error("map has become slower")
+	}
 }
