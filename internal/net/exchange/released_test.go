@@ -158,7 +158,7 @@ func TestTheBytesOfAWrappersSocket(t *testing.T) {
 
 func TestTheBytesOfAnInspection(t *testing.T) {
 	server := inspect.NewServer(secret, "p")
-	server.Of(3).Begin(1, 100)
+	server.Of(3).Begin(0, 100) // the release names no attempt
 	server.Of(3).Log([]byte("a line\n"))
 	server.Of(3).SetProgress(&pb.Progress{Step: 5})
 	progress := server.LeaderService(func() []*pb.Progress { return []*pb.Progress{{Worker: 3, Step: 5}} })

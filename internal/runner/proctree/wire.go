@@ -5,11 +5,12 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
-// Both ends are the same binary, so the encoding is private. It is plain because every task pays for it, and the
+// The encoding is private, but a new guardian must understand an old wrapper. It is plain because every task pays for it, and the
 // guardian needs a socket of its own kind to receive descriptors. A message is its length, then a fixed count of
 // 8-byte numbers, and then texts that each follow their length.
 
@@ -66,14 +67,16 @@ func (r request) appendTo(out []byte) []byte {
 	}
 	bits := boolNumber(r.Stop)*stopBit | boolNumber(r.Linger)*lingerBit
 	numbers := []uint64{r.ID, uint64(r.Signal), bits, uint64(len(r.Argv))}
-	return appendMessage(out, numbers, []string{r.Dir, r.Cgroup, string(ids), r.CPUCgroup}, r.Argv, r.Env)
+	// Both cgroups share one text, since an older wrapper sends only three before the arguments.
+	cgroups := strings.TrimSuffix(r.Cgroup+"\x00"+r.CPUCgroup, "\x00")
+	return appendMessage(out, numbers, []string{r.Dir, cgroups, string(ids)}, r.Argv, r.Env)
 }
 
 func parseRequest(body []byte) request {
 	n, texts := parseMessage(body, 4)
-	argvAndEnv := texts[4:]
-	program := Program{Dir: texts[0], Cgroup: texts[1], Argv: argvAndEnv[:n[3]], Env: argvAndEnv[n[3]:], Linger: n[2]&lingerBit != 0}
-	program.CPUCgroup = texts[3]
+	argvAndEnv := texts[3:]
+	program := Program{Dir: texts[0], Argv: argvAndEnv[:n[3]], Env: argvAndEnv[n[3]:], Linger: n[2]&lingerBit != 0}
+	program.Cgroup, program.CPUCgroup, _ = strings.Cut(texts[1], "\x00")
 	if ids := make([]uint32, len(texts[2])/4); len(ids) > 0 {
 		_, _ = binary.Decode([]byte(texts[2]), binary.BigEndian, ids) // the sizes agree
 		program.User = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}

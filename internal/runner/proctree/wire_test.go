@@ -31,3 +31,12 @@ func TestTheBytesBetweenAWrapperAndItsGuardian(t *testing.T) {
 		t.Errorf("the notice came back as %+v", back)
 	}
 }
+
+func TestEitherCgroupReachesTheGuardian(t *testing.T) {
+	for _, want := range []Program{{CPUCgroup: "/cpu"}, {Cgroup: "/memory"}, {Cgroup: "/memory", CPUCgroup: "/cpu"}} {
+		got := parseRequest(request{Program: want}.appendTo(nil)[lengthBytes:])
+		if got.Cgroup != want.Cgroup || got.CPUCgroup != want.CPUCgroup {
+			t.Errorf("%+v arrives as %+v", want, got.Program)
+		}
+	}
+}

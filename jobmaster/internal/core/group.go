@@ -184,12 +184,6 @@ func (g *groupMode) concludeIfEnded() {
 	case g.state() == job.Stopping:
 		g.lifecycle.concludeStop()
 	case !g.roster.allEnded():
-	case g.slots.waiting() && completed > 0: // it has been scaled down to the workers that had completed
-		g.lifecycle.stop(job.Completed, "the workers that it still wants have completed")
-		g.lifecycle.concludeStop()
-	case g.slots.waiting():
-		g.lifecycle.stop(job.Failed, "no worker completed")
-		g.lifecycle.concludeStop()
 	case completed == 0:
 		g.lifecycle.conclude(job.Failed, "no worker completed")
 	case g.roster.counts[jobstate.Out] > 0:
