@@ -191,9 +191,10 @@ func TestFairSharesPrioritiesAndWhoAsked(t *testing.T) {
 	s.started("demo", 0, 1)
 	equal(s, s.summary("demo").Owner, "ann")
 	s.as("cy").muster("pause", "--job", "demo", "--wait").Expect(0)
-	s.as("dee").muster("priority", "--job", "demo", "--", "-5").Expect(0)
+	s.as("dee").muster("priority", "-5", "--job", "demo").Expect(0)
 	equal(s, s.last(job.PriorityChanged).By, "dee")
 	equal(s, s.summary("demo").Placement.Priority, -5)
+	s.muster("priority", "--job", "demo", "--", "-5").Expect(0)
 	s.as("eve").muster("cancel", "--job", "demo").Expect(0)
 	equal(s, []string{s.last(job.JobPaused).By, s.last(job.JobCancelled).By}, []string{"cy", "eve"})
 }

@@ -12,12 +12,12 @@ import (
 )
 
 func (a *app) priorityVerb() *cobra.Command {
-	return hasOneTarget(a.verb(&cobra.Command{
+	return takesDashedText(hasOneTarget(a.verb(&cobra.Command{
 		Use:   "priority --job ID P",
 		Short: "Change the priority of a submitted job",
 		Long: `Stores a new priority for a job that is queued, paused or running. It keeps its age, and so its place among
-the jobs of that priority. Put -- before a negative number.`,
-		Example: "  muster priority --job train 10\n  muster priority --job sweep -- -5",
+the jobs of that priority. It may be negative.`,
+		Example: "  muster priority --job train 10\n  muster priority --job sweep -5",
 		Args:    arguments(1, 1),
 	}, jobFlags, func(args []string) error {
 		priority, err := strconv.Atoi(args[0])
@@ -31,5 +31,5 @@ the jobs of that priority. Put -- before a negative number.`,
 			a.log.Infof("giving job %s the priority %d", a.settings.Job, priority)
 			return nil
 		})
-	}))
+	})))
 }
