@@ -91,7 +91,7 @@ func TestAFileOfJobsIsQueuedWholeOrNotAtAll(t *testing.T) {
 	const pipeline = "  last: {command: echo $A $B, env: {B: own}, depends-on: sweep}\n" +
 		"  sweep: {template: 'echo {n}', set: {n: '1'}}\n" +
 		"  alert: {command: echo alert, depends-on: 'last:failed'}\n"
-	first := submit(pipeline).Expect(0)
+	first := submit(pipeline).Expect(0, "job p.alert is cancelled, which is no failure of the file")
 	if out := first.Out.String(); !strings.HasSuffix(out, "1\n[0] top own\n") {
 		t.Errorf("the jobs printed %q", out)
 	}

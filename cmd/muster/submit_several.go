@@ -42,7 +42,11 @@ func (a *app) submitSeveral(command []string) error {
 			if ctx.Err() != nil {
 				return errors.New("the jobs go on; repeat the command to follow them, or see: muster jobs")
 			}
-			if err != nil && !wasNotCalledFor(ctx, client, j, jobs) {
+			switch {
+			case err == nil:
+			case wasNotCalledFor(ctx, client, j, jobs):
+				a.log.Infof("job %s is cancelled, which is no failure of the file", j.submission.Job)
+			default:
 				failures = append(failures, err)
 			}
 		}
