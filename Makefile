@@ -21,7 +21,7 @@ TRAINERS := .tools/trainers@2.10
 PAGE := dashboard/page
 STRICT_OPENAPI := $(PAGE)/node_modules/.strict-openapi.json
 
-.PHONY: api build test test-tools lint lint-python generate page page-types check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers slurm dist clean
+.PHONY: api build test test-tools lint lint-python generate page page-types reference check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers slurm dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -41,7 +41,7 @@ lint-python: $(PYTHON)
 	$(PYTHON)/bin/ruff format --no-cache --check --exclude '*.md'
 	cd python && ../$(PYTHON)/bin/python -m mypy --cache-dir /dev/null
 
-generate: $(BUF) page
+generate: $(BUF) page reference
 	cd proto && ../$(BUF) generate
 	go mod tidy
 
@@ -53,8 +53,11 @@ page-types: $(OPENAPI_TS) $(PAGE)/node_modules
 page: page-types
 	cd $(PAGE) && npm run --silent build
 
+reference:
+	go test ./cmd/muster -run TestTheFlagReference -count 1 -write-reference
+
 check-generated: generate
-	git diff --exit-code --stat -- go.mod go.sum internal/pb dashboard/static $(PAGE)/src/openapi.d.ts
+	git diff --exit-code --stat -- go.mod go.sum internal/pb dashboard/static $(PAGE)/src/openapi.d.ts docs/flags.md
 
 api:
 	RECORD_API=1 go test ./api ./cmd/muster ./dashboard -run TheSurface -count 1

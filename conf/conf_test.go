@@ -136,10 +136,10 @@ func TestBadFilesNameTheCause(t *testing.T) {
 }
 
 func TestTheReferenceListsEverySetting(t *testing.T) {
-	reference := string(rig.Must(os.ReadFile("../docs/cli.md")))
+	reference := string(rig.Must(os.ReadFile("../docs/flags.md")))
 	for _, s := range knownSettings() {
 		if !strings.Contains(reference, "`--"+s.name+"`") {
-			t.Errorf("docs/cli.md lacks --%s", s.name)
+			t.Errorf("docs/flags.md lacks --%s; give it to a verb, and run make reference", s.name)
 		}
 	}
 }
