@@ -48,6 +48,8 @@ type Settings struct {
 	IsolationTimeout time.Duration
 	// Linger is how long what a successful command left running may take to finish.
 	Linger time.Duration
+	// Preload names Python modules.
+	Preload []string
 	// StdinWorker is nil unless it was given.
 	StdinWorker               *int
 	StackCommand, HealthCheck string

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,6 +104,17 @@ func nonEmptyList(value string) (string, error) {
 
 // separatesWords reports whether a character ends an item of a list whose items hold no blanks.
 func separatesWords(r rune) bool { return strings.ContainsRune(", "+listSeparator, r) }
+
+// pythonModules reads a list of names such as torch.nn.
+func pythonModules(value string) ([]string, error) {
+	names := strings.FieldsFunc(value, separatesWords)
+	for _, name := range names {
+		if strings.HasSuffix(name, ".py") || !regexp.MustCompile(`^[\pL_][\pL\pN_]*(\.[\pL\pN_]+)*$`).MatchString(name) {
+			return nil, fmt.Errorf("%q is no module; write names as after import, such as torch,torch._dynamo", name)
+		}
+	}
+	return names, nil
+}
 
 // parseRange parses a number, or two with a hyphen between them.
 func parseRange(item string, number func(string) (int, error)) (low, high int, ok bool) {

@@ -120,6 +120,12 @@ func processSettings(s *Settings) []setting {
 			apply: into(&s.StackCommand, anyText),
 		},
 		{
+			name:  "preload",
+			kind:  list,
+			help:  "start Python commands from an interpreter that has imported these modules, such as torch,torch._dynamo",
+			apply: into(&s.Preload, pythonModules),
+		},
+		{
 			name:  "stdin-worker",
 			kind:  number,
 			help:  "give this worker the input, as for a debugger (default: the only worker, or none)",

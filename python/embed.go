@@ -3,7 +3,8 @@ package python
 
 import "embed"
 
-// Source has the package in the folder muster, and in the folder shim the module that finds it.
+// Source has the package in the folder muster, and in the folder shim the module that finds it. The folder preload has the
+// code of a warm interpreter.
 //
-//go:embed muster/*.py shim/muster.py
+//go:embed muster/*.py shim/muster.py preload/*.py
 var Source embed.FS

@@ -45,7 +45,7 @@ SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 and SIGWINCH are passed on to the command.`,
 }
 
 const workerFlags = "id procs slots role checkpoint-signal no-wait grace linger metadata advertise isolation-timeout tls-cert tls-key " +
-	"ports silence-timeout stack-command stdin-worker unit health-check health-check-timeout leave-exit-code"
+	"ports silence-timeout stack-command stdin-worker preload unit health-check health-check-timeout leave-exit-code"
 
 func (a *app) runWorkers(args []string) error {
 	command, isTemplate, err := a.chooseCommand(args)
@@ -174,6 +174,7 @@ func (a *app) wrapperConfig(command []string) wrapper.Config {
 			Stdin:            os.Stdin,
 			StdinWorker:      s.StdinWorker,
 			StackCommand:     s.StackCommand,
+			Preload:          s.Preload,
 		},
 		Tasks: wrapper.TaskConfig{Slots: s.Slots},
 	}

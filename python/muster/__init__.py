@@ -64,7 +64,7 @@ class _Client:
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
         atexit.register(lambda: self.reporter.flush())
-        _stacks.offer(wrapper)
+        _socket.at_start(lambda: _stacks.offer(wrapper))
 
     def _reset(self) -> None:
         self.reporter = _progress.Reporter(self.wrapper)

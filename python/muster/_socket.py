@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import sys
 import time
 from collections.abc import Generator, Iterator
 from datetime import timedelta
+from typing import Callable
 
 from ._errors import error
 from ._wire import Message, field, read_varint, varint
@@ -25,23 +27,43 @@ _MIN_SECONDS = 0.001
 
 # The name of each thread that the client starts for itself begins with this.
 THREAD_PREFIX = "muster-client-"
+# sys.modules has this while --preload imports modules, which is before there is an attempt.
+_PRELOADER = "_muster_preload"
+
+
+def at_start(action: Callable[[], object]) -> None:
+    """Does an action now, or in a warm interpreter when an attempt starts from it."""
+    if _PRELOADER in sys.modules:
+        sys.modules[_PRELOADER].at_start(action)
+    else:
+        action()
 
 
 class Wrapper:
     """The wrapper of this process. Any number of threads may call it at once."""
 
     def __init__(self, address: str, key: str) -> None:
-        # Go writes the address of an abstract socket with @ for its leading zero byte.
-        self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._key = field(_KEY, key)
+        self._aim(address, key)
         self._connections: set[socket.socket] = set()
         os.register_at_fork(after_in_child=self._close_inherited)
 
     @staticmethod
     def find() -> Wrapper | None:
         """Returns the wrapper that the environment names, or None outside Muster."""
+        if _PRELOADER in sys.modules:
+            wrapper = Wrapper("", "")
+            at_start(wrapper._aim_by_environment)
+            return wrapper
         address = os.environ.get("MUSTER_SOCKET")
         return Wrapper(address, os.environ.get("MUSTER_KEY", "")) if address else None
+
+    def _aim(self, address: str, key: str) -> None:
+        # Go writes the address of an abstract socket with @ for its leading zero byte.
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._key = field(_KEY, key)
+
+    def _aim_by_environment(self) -> None:
+        self._aim(os.environ["MUSTER_SOCKET"], os.environ["MUSTER_KEY"])
 
     def _close_inherited(self) -> None:
         """The wrapper ends a call when its connection closes, which a child's copy would prevent."""
@@ -49,6 +71,8 @@ class Wrapper:
             self._connections.pop().close()
 
     def _frame(self, request: bytes) -> bytes:
+        if not self._address:  # a warm interpreter sees this read, and has its attempts start cold
+            self._aim_by_environment()
         call = self._key + request
         if len(call) > _MAX_CALL_BYTES:
             raise error("invalid", f"{len(call)} bytes are past the limit of any call; keep large data in a file, and share its path")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -35,6 +36,8 @@ type commandTree struct {
 	exited bool
 	// lingers means that the descendants may outlast the command if that succeeds.
 	lingers bool
+	// background is that of its Program.
+	background bool
 	// stopSignal is what each orphan gets, or 0 while the tree is not being stopped.
 	stopSignal syscall.Signal
 	// signaled holds the orphans that have had it.
@@ -56,6 +59,8 @@ type guardian struct {
 	trees, byLabel map[uint64]*commandTree
 	// running holds, by process ID, the trees whose commands have not been reaped.
 	running map[int]*commandTree
+	// backgroundTrees counts those among trees.
+	backgroundTrees int
 	// lastSearch spares most starts a search of PATH.
 	lastSearch pathSearch
 	// unsent holds the notices of the present step.
@@ -143,9 +148,9 @@ func (g *guardian) killAll() {
 	g.sweep()
 }
 
-// obey signals or starts a command.
+// obey signals, starts or adopts a command.
 func (g *guardian) obey(r request) {
-	if len(r.Argv) == 0 {
+	if len(r.Argv) == 0 && r.Orphan == 0 {
 		if t := g.trees[r.ID]; t != nil {
 			t.send(r.Signal, r.Stop)
 			g.sweep()
@@ -156,17 +161,33 @@ func (g *guardian) obey(r request) {
 	for g.byLabel[label] != nil {
 		label++
 	}
-	pid, err := g.spawn(r, label, g.wrapper.takeFiles())
+	pid, err := g.begin(r, label)
 	if err != nil {
 		g.tell(notice{ID: r.ID, StartError: err.Error()})
 		return
 	}
-	t := &commandTree{id: r.ID, label: label, pid: pid, lingers: r.Linger, signaled: map[int]bool{}}
+	t := &commandTree{id: r.ID, label: label, pid: pid, lingers: r.Linger, background: r.Background, signaled: map[int]bool{}}
+	if t.background {
+		g.backgroundTrees++
+	}
 	g.trees[r.ID] = t
 	g.running[pid] = t
 	g.byLabel[label] = t
 	g.tell(notice{ID: r.ID, PID: pid})
 	g.busy.Ring()
+}
+
+// begin starts or adopts a command under a label, and returns its process ID.
+func (g *guardian) begin(r request, label uint64) (int, error) {
+	if r.Orphan == 0 {
+		return g.spawn(r, label, g.wrapper.takeFiles())
+	}
+	// A child's ID cannot pass to another process before the guardian reaps it.
+	if g.running[r.Orphan] != nil || !slices.Contains(g.adopted(), r.Orphan) {
+		return 0, errors.New("it has died")
+	}
+	markProcess(r.Orphan, label)
+	return r.Orphan, nil
 }
 
 // tell queues a notice for the end of the step.
@@ -237,8 +258,11 @@ func (g *guardian) sweep() {
 			delete(g.trees, id)
 			delete(g.byLabel, t.label)
 			g.tell(notice{ID: id, Gone: true})
+			if t.background {
+				g.backgroundTrees--
+			}
 			// The last tree answers for orphans whose owner is unknown, so it needs a look of its own.
-			if len(g.trees) == 1 {
+			if len(g.trees) == 1 || len(g.trees)-g.backgroundTrees == 1 {
 				g.sweep()
 				return
 			}
@@ -303,6 +327,19 @@ func (g *guardian) ownerOf(pid int) *commandTree {
 	}
 	for _, t := range g.trees {
 		if t.pid == session {
+			return t
+		}
+	}
+	return g.onlyForegroundTree()
+}
+
+// onlyForegroundTree returns nil unless exactly one tree is not in the background.
+func (g *guardian) onlyForegroundTree() *commandTree {
+	if len(g.trees)-g.backgroundTrees != 1 {
+		return nil
+	}
+	for _, t := range g.trees {
+		if !t.background {
 			return t
 		}
 	}

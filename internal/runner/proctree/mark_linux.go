@@ -43,6 +43,17 @@ func mark(label uint64) (undo func()) {
 	}
 }
 
+// markProcess gives a label to a process that runs, and to the descendants that it has from now on.
+func markProcess(pid int, label uint64) {
+	for _, c := range carriers() {
+		var limit unix.Rlimit
+		if own, ok := c.own(); ok && unix.Prlimit(pid, c.resource, nil, &limit) == nil {
+			limit.Cur = c.prefix(own.Cur)<<labelBits | label
+			_ = unix.Prlimit(pid, c.resource, &limit, nil) // without a mark, its session has to tell
+		}
+	}
+}
+
 // markOf returns the label that this process gave to an ancestor of pid, or 0.
 func markOf(pid int) uint64 {
 	limits, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits") // unreadable is unmarked
@@ -54,10 +65,16 @@ func markOf(pid int) uint64 {
 	return 0
 }
 
+// own returns this process's limit, and whether that leaves room for a mark.
+func (c carrier) own() (limit unix.Rlimit, hasRoom bool) {
+	err := unix.Getrlimit(c.resource, &limit)
+	return limit, err == nil && (!c.enforced || limit.Cur >= c.outermost<<labelBits)
+}
+
 // mark does nothing if the limits of this process leave no room for a mark.
 func (c carrier) mark(label uint64) (undo func()) {
-	var before unix.Rlimit
-	if unix.Getrlimit(c.resource, &before) != nil || c.enforced && before.Cur < c.outermost<<labelBits {
+	before, hasRoom := c.own()
+	if !hasRoom {
 		return func() {}
 	}
 	marked := unix.Rlimit{Cur: c.prefix(before.Cur)<<labelBits | label, Max: before.Max}

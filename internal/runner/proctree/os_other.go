@@ -18,6 +18,7 @@ func adoptOrphans() error                     { return nil }
 func nameProcess(string)                      {}
 func commandAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 func mark(uint64) (undo func())               { return func() {} }
+func markProcess(int, uint64)                 {}
 func markOf(int) uint64                       { return 0 }
 func children() []int                         { return nil }
 func listAdopted() func() []int               { return children }

@@ -28,6 +28,8 @@ type Program struct {
 	Cgroup, CPUCgroup string
 	// Linger lets its descendants outlast it if it exits with 0, until Command.Stop is called. It works only on Linux.
 	Linger bool
+	// Background means that it only serves the other commands, and so is not taken for the owner of their orphans.
+	Background bool
 }
 
 // pathSearch remembers the last result of Program.Find.

@@ -21,6 +21,9 @@ import (
 // GuardianVerb is the argument with which this binary must call Guard.
 const GuardianVerb = "guardian"
 
+// CanAdopt says whether Spawner.Adopt works on this system.
+const CanAdopt = tracksOrphans
+
 // ErrGuardianDied is why a command has not started, or has been abandoned.
 var ErrGuardianDied = errors.New("the guardian process died")
 
@@ -82,7 +85,7 @@ func (s *Spawner) startGuardian() error {
 	if err != nil {
 		return err
 	}
-	conn, theirs, err := socketPair()
+	conn, theirs, err := SocketPair()
 	if err != nil {
 		return err
 	}
@@ -104,8 +107,8 @@ func (s *Spawner) startGuardian() error {
 	return nil
 }
 
-// socketPair returns the wrapper's and the guardian's end of a new socket. No other child inherits either.
-func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
+// SocketPair returns the wrapper's end of a new socket, and the end for another process. No other child inherits either.
+func SocketPair() (ours *net.UnixConn, theirs *os.File, err error) {
 	syscall.ForkLock.RLock()
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err == nil {
@@ -153,8 +156,20 @@ func (s *Spawner) Close() {
 
 // Start runs a program with the given standard input, output and error.
 func (s *Spawner) Start(program Program, stdio [stdioFiles]*os.File) (*Command, error) {
+	rights := syscall.UnixRights(int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd()))
+	return s.begin(request{Program: program}, rights)
+}
+
+// Adopt makes a command of an orphan that a Background program has left. The orphan must lead a session, and have no children yet.
+// Linger is as for a Program. It needs CanAdopt.
+func (s *Spawner) Adopt(pid int, linger bool) (*Command, error) {
+	return s.begin(request{Program: Program{Linger: linger}, Orphan: pid}, nil)
+}
+
+// begin makes a request for a new command, and waits for the answer.
+func (s *Spawner) begin(r request, rights []byte) (*Command, error) {
 	c := &Command{spawner: s, Exited: make(chan struct{}), Gone: make(chan struct{}), started: make(chan error, 1)}
-	if err := s.requestStart(c, program, stdio); err != nil {
+	if err := s.requestStart(c, r, rights); err != nil {
 		return nil, err
 	}
 	if err := <-c.started; err != nil {
@@ -164,7 +179,7 @@ func (s *Spawner) Start(program Program, stdio [stdioFiles]*os.File) (*Command, 
 }
 
 // requestStart gives a command its ID and asks the guardian to start it. It first replaces a guardian that has died.
-func (s *Spawner) requestStart(c *Command, program Program, stdio [stdioFiles]*os.File) error {
+func (s *Spawner) requestStart(c *Command, r request, rights []byte) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	if s.conn == nil {
@@ -177,7 +192,8 @@ func (s *Spawner) requestStart(c *Command, program Program, stdio [stdioFiles]*o
 	c.id = s.lastID
 	s.commands[c.id] = c
 	s.mu.Unlock()
-	s.send(request{ID: c.id, Program: program}, syscall.UnixRights(int(stdio[0].Fd()), int(stdio[1].Fd()), int(stdio[2].Fd())))
+	r.ID = c.id
+	s.send(r, rights)
 	return nil
 }
 

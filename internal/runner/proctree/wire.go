@@ -26,10 +26,13 @@ const (
 const (
 	stopBit = 1 << iota
 	lingerBit
+	backgroundBit
+	// orphanShift is where a process ID begins among them.
+	orphanShift = 32
 )
 
 // request goes from the wrapper to the guardian. With Argv it starts a command, whose standard files
-// come along; otherwise it signals one.
+// come along. With Orphan it adopts one, and otherwise it signals one.
 type request struct {
 	// ID is the wrapper's name for the command.
 	ID uint64
@@ -37,6 +40,8 @@ type request struct {
 	Signal syscall.Signal
 	// Stop makes the signal the start of an orderly stop, in which descendants may outlast the command.
 	Stop bool
+	// Orphan is the process that is to become the command.
+	Orphan int
 }
 
 // notice goes from the guardian to the wrapper. Each tells one thing of the command with an ID.
@@ -65,7 +70,8 @@ func (r request) appendTo(out []byte) []byte {
 	if user := r.User; user != nil {
 		ids, _ = binary.Append(nil, binary.BigEndian, append([]uint32{user.Uid, user.Gid}, user.Groups...)) // numbers always fit
 	}
-	bits := boolNumber(r.Stop)*stopBit | boolNumber(r.Linger)*lingerBit
+	bits := boolNumber(r.Stop)*stopBit | boolNumber(r.Linger)*lingerBit | boolNumber(r.Background)*backgroundBit
+	bits |= uint64(r.Orphan) << orphanShift
 	numbers := []uint64{r.ID, uint64(r.Signal), bits, uint64(len(r.Argv))}
 	// Both cgroups share one text, since an older wrapper sends only three before the arguments.
 	cgroups := strings.TrimSuffix(r.Cgroup+"\x00"+r.CPUCgroup, "\x00")
@@ -77,11 +83,12 @@ func parseRequest(body []byte) request {
 	argvAndEnv := texts[3:]
 	program := Program{Dir: texts[0], Argv: argvAndEnv[:n[3]], Env: argvAndEnv[n[3]:], Linger: n[2]&lingerBit != 0}
 	program.Cgroup, program.CPUCgroup, _ = strings.Cut(texts[1], "\x00")
+	program.Background = n[2]&backgroundBit != 0
 	if ids := make([]uint32, len(texts[2])/4); len(ids) > 0 {
 		_, _ = binary.Decode([]byte(texts[2]), binary.BigEndian, ids) // the sizes agree
 		program.User = &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}
 	}
-	return request{ID: n[0], Signal: syscall.Signal(n[1]), Stop: n[2]&stopBit != 0, Program: program}
+	return request{ID: n[0], Signal: syscall.Signal(n[1]), Stop: n[2]&stopBit != 0, Orphan: int(n[2] >> orphanShift), Program: program}
 }
 
 func (n notice) appendTo(out []byte) []byte {

@@ -27,6 +27,8 @@ import (
 
 const (
 	pathVariable = "PYTHONPATH"
+	// preloadFolder is the archive's folder for the code of a warm interpreter.
+	preloadFolder = "preload"
 	// readable lets commands import the archive also if they run as another user.
 	readable = 0o644
 )
@@ -80,6 +82,12 @@ func (a *Archive) AddTo(env []string) []string {
 	}
 	joined := strings.Join(append(entries, archive), string(filepath.ListSeparator))
 	return procrun.MergeEnv(env, []string{pathVariable + "=" + joined})
+}
+
+// PreloadHook returns the entry for the start of PYTHONPATH that makes an interpreter a warm one.
+func (a *Archive) PreloadHook() (string, error) {
+	archive, err := a.write()
+	return filepath.Join(archive, preloadFolder), err
 }
 
 // write returns the path of the file. It looks each time, because such folders are cleaned while jobs run.
@@ -143,7 +151,7 @@ func (a *Archive) isWhole(name string) bool {
 
 // pack returns the archive, which is the same each time. It is not compressed, since a Python may lack zlib.
 func pack() ([]byte, error) {
-	folders := map[string]string{"shim/": "", "muster/": "client/muster/"}
+	folders := map[string]string{"shim/": "", "muster/": "client/muster/", "preload/": preloadFolder + "/"}
 	names, err := fs.Glob(python.Source, "*/*.py")
 	if err != nil {
 		return nil, err

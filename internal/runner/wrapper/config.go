@@ -77,6 +77,10 @@ type GroupConfig struct {
 	Output func(worker int) (stdout, stderr io.Writer)
 	// Adapt, if set, may change each command just before it starts. An error fails the attempt.
 	Adapt func(*Launch) error
+	// Preload names Python modules. If there are any, commands start from an interpreter that has imported them.
+	Preload []string
+	// Foresee, if set, changes a command and its variables as Adapt is going to, and does nothing else.
+	Foresee func(*Launch)
 	// SharedDevices, if not nil, has the GPUs of each worker as CUDA_VISIBLE_DEVICES lists them. Each command then sees those of
 	// its whole node, which may have further wrappers.
 	SharedDevices []string

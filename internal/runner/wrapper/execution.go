@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/runner/member"
 	"github.com/muster/muster/internal/runner/procrun"
+	"github.com/muster/muster/internal/runner/proctree"
 )
 
 // signalSkew is how far apart a wrapper and its command may notice a signal that was sent to both.
@@ -21,6 +22,8 @@ type execution struct {
 	attempt *member.Attempt
 	report  *failureReport
 	process *procrun.Process
+	// launcher is the worker's, unless the command starts warm.
+	launcher procrun.Launcher
 	// name is what warnings call the command.
 	name string
 }
@@ -36,18 +39,24 @@ type rules interface {
 }
 
 func newExecution(w *worker, attempt *member.Attempt, name string) *execution {
-	return &execution{worker: w, attempt: attempt, name: name, report: &failureReport{made: make(chan struct{})}}
+	return &execution{worker: w, attempt: attempt, launcher: w.launcher, name: name, report: &failureReport{made: make(chan struct{})}}
 }
 
-// start starts the command, with env laid over the launcher's environment.
-func (x *execution) start(argv, env []string, stdin *os.File, out procrun.Output) (err error) {
+// program returns the command, with env laid over the launcher's environment.
+func (x *execution) program(argv, env []string) proctree.Program {
 	w := x.worker
 	program := w.launcher.Program(w.index, argv)
 	program.Env = procrun.MergeEnv(program.Env, env)
 	program.Linger = w.cfg.Linger > 0
+	return program
+}
+
+// start starts the command.
+func (x *execution) start(argv, env []string, stdin *os.File, out procrun.Output) (err error) {
+	w := x.worker
 	x.process, err = procrun.Start(procrun.Config{
-		Launcher: w.launcher,
-		Program:  program,
+		Launcher: x.launcher,
+		Program:  x.program(argv, env),
 		Stdin:    stdin,
 		Output:   out,
 		Set:      &w.commands,

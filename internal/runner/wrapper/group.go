@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -66,7 +67,10 @@ func runGroupCommand(w *worker, attempt *member.Attempt) (end ending, cleanUp fu
 		}
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
-	if err := g.launch(placement, socketEnv); err != nil {
+	if err := g.launch(placement, socketEnv); errors.Is(err, errCalledOff) {
+		end, _ := w.awaitStart(attempt)
+		return end, revoke
+	} else if err != nil {
 		return failed(job.CauseStartError, err.Error()), revoke
 	}
 	ended := countCommand(&w.runningCommands)
@@ -101,6 +105,14 @@ func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error
 	if err != nil {
 		return err
 	}
+	// This comes before any wait, or a quicker peer would take the wrapper for rank 0's store.
+	w.releasePort()
+	launcher, release, err := g.awaitLauncher(launch)
+	if err != nil {
+		return err
+	}
+	defer release()
+	g.launcher = launcher
 	g.shown = w.beginLog()
 	g.files = w.beginFiles()
 	out := procrun.Output{Observe: g.observe, ObserveStderr: g.examiner.observeStderr, Drain: procrun.DrainInBackground()}
@@ -108,7 +120,6 @@ func (g *groupCommand) launch(placement *pb.Placement, socketEnv []string) error
 	out.Stdout = g.examiner.sampler.Filter(out.Stdout)
 	out.Stderr = g.examiner.sampler.Filter(out.Stderr)
 
-	w.releasePort()
 	if err := g.start(launch.Argv, launch.Env, g.stdin(), out); err != nil {
 		return err
 	}

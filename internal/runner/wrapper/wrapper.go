@@ -9,11 +9,11 @@
 //   - execution.go holds what those two share. Both run their commands through package procrun.
 //   - examine.go gathers the evidence on a command that hangs or crashes, and diagnose.go adds it to the attempt's end.
 //   - unit.go keeps the workers together under --unit node, and health.go runs the host's check.
+//   - warm.go starts a group's commands from a warm interpreter.
 //   - verdict.go and ending.go are pure. They decide when a command is stopped, and what follows an attempt.
 //
 // The package may use member, wrapsock, procrun, proctree, sampler, memlimit, healthcheck, pyclient,
-// output and logdir, and the packages below the
-// runner group.
+// preload, output and logdir, and the packages below the runner group.
 package wrapper
 
 import (
@@ -36,6 +36,7 @@ import (
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/runner/logdir"
 	"github.com/muster/muster/internal/runner/member"
+	"github.com/muster/muster/internal/runner/preload"
 	"github.com/muster/muster/internal/runner/procrun"
 	"github.com/muster/muster/internal/runner/proctree"
 	"github.com/muster/muster/internal/runner/pyclient"
@@ -98,6 +99,8 @@ type wrapper struct {
 	// logs is nil if no files are kept.
 	logs     *logdir.Writer
 	samplers *sampler.Shared
+	// warm is nil without --preload.
+	warm *preload.Pool
 	// commands holds all that run, to pass signals on to them.
 	commands procrun.Set
 	// runningCommands counts those of a group, with the ones that are being cleaned up.
@@ -171,6 +174,7 @@ func (w *wrapper) run() (err error) {
 	if !w.hosted && w.admission == 0 { // a run is being cancelled then, and an agent has its jobs drained by the scheduler
 		w.signals.beforeLeaving(w.saveBeforeLeaving)
 	}
+	defer w.warmUp()()
 	err = w.runWorkers()
 	if w.runHealthCheck == nil { // an agent shows a failed check itself
 		err = cmp.Or(w.health.Get().failure, err)

@@ -106,6 +106,11 @@ func countWorkers(ctx context.Context, g given) (int, error) {
 		value, interpreter)
 }
 
+// Foresee gives a command the arguments and variables that the node's first worker is going to have.
+func (p *Plan) Foresee(launch *wrapper.Launch) {
+	_ = p.adapt(launch, 0) // the attempt reports it
+}
+
 // adapt gives a command that is about to start what it would have under torchrun.
 func (p *Plan) adapt(launch *wrapper.Launch, localRank int) error {
 	macros := map[string]string{"local_rank": strconv.Itoa(localRank)}

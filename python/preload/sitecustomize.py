@@ -1,0 +1,58 @@
+"""Turns an interpreter that is starting the user's own command line into a warm interpreter.
+
+Python imports this module after it has read its options and before it runs the program. The warm interpreter stays in this import.
+Each fork of it returns from here, and Python itself goes on to run the program. So __main__, sys.argv, sys.path[0], tracebacks and
+exit codes are those of a cold start, and no frame of Muster's is on the stack.
+"""
+
+import os
+import site
+import sys
+
+_HERE = os.path.dirname(__file__)
+
+
+def _leave_the_path() -> None:
+    """Takes this folder out of the places where the wrapper has put it, so that no child process comes here."""
+    sys.path[:] = [entry for entry in sys.path if entry != _HERE]
+    sys.path_importer_cache.pop(_HERE, None)
+    entries = [entry for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep) if entry != _HERE]
+    if entries:
+        os.environ["PYTHONPATH"] = os.pathsep.join(entries)
+
+
+def _customize() -> None:
+    """Runs the modules that a cold start runs at this point, and which this one hides."""
+    _leave_the_path()
+    del sys.modules["sitecustomize"]
+    site.execsitecustomize()
+    if site.ENABLE_USER_SITE:
+        site.execusercustomize()
+
+
+def _serve() -> None:
+    """Returns only in a fork that is to run the program."""
+    try:
+        before = set(sys.modules)
+        import _muster_server
+
+        # The program may have modules of its own under these names.
+        for name in set(sys.modules) - before:
+            del sys.modules[name]
+        _muster_server.serve(_customize)
+    except BaseException:
+        # Python would print the error and run the program, which nobody has asked for yet.
+        try:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            os._exit(1)
+
+
+# A script that stands for python, as pyenv's does, may run other interpreters first. The command itself leads its session.
+if os.getsid(0) == os.getpid():
+    _serve()
+else:
+    _customize()
+
+if "sitecustomize" not in sys.modules:
+    raise ModuleNotFoundError("there is no other sitecustomize", name="sitecustomize")  # site expects this, and says nothing
