@@ -14,7 +14,12 @@ import (
 
 // memoryOf reads one of a process's memory figures. It gives 0 if the process has gone.
 func memoryOf(pid int, field string) kibibytes {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return memoryIn(fmt.Sprintf("/proc/%d/status", pid), field)
+}
+
+// memoryIn reads a figure from a file of /proc.
+func memoryIn(path, field string) kibibytes {
+	status, _ := os.ReadFile(path)
 	_, rest, _ := strings.Cut(string(status), field+":")
 	figure, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
 	amount, _ := strconv.ParseInt(figure, 10, 64)

@@ -19,6 +19,8 @@ type section struct {
 const (
 	noCommands  = "The workers are library workers in 10 processes, and start no command"
 	noTraining  = "Python and PyTorch: the commands are a shell's"
+	onlyCPU     = "Starting CUDA and NCCL, and loading a checkpoint or data: a small model trains on gloo"
+	smallModel  = "A GPU, and a model of any size. Shared pages count once"
 	stoppedHost = "A host that dies or freezes, which takes the session timeout"
 )
 
@@ -29,6 +31,11 @@ var sections = []section{
 		{"KilledLeaderToElection", "A killed leader of 100 workers to the next election", "Session expiry", timesAsFast(400), stoppedHost},
 		{"RunStartsEightCommands", "`muster run` until 8 commands have started", "torchrun", timesAsFast(20), noTraining},
 		{"RestartAllOfFour", "One of 4 commands killed, until all have started again", "torchrun", timesAsFast(20), noTraining},
+		{
+			"KilledRankToNextStep/preload", "One of 2 DDP ranks killed, to the next training step, with `--preload`",
+			"torchrun, with a store prefix for each attempt", timesAsFast(10), onlyCPU,
+		},
+		{"KilledRankToNextStep/plain", "The same with no flag", "The same torchrun", timesAsFast(1), onlyCPU},
 	}},
 	{"Large jobs", []row{
 		{"Join/alone", "Forming 10,000 workers, a session each", "Bare registration and a WebSocket each", atMostTimes(1.5), noCommands},
@@ -77,6 +84,8 @@ var sections = []section{
 	}},
 	{"Overhead on a node", []row{
 		{"WrapperMemory", "A wrapper's resident memory, with its guardian", "torchrun's agent", timesAsSmall(12), "Shared pages count twice"},
+		{"PreloadMemory/1", "The memory of a DDP job of 1 rank, with `--preload`", "No flag", atMostTimes(1.2), smallModel},
+		{"PreloadMemory/4", "The same of 4 ranks", "No flag", atMostTimes(1), smallModel},
 		{"ProgressFromPython/tight", "`muster.progress` in a tight loop", "Starting `muster progress`", timesAsFast(200), "The sending thread"},
 		{"ProgressFromPython/paced", "The same after a step of 150 ms", "Starting `muster progress`", timesAsFast(200), "The sending thread"},
 	}},

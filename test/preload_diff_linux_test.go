@@ -21,10 +21,14 @@ type seenOfRun struct {
 
 // runReport runs a shell's line for Python in the folder of report.py, and requires a start that is cold or warm.
 func runReport(t *testing.T, python, line, start, flags string) seenOfRun {
-	env := []string{"MUSTER_LISTEN=127.0.0.1:0", "PYTHONDONTWRITEBYTECODE=1", "PATH=" + filepath.Dir(python) + ":/usr/bin:/bin"}
+	env := []string{
+		"MUSTER_LISTEN=127.0.0.1:0", "PYTHONDONTWRITEBYTECODE=1", "GORACE=atexit_sleep_ms=0",
+		"HOME=" + os.Getenv("HOME"), "PATH=" + filepath.Dir(python) + ":/usr/bin:/bin",
+	}
 	before, command, _ := strings.Cut(line, "RUN ")
-	script := "cd testdata/preload; " + before + rig.Build(t, "cmd/muster") + " run --job=demo -n1 --on-failure=fail " + flags + " -- " + command
-	run := rig.Start(t, env, "sh", "-c", script)
+	script := "cd testdata/preload; " + before + rig.Build(t, "cmd/muster") + " run -n1 --on-failure=fail " + flags + " -- " + command
+	// The script prints its environment, so it gets none of the caller's.
+	run := rig.Start(t, nil, slices.Concat([]string{"env", "-i"}, env, []string{"sh", "-c", script})...)
 	run.Exit()
 	contains(t, run.Out.String(), "started "+start)
 	// Addresses differ between any two processes.
@@ -32,7 +36,7 @@ func runReport(t *testing.T, python, line, start, flags string) seenOfRun {
 		text = regexp.MustCompile(`0x[0-9a-f]+|started `+start).ReplaceAllString(text, "")
 		return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return !strings.HasPrefix(line, "[0] ") })
 	}
-	end := regexp.MustCompile(`worker_failed .*|job_completed`).FindString(run.Err.String())
+	end := regexp.MustCompile(`worker_failed .*|worker_completed`).FindString(run.Err.String())
 	if end == "" {
 		t.Fatal("the run has not said how the script ended")
 	}
@@ -87,7 +91,7 @@ func TestDDPRestartsWarmWithFreshSeedsAndTrainsTheSame(t *testing.T) {
 		"--preload=torch,torch._dynamo,numpy.random,muster.torch", "testdata/preload/train.py")
 	run.Expect(0, "root_cause worker 1 (attempt 1)")
 	// A cold start, under torchrun too, ends with these weights.
-	equal(t, strings.Count(run.Out.String(), "warm True, client True, threads 1, weights [WEIGHTS]"), 2)
+	equal(t, strings.Count(run.Out.String(), "warm True, client True, threads 1, weights [0.0199, 0.1946]"), 2)
 	var draws []string
 	for _, found := range regexp.MustCompile(`draws (.*)`).FindAllStringSubmatch(run.Out.String(), -1) {
 		draws = append(draws, strings.Fields(found[1])...)

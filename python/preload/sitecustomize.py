@@ -10,6 +10,7 @@ import site
 import sys
 
 _HERE = os.path.dirname(__file__)
+_ITSELF = sys.modules[__name__]
 
 
 def _leave_the_path() -> None:
@@ -55,4 +56,5 @@ else:
     _customize()
 
 if "sitecustomize" not in sys.modules:
+    sys.modules["sitecustomize"] = _ITSELF  # Python removes it after the error, and 3.9 complains if it is missing
     raise ModuleNotFoundError("there is no other sitecustomize", name="sitecustomize")  # site expects this, and says nothing

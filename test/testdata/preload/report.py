@@ -15,7 +15,7 @@ import traceback
 from pathlib import Path
 
 # Their values differ between any two runs.
-UNIQUE = ("MUSTER_SOCKET", "MUSTER_KEY", "MUSTER_ZK", "MASTER_PORT", "TORCHELASTIC_ERROR_FILE")
+UNIQUE = ("MUSTER_SOCKET", "MUSTER_KEY", "MUSTER_ZK", "MUSTER_JOB", "MASTER_PORT", "TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_RUN_ID")
 
 
 def show(name: str, value: object) -> None:
@@ -82,8 +82,11 @@ def end(how: str) -> None:
         signal.raise_signal(getattr(signal, how))
         time.sleep(60)
     elif how in multiprocessing.get_all_start_methods():
-        with multiprocessing.get_context(how).Pool(1) as pool:
-            show("child", pool.map(child, [0]))
+        pool = multiprocessing.get_context(how).Pool(1)
+        seen = pool.map(child, [0])
+        pool.close()
+        pool.join()
+        show("child", seen)
 
 
 if __name__ == "__main__":
