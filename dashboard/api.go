@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,13 +34,21 @@ type api struct {
 	only string
 	// reads and feeds are semaphores, for the reads of the source under way and for the open WebSockets.
 	reads, feeds chan struct{}
-	streams      *jobStreams
+	streams      streams
+	prober       prober
+	// token is kept out of reports, and store completes the commands that advice names.
+	token string
+	store explain.Store
 }
 
 // read runs one read of the source, within the bounds on time and on concurrent reads. It refuses a job that is not
 // shown.
 func (a *api) read(r *http.Request, read func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	return a.readWithin(r, readTimeout, read)
+}
+
+func (a *api) readWithin(r *http.Request, timeout time.Duration, read func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	select {
 	case a.reads <- struct{}{}:
@@ -120,7 +129,7 @@ func (a *api) eventPage(ctx context.Context, r *http.Request) (any, error) {
 	return page, nil
 }
 
-// export streams all events as JSON Lines. A failure halfway aborts the response, so that no client takes
+// export streams the events that match as JSON Lines. A failure halfway aborts the response, so that no client takes
 // a part for the whole.
 func (a *api) export(w http.ResponseWriter, r *http.Request) {
 	var q job.EventQuery
@@ -136,8 +145,9 @@ func (a *api) export(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Disposition", `attachment; filename="`+r.PathValue("id")+`-events.jsonl"`)
 	ctx, cancel := context.WithTimeout(r.Context(), exportTimeout)
 	defer cancel()
+	words := strings.Fields(strings.ToLower(r.URL.Query().Get("q")))
 	for event, err := range a.source.Events(ctx, r.PathValue("id"), q) {
-		if err == nil {
+		if err == nil && mentions(event, words) {
 			_, err = w.Write(append(encode(event), '\n'))
 		}
 		if err != nil {
@@ -146,12 +156,21 @@ func (a *api) export(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// mentions reports whether an event has all the words, which are in lower case. It looks where the page's search does.
+func mentions(e job.Event, words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	brief := abridged(e)
+	all := strings.ToLower(fmt.Sprint(brief.Type, " ", brief.Text, " ", brief.Cause, " ", brief.StderrTail))
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(all, word) })
+}
+
 // ready answers whether ZooKeeper can be read. It needs no token, so it says nothing about any job.
 func (a *api) ready(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
 	defer cancel()
-	// Any ID will do: to learn that there is no such job takes a read too.
-	_, err := a.source.Summary(ctx, cmp.Or(a.only, "readyz"))
+	_, err := a.source.Summary(ctx, anyJob(a.only))
 	answered := err == nil || a.only == "" && errors.Is(err, job.ErrNotFound)
 	if !answered {
 		plain(w, http.StatusServiceUnavailable, "cannot read from ZooKeeper")
@@ -159,6 +178,9 @@ func (a *api) ready(w http.ResponseWriter, r *http.Request) {
 	}
 	plain(w, http.StatusOK, "ok")
 }
+
+// anyJob returns an ID to ask ZooKeeper for. Any will do: to learn that there is no such job takes a read too.
+func anyJob(id string) string { return cmp.Or(id, "readyz") }
 
 // fail answers with the status that suits an error.
 func fail(w http.ResponseWriter, r *http.Request, err error) {

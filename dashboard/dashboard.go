@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/muster/muster/internal/report/explain"
 	"github.com/muster/muster/job"
 )
 
@@ -54,16 +55,24 @@ type Options struct {
 	Token string
 	// Hosts are names, besides localhost and IP addresses, under which loopback needs no token.
 	Hosts []string
+	// DerivedToken means that Token is the one that muster url prints, so that advice may name that command.
+	DerivedToken bool
+	// DataDir is the data folder that holds the jobs, if one does, for the commands that the page suggests.
+	DataDir string
 }
 
 // Handler returns a handler that serves the dashboard at the root of its server. It is safe for concurrent use.
 func Handler(source Source, options Options) http.Handler {
 	a := &api{
-		source:  source,
-		only:    options.Job,
-		reads:   make(chan struct{}, maxReads),
-		feeds:   make(chan struct{}, maxFeeds),
-		streams: &jobStreams{source: source},
+		source: source,
+		only:   options.Job,
+		reads:  make(chan struct{}, maxReads),
+		feeds:  make(chan struct{}, maxFeeds),
+		token:  options.Token,
+		store:  explain.Store{DataDir: options.DataDir},
+	}
+	if located, knows := source.(interface{ Address() (servers, root string) }); knows {
+		a.store.Servers, a.store.Root = located.Address()
 	}
 	g := newGuard(options)
 	page, _ := fs.Sub(static, "static") // the name is a constant
@@ -75,6 +84,9 @@ func Handler(source Source, options Options) http.Handler {
 	mux.HandleFunc("GET /api/", func(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusNotFound, "no such route for GET; /openapi.yaml lists them")
 	})
+	// The page's code holds nothing of any job, and must load in order to ask for the token.
+	mux.Handle("GET /app.js", http.FileServerFS(page))
+	mux.Handle("GET /app.css", http.FileServerFS(page))
 	mux.Handle("GET /", g.reading(http.FileServerFS(page)))
 	return withSafetyHeaders(mux)
 }
@@ -82,7 +94,10 @@ func Handler(source Source, options Options) http.Handler {
 // routes returns the handler of each route in static/openapi.yaml. A test holds the two to each other.
 func (a *api) routes(g guard) map[string]http.Handler {
 	return map[string]http.Handler{
-		"GET /api/v1/access":                            g.reading(http.HandlerFunc(g.access)),
+		"GET /api/v1/access":                            g.reading(a.access(g)),
+		"GET /api/v1/live":                              g.reading(a.upgradable(a.json(onlyWebSocket), a.overview)),
+		"GET /api/v1/jobs/{id}/report.html":             g.reading(http.HandlerFunc(a.report)),
+		"POST /api/v1/jobs/{id}/stacks":                 g.acting(a.json(a.stacks)),
 		"GET /api/v1/jobs":                              g.reading(a.json(a.jobs)),
 		"GET /api/v1/jobs/{id}":                         g.reading(a.json(a.status)),
 		"GET /api/v1/jobs/{id}/why":                     g.reading(a.json(a.why)),

@@ -66,7 +66,7 @@ func TestAlertsAndDocsNameTheMetricsThatExist(t *testing.T) {
 }
 
 func TestAViewerThatFallsBehindStartsAfresh(t *testing.T) {
-	r := &jobStream{}
+	r := &stream{}
 	server := httptest.NewServer((&api{reads: make(chan struct{}, 1), feeds: make(chan struct{}, 2)}).upgradable(nil,
 		func(context.Context, *http.Request) (func(context.Context, viewer) error, error) { return r.serve, nil }))
 	defer server.Close()
@@ -87,7 +87,7 @@ func TestAViewerThatFallsBehindStartsAfresh(t *testing.T) {
 	}
 	// Only worker 0 changes, and by enough to fill the stalled viewer's socket.
 	publish := func(n int) {
-		r.publish(&job.Snapshot{Workers: []job.Worker{{Attempt: n, Host: strings.Repeat("x", 100<<10)}, {Worker: 1}}}, frame{})
+		r.publishSnapshot(job.Snapshot{Workers: []job.Worker{{Attempt: n, Host: strings.Repeat("x", 100<<10)}, {Worker: 1}}})
 	}
 	publish(1)
 	stalled, eager := dial(), dial()
@@ -134,9 +134,10 @@ func (longHistory) Events(_ context.Context, _ string, q job.EventQuery) iter.Se
 }
 
 func TestFailuresOutlastTheWindowOfEventsAndHistoryIsNotSentTwice(t *testing.T) {
-	r := &jobStream{}
-	r.publish(&job.Snapshot{}, frame{})
-	rig.Must(r.catchUp(t.Context(), longHistory{}, job.Summary{Seq: historyLength, OldestSeq: 1}, 0))
+	r := &stream{}
+	r.publishSnapshot(job.Snapshot{})
+	follower := &jobFollower{api: &api{source: longHistory{}}, stream: r}
+	rig.OK(t, follower.catchUp(t.Context(), job.Summary{Seq: historyLength, OldestSeq: 1}))
 	s := r.state.Get()
 	if len(s.milestones) != 1 || s.milestones[0].Seq != 5 ||
 		len(s.fromScratch(0)) != maxChunks+2 || len(s.fromScratch(historyLength-1)) != 3 {

@@ -66,7 +66,9 @@ func (a *api) upgradable(ordinary http.HandlerFunc, open feed) http.HandlerFunc 
 			fail(w, r, err)
 			return
 		}
-		ws, err := (&websocket.Upgrader{HandshakeTimeout: readTimeout}).Upgrade(w, r, nil)
+		sameOrigin := func(r *http.Request) bool { return !crossOrigin(r) }
+		upgrader := websocket.Upgrader{HandshakeTimeout: readTimeout, CheckOrigin: sameOrigin}
+		ws, err := upgrader.Upgrade(w, r, nil)
 		if err != nil {
 			return // Upgrade has answered
 		}

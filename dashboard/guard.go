@@ -46,9 +46,7 @@ func (g guard) check(next http.Handler, freeOnLoopback bool) http.Handler {
 			// Otherwise a site could point its own name at 127.0.0.1 and read the job.
 			refuse(w, r, http.StatusForbidden, "unknown Host; use this server's address, or send the token")
 		case !valid && !free:
-			w.Header().Set("WWW-Authenticate", `Bearer realm="muster"`)
-			refuse(w, r, http.StatusUnauthorized, "the token is missing or wrong; muster url --job ID prints an address that has it, "+
-				"and a program such as Prometheus sends it in the header Authorization: Bearer TOKEN")
+			g.demandToken(w, r)
 		case valid && r.URL.Path == "/" && r.URL.Query().Has("token"):
 			g.moveTokenToCookie(w, r)
 		default:
@@ -57,9 +55,53 @@ func (g guard) check(next http.Handler, freeOnLoopback bool) http.Handler {
 	})
 }
 
-// access tells the page what it may do. It echoes a valid token, which the page takes along to a standby.
-func (g guard) access(w http.ResponseWriter, r *http.Request) {
-	writeJSON(w, http.StatusOK, map[string]string{"token": g.presented(r), "job": g.Job, "fingerprint": g.fingerprint})
+// demandToken refuses a request for its token. A browser gets the page, which then asks for it.
+func (g guard) demandToken(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("WWW-Authenticate", `Bearer realm="muster"`)
+	if r.URL.Path == "/" && strings.Contains(r.Header.Get("Accept"), "text/html") {
+		page, _ := static.ReadFile("static/index.html") // the name is a constant
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(http.StatusUnauthorized)
+		_, _ = w.Write(page)
+		return
+	}
+	// A stranger is not told the job's ID.
+	refuse(w, r, http.StatusUnauthorized, "the token is missing or wrong. A program such as Prometheus sends it in the header "+
+		"Authorization: Bearer TOKEN. "+g.tokenAdvice("ID"))
+}
+
+// tokenAdvice says where the token is to be had.
+func (g guard) tokenAdvice(id string) string {
+	switch {
+	case g.Token == "":
+		return "This server has no token, so it can only be read, and only from its own host."
+	case !g.DerivedToken:
+		return "It is the one in this server's --token-file or MUSTER_TOKEN. Without those, muster dashboard prints its own to its terminal."
+	case g.Job == "":
+		return "To get it, run: muster url"
+	}
+	return "To get it, run: muster url --job " + id
+}
+
+// access tells the page what it may do, and how to complete the commands that it suggests. It echoes a valid token, which the page
+// takes along to a standby.
+func (a *api) access(g guard) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		token := g.presented(r)
+		if token != "" && r.URL.Query().Has("remember") {
+			g.setCookie(w, r)
+		}
+		writeJSON(w, http.StatusOK, map[string]any{
+			"proxied":      proxied(r),
+			"token":        token,
+			"job":          g.Job,
+			"fingerprint":  g.fingerprint,
+			"token_advice": g.tokenAdvice(g.Job),
+			"flags":        a.store.Flags(),
+			"read_flags":   a.store.ReadFlags(),
+			"reopen":       a.store.Reopen(),
+		})
+	}
 }
 
 // health answers that the process runs. Any origin may ask, so that a page can look for a standby by its fingerprint.
@@ -85,19 +127,27 @@ func (g guard) presented(r *http.Request) string {
 	return ""
 }
 
-// moveTokenToCookie takes the token out of the address bar, where it would be copied and shared.
-func (g guard) moveTokenToCookie(w http.ResponseWriter, r *http.Request) {
+func (g guard) setCookie(w http.ResponseWriter, r *http.Request) {
 	http.SetCookie(w, &http.Cookie{ //nolint:gosec // Secure is set where there is TLS
 		Name:     g.cookie,
 		Value:    url.QueryEscape(g.Token),
 		Path:     "/",
 		HttpOnly: true,
-		Secure:   r.TLS != nil,
+		Secure:   r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
 		SameSite: http.SameSiteLaxMode,
 	})
+}
+
+// moveTokenToCookie takes the token out of the address bar, where it would be copied and shared.
+func (g guard) moveTokenToCookie(w http.ResponseWriter, r *http.Request) {
+	g.setCookie(w, r)
+	target := "/"
+	if proxied(r) { // the proxy may serve the page below a path
+		target = "./"
+	}
 	query := r.URL.Query()
 	query.Del("token")
-	w.Header().Set("Location", (&url.URL{Path: "/", RawQuery: query.Encode()}).String())
+	w.Header().Set("Location", (&url.URL{Path: target, RawQuery: query.Encode()}).String())
 	w.WriteHeader(http.StatusSeeOther)
 }
 
@@ -105,7 +155,11 @@ func (g guard) moveTokenToCookie(w http.ResponseWriter, r *http.Request) {
 // not.
 func overLoopback(r *http.Request) bool {
 	remote, err := netip.ParseAddrPort(r.RemoteAddr)
-	return err == nil && remote.Addr().IsLoopback() && r.Header.Get("X-Forwarded-For") == "" && r.Header.Get("Forwarded") == ""
+	return err == nil && remote.Addr().IsLoopback() && !proxied(r)
+}
+
+func proxied(r *http.Request) bool {
+	return r.Header.Get("X-Forwarded-For") != "" || r.Header.Get("Forwarded") != ""
 }
 
 // knownHost reports whether a Host header is an IP address, localhost or one of the allowed names.
@@ -121,14 +175,18 @@ func (g guard) knownHost(header string) bool {
 	return isHost("localhost") || slices.ContainsFunc(g.Hosts, isHost)
 }
 
-// crossOrigin reports whether a browser sends the request for a page of another site.
+// crossOrigin reports whether a browser sends the request for a page of another site. A proxy that replaces the Host names the
+// browser's in X-Forwarded-Host, which no page can set.
 func crossOrigin(r *http.Request) bool {
 	origin := r.Header.Get("Origin")
 	if origin == "" {
 		return false
 	}
 	parsed, err := url.Parse(origin)
-	return err != nil || !strings.EqualFold(parsed.Host, r.Host)
+	if err != nil || parsed.Host == "" {
+		return true
+	}
+	return !strings.EqualFold(parsed.Host, r.Host) && !strings.EqualFold(parsed.Host, r.Header.Get("X-Forwarded-Host"))
 }
 
 // withSafetyHeaders keeps browsers from caching, framing or reinterpreting any answer.

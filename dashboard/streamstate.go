@@ -3,24 +3,35 @@ package dashboard
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/muster/muster/internal/report/explain"
 	"github.com/muster/muster/job"
 )
 
-// streamState is all that a job's stream has to show. Nothing that a copy can see is changed in place, so each viewer
+// streamState is all that a stream has to show. Nothing that a copy can see is changed in place, so each viewer
 // sends from its own copy without a lock.
 type streamState struct {
 	// n is the number of the latest frame, and deltas holds the frames up to it.
 	n      int64
 	deltas []*websocket.PreparedMessage
 
-	snapshot job.Snapshot
+	store explain.Store
+	// checkup is the latest, and checked the job as that has read it.
+	checkup checkup
+	checked *job.Summary
+
+	// A stream of all jobs has a listing, and that of one job has the rest.
+	listing     listing
+	snapshot    *job.Snapshot
+	incidents   []explain.Incident
+	failedTasks []job.TaskResult
 	// seq is the newest event. The history up to it is the full chunks, and then the events that are filling the next.
 	seq                 int64
 	chunks              []historyChunk
-	filling, milestones []job.Event
+	filling, milestones []shownEvent
 	// snapshotFrame and lastHistoryFrame are for viewers that start from scratch, and encode on first use.
 	snapshotFrame, lastHistoryFrame func() *websocket.PreparedMessage
 
@@ -37,12 +48,21 @@ type historyChunk struct {
 
 // add makes a delta the latest frame.
 func (s *streamState) add(delta frame) {
+	if s.over {
+		return
+	}
 	s.n++
 	delta.Kind = "delta"
 	delta.N = s.n
+	delta.Away = s.checkup.away
+	delta.Health = s.health()
 	delta.Milestones = appendBounded(nil, maxMilestones, delta.Milestones...)
 	s.deltas = appendBounded(s.deltas, maxDeltas, prepare(delta))
 
+	s.incidents = explain.Merged(s.incidents, delta.Incidents)
+	if delta.FailedTasks != nil {
+		s.failedTasks = delta.FailedTasks
+	}
 	s.milestones = appendBounded(s.milestones, maxMilestones, delta.Milestones...)
 	s.filling = append(s.filling, delta.Events...)
 	if len(delta.Events) > 0 {
@@ -55,16 +75,31 @@ func (s *streamState) add(delta frame) {
 	}
 
 	// The functions run later, when s has moved on.
-	lastHistory := frame{Kind: "history", Events: s.filling, Milestones: s.milestones}
+	lastHistory := frame{Kind: "history", Events: s.filling, Milestones: s.milestones, Incidents: s.incidents, FailedTasks: s.failedTasks}
 	s.lastHistoryFrame = sync.OnceValue(func() *websocket.PreparedMessage { return prepare(lastHistory) })
-	snapshot := s.snapshot
+	snapshot, listed := s.snapshot, s.listing
 	s.snapshotFrame = sync.OnceValue(func() *websocket.PreparedMessage {
-		whole := changes(job.Snapshot{}, snapshot)
+		whole := frame{Listed: listed.jobs != nil, Jobs: listed.jobs, Cluster: listed.cluster}
+		if snapshot != nil {
+			whole = changes(job.Snapshot{}, *snapshot)
+		}
 		whole.Kind = "snapshot"
 		whole.N = delta.N
 		whole.Away = delta.Away
+		whole.Health = delta.Health
 		return prepare(whole)
 	})
+}
+
+func (s *streamState) health() *health {
+	if s.snapshot != nil {
+		return s.checkup.judge(s.store, &s.snapshot.Summary, s.checked, time.Now())
+	}
+	h := s.checkup.judge(s.store, nil, nil, time.Now())
+	if cluster := s.listing.cluster; h.Warning == "" && cluster != nil && cluster.SafeMode {
+		h.Warning = explain.SafeMode
+	}
+	return h
 }
 
 // fromScratch returns a snapshot and the history, for a viewer that has the events up to seq. It leaves out the

@@ -35,29 +35,38 @@ func workerOf(summary job.Summary, r *http.Request) (int, error) {
 	return number, nil
 }
 
-// worker returns one worker with its latest events.
-func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
+// readWorker reads the job and the worker of a request's path.
+func (a *api) readWorker(ctx context.Context, r *http.Request) (job.Summary, job.Worker, error) {
 	snapshot, err := a.source.Snapshot(ctx, r.PathValue("id"))
 	if err != nil {
-		return nil, err
+		return job.Summary{}, job.Worker{}, err
 	}
 	number, err := workerOf(snapshot.Summary, r)
+	if err != nil {
+		return job.Summary{}, job.Worker{}, err
+	}
+	return snapshot.Summary, snapshot.Workers[number], nil
+}
+
+// worker returns one worker with its latest events.
+func (a *api) worker(ctx context.Context, r *http.Request) (any, error) {
+	summary, worker, err := a.readWorker(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	events := []job.Event{}
-	for event, err := range a.source.Events(ctx, snapshot.Job, recentEvents(snapshot.Summary)) {
+	for event, err := range a.source.Events(ctx, summary.Job, recentEvents(summary)) {
 		if err != nil {
 			return nil, err
 		}
-		if event.Worker != nil && *event.Worker == number {
+		if event.Worker != nil && *event.Worker == worker.Worker {
 			events = append(events[max(len(events)+1-maxWorkerEvents, 0):], event)
 		}
 	}
 	return struct {
 		job.Worker
 		Events []job.Event `json:"events"`
-	}{snapshot.Workers[number], events}, nil
+	}{worker, events}, nil
 }
 
 // recentEvents selects the newest maxEventsSearched events of a job, which bounds the cost of looking through its
@@ -67,44 +76,4 @@ func recentEvents(s job.Summary) job.EventQuery {
 		return job.EventQuery{UID: s.UID}
 	}
 	return job.EventQuery{UID: s.UID, After: new(s.Seq - maxEventsSearched)}
-}
-
-// log answers with what a worker's process still keeps of its log.
-func (a *api) log(w http.ResponseWriter, r *http.Request) {
-	var log []byte
-	err := a.read(r, func(ctx context.Context) error {
-		number, err := a.workerNumber(ctx, r)
-		if err != nil {
-			return err
-		}
-		for activity, err := range a.source.Activity(ctx, r.PathValue("id"), number, false) {
-			log = append(log, activity.Log...)
-			if err != nil || len(log) > 2*job.MaxLogBytes {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		fail(w, r, err)
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	_, _ = w.Write(log)
-}
-
-// activityFeed is the feed of a worker's log, usage and progress.
-func (a *api) activityFeed(ctx context.Context, r *http.Request) (func(context.Context, viewer) error, error) {
-	number, err := a.workerNumber(ctx, r)
-	return func(ctx context.Context, v viewer) error {
-		for activity, err := range a.source.Activity(ctx, r.PathValue("id"), number, true) {
-			if err == nil {
-				err = v.send(prepare(activity))
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}, err
 }

@@ -129,6 +129,9 @@ type Placement struct {
 	// what its scale-out or its end waits for.
 	Position int    `json:"position,omitempty"`
 	Waiting  string `json:"waiting,omitempty"`
+	// Yielding says why the job is giving up its slots, while it does. Pausing means that it will then be paused.
+	Yielding string `json:"yielding,omitempty"`
+	Pausing  bool   `json:"pausing,omitempty"`
 	// Nodes holds the slots that the job has on each node, by the node's name.
 	Nodes map[string]int `json:"nodes,omitempty"`
 	Hooks []Hook         `json:"hooks,omitempty"`

@@ -76,6 +76,12 @@ type Summary struct {
 	// another.
 	Checkpoint       int64 `json:"checkpoint,omitempty"`
 	CheckpointWanted int64 `json:"checkpoint_wanted,omitempty"`
+	// NoHandler means that a checkpoint is wanted, and no worker has had a handler for the request.
+	NoHandler bool `json:"no_handler,omitempty"`
+	// Draining holds the workers that have been asked to leave, and have not yet.
+	Draining []int `json:"draining,omitempty"`
+	// Outages holds the latest 16 times of a second or more in which no master led, as far as workers were there to notice.
+	Outages []Outage `json:"outages,omitempty"`
 	// Barriers holds the barriers that have been open for more than a second, the oldest first.
 	Barriers []Barrier `json:"barriers,omitempty"`
 	// Stragglers holds the workers that are repeatedly last at barriers, the worst first.
@@ -116,6 +122,13 @@ type Snapshot struct {
 	Workers []Worker `json:"workers"`
 	// Progress is the sum of the running workers' progress, with the longest of their estimates.
 	Progress *Progress `json:"progress,omitempty"`
+}
+
+// Outage is a time in which no master led a job.
+type Outage struct {
+	// Epoch is the one whose election has ended it.
+	Epoch   int64   `json:"epoch"`
+	Seconds float64 `json:"seconds"`
 }
 
 // Barrier is a barrier at which workers are waiting.
@@ -181,6 +194,10 @@ type Worker struct {
 	Cause Cause `json:"cause,omitempty"`
 	// Progress is set while the worker runs, has reported some, and the leader can be asked for it.
 	Progress *Progress `json:"progress,omitempty"`
+	// Reported is when the worker made that report, by the reader's clock.
+	Reported time.Time `json:"reported,omitzero"`
+	// SilentSeconds is the age of the report if the next is long overdue, and otherwise 0. Progress then has no estimate.
+	SilentSeconds float64 `json:"silent_seconds,omitempty"`
 	// Tasks is set in a task job.
 	Tasks *WorkerTasks `json:"tasks,omitempty"`
 }

@@ -2,6 +2,8 @@ package job
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -149,6 +151,49 @@ type TaskQuery struct {
 	Follow bool
 	// AsTheyEnd makes Follow yield in the order in which tasks end.
 	AsTheyEnd bool
+}
+
+// These bound a TaskSearch.
+const (
+	maxTasksPerPage = 1000
+	maxTasksSkipped = 100_000
+)
+
+// TaskSearch selects one page of tasks.
+type TaskSearch struct {
+	// From is the lowest number, and State, if set, keeps only the tasks in that state.
+	From  int
+	State TaskState
+	// Text, if set, keeps the task of that number, and those whose input has all its words, in any case.
+	Text string
+	// Sort is "number", which is the default, "input" or "seconds". A "-" before it reverses the order.
+	Sort string
+	// Skip leaves out the first so many, up to 100,000. Limit is the most that the page holds, from 1 to 1,000. A page also
+	// ends once its texts have 4 MiB.
+	Skip, Limit int
+}
+
+// Validate checks a search against the limits. Its errors wrap ErrInvalid.
+func (s TaskSearch) Validate() error {
+	switch {
+	case s.From < 0 || s.Limit < 1 || s.Limit > maxTasksPerPage:
+		return invalid("from is a task's number, and limit is from 1 to %d", maxTasksPerPage)
+	case s.Skip < 0 || s.Skip > maxTasksSkipped:
+		return invalid("skip is from 0 to %d; to go further, use from or narrow the search", maxTasksSkipped)
+	case !slices.Contains([]TaskState{"", TaskStateWaiting, TaskStateRunning, TaskStateCompleted, TaskStateFailed}, s.State):
+		return invalid("state is one of waiting, running, completed and failed")
+	case !slices.Contains([]string{"", "number", "input", "seconds"}, strings.TrimPrefix(s.Sort, "-")):
+		return invalid("sort is one of number, input and seconds, with - before it for the reverse")
+	}
+	return nil
+}
+
+// TaskPage is the answer to a TaskSearch. A task that has been given to a worker with no free slot counts as waiting in it.
+type TaskPage struct {
+	Tasks []TaskResult `json:"tasks"`
+	More  bool         `json:"more"`
+	// Counts has the number of all the job's tasks in each state, at the same moment.
+	Counts map[TaskState]int `json:"counts,omitempty"`
 }
 
 // TaskSummary counts the tasks of a job.

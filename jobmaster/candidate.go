@@ -119,7 +119,7 @@ func (c *candidate) standBy(ctx context.Context, current session.Conn, self *pb.
 		defer c.job.On(current).Reader().WatchPhase(bell.Ring)()
 	}
 	// A master that a scheduler hosts never stands by, so it need not be known.
-	if c.job != nil && c.hostEpoch == 0 {
+	if c.hostEpoch == 0 {
 		if err := election.Enlist(ctx, c.endpoint.Process.GetToken(), c.listener.Address); err != nil {
 			return nil, err
 		}

@@ -40,6 +40,8 @@ type Config struct {
 	Token string
 	// DisableFastDetection turns probes off, so that only an expired session shows a dead process.
 	DisableFastDetection bool
+	// DataDir is the folder of the embedded server that ZooKeeper names, if it is one. The page tells how to open it after the job.
+	DataDir string
 }
 
 // Master is a running master.
@@ -98,7 +100,7 @@ func (m *Master) open(ctx context.Context, plan store.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	m.server = &server{Listener: listener, log: m.store.Log}
+	m.server = &server{Listener: listener, log: m.store.Log, givenToken: m.cfg.Token != "", dataDir: m.cfg.DataDir}
 	j, _, err := m.store.Provide(ctx, plan)
 	if err != nil {
 		return err

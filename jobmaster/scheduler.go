@@ -107,7 +107,7 @@ func (s *Scheduler) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.server = &server{Listener: listener, log: s.store.Log}
+	s.server = &server{Listener: listener, log: s.store.Log, givenToken: s.cfg.Token != ""}
 	if s.cluster, err = s.store.ProvideCluster(ctx); err != nil {
 		return err
 	}

@@ -16,10 +16,13 @@ import (
 // server is the HTTP side of a master or a scheduler: links, API and dashboard on one port.
 type server struct {
 	*httpserve.Listener
-	log    logrus.FieldLogger
-	token  string
-	reader *zkstate.Client
-	stop   func(drain bool)
+	log   logrus.FieldLogger
+	token string
+	// givenToken means that the token is the user's own, and dataDir is as in Config.
+	givenToken bool
+	dataDir    string
+	reader     *zkstate.Client
+	stop       func(drain bool)
 }
 
 // serve starts answering requests. Only is the one job that the dashboard shows, or empty for all. The dashboard
@@ -33,7 +36,8 @@ func (s *server) serve(ctx context.Context, zk zkstate.Config, only string, link
 		return err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/", dashboard.Handler(s.reader, dashboard.Options{Job: only, Token: s.token, Hosts: []string{s.Host()}}))
+	options := dashboard.Options{Job: only, Token: s.token, Hosts: []string{s.Host()}, DerivedToken: !s.givenToken, DataDir: s.dataDir}
+	mux.Handle("/", dashboard.Handler(s.reader, options))
 	mux.Handle("GET "+link.Path, links)
 	s.stop = s.Start(mux, maxLinks, s.log)
 	return nil

@@ -169,5 +169,5 @@ func TestProgressShowsInTheStatusAndOnThePage(t *testing.T) {
 	page.Shows("#workers", "waited for")
 	rig.OK(c, workers[1].Barrier(c.ctx, views[1], "<i>sync</i>"))
 	rig.OK(c, released())
-	page.Shows("#sentence", "Running with all 2 workers.")
+	page.Shows("#sentence", "Running with all 2 workers")
 }

@@ -54,13 +54,14 @@ func TestRoutes(t *testing.T) {
 		pid, url := c.up(0, 1), urlOf(c, master)
 		api := url + "/api/v1/jobs"
 		c.eventually("the job is at rest", func() bool { return c.status().Workers[0].PID == pid })
-		// Goodput moves with the clock.
+		// Goodput and the running time move with the clock.
 		timeless := func(status string) string {
-			return regexp.MustCompile(`"goodput":\{.*?\}`).ReplaceAllString(status, "goodput")
+			return regexp.MustCompile(`"goodput":\{.*?\}|"running_seconds":[\d.]+`).ReplaceAllString(status, "goodput")
 		}
 		equal(c, timeless(get(c, api+"/demo", 200)), timeless(c.muster("status", "--json").Expect(0).Out.String()))
 		listed, summary := decode[struct{ Jobs []job.Summary }](c, get(c, api, 200)).Jobs, c.status().Summary
 		listed[0].Goodput = summary.Goodput
+		listed[0].RunningSeconds = summary.RunningSeconds
 		equal(c, listed, []job.Summary{summary})
 		page := func(query string) []job.Event {
 			return decode[struct{ Events []job.Event }](c, get(c, api+"/demo/events"+query, 200)).Events

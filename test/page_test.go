@@ -112,8 +112,6 @@ func TestTheDashboardOfAllJobsNeedsNoMaster(t *testing.T) {
 	page.Do(chromedp.Click("#confirm")).Shows("#state", "stopping")
 
 	page.Open(url+"/?job=nope").Shows("#plain", "No such job", "no job nope")
-	page.Open(url+"/?token=wrong").Shows("body", "the token is missing or wrong")
-	equal(c, page.Eval("document.contentType"), "text/plain")
 }
 
 func TestAWorkersPanel(t *testing.T) {

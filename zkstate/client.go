@@ -47,8 +47,9 @@ type Config struct {
 // Client is a session with ZooKeeper, for all jobs under one root. It is safe for concurrent use. Its calls wait out an
 // outage of ZooKeeper until their context ends.
 type Client struct {
-	store *store.Client
-	queue queueCache
+	store   *store.Client
+	queue   queueCache
+	indexes taskIndexes
 }
 
 // Dial connects to ZooKeeper, or fails with job.ErrUnreachable within the session timeout. The caller must Close the
@@ -62,7 +63,13 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 }
 
 // Close ends the connection and any call under way.
-func (c *Client) Close() { c.store.Close() }
+func (c *Client) Close() {
+	c.store.Close()
+	c.indexes.drop(func(*keptIndex) bool { return true })
+}
+
+// Address returns the Servers and the Root that the client uses, with what the environment and the defaults have filled in.
+func (c *Client) Address() (servers, root string) { return c.store.Servers, c.store.Root.Path() }
 
 // open finds a job. What is read of it then includes every write that had finished before, whichever server took that
 // write.

@@ -88,6 +88,20 @@ func (c *Client) Cluster(ctx context.Context) (job.Cluster, error) {
 	return described, asking.Wait()
 }
 
+// Schedulers returns the scheduler that leads, or nil, and the addresses of those that stand by. It fails as Cluster does.
+func (c *Client) Schedulers(ctx context.Context) (leader *job.Leader, standbys []string, err error) {
+	cluster, err := c.openCluster(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	notice, err := cluster.Election().Leader(ctx)
+	if err != nil && !errors.Is(err, store.ErrDamaged) {
+		return nil, nil, err
+	}
+	standbys, err = cluster.Election().Standbys(ctx, notice)
+	return jobstate.Leader(notice), standbys, err
+}
+
 // loadOf asks an agent for its load. It returns nil if the agent does not answer.
 func loadOf(ctx context.Context, cluster *store.Cluster, agent *pb.Process) (load *job.Load) {
 	_ = inspect.Fetch(ctx, cluster.Def.GetSecret(), agent, &pb.ActivityRequest{}, func(reply *pb.Activity) bool {

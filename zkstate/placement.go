@@ -35,6 +35,10 @@ func addPlacement(ctx context.Context, j *store.Job, summary *job.Summary, waiti
 		wait, err = waiting(summary.UID, ticket)
 	}
 	summary.Placement = queue.Placement(j.Def, ticket, wait)
+	if ticket != nil && !ticket.GetAdmitted() && (summary.State == job.Running || summary.State == job.Forming) {
+		summary.Placement.Yielding = ticket.GetReason()
+		summary.Placement.Pausing = ticket.GetPaused()
+	}
 	return err
 }
 

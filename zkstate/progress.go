@@ -31,7 +31,7 @@ func (c *Client) snapshotOf(ctx context.Context, j *store.Job, stored jobstate.S
 		ctx, cancel := context.WithTimeout(ctx, progressWait)
 		defer cancel()
 		reports, _ := inspect.FetchProgress(ctx, j.Def.GetSecret(), leader) // a status without progress is still right
-		jobstate.AddProgress(&snapshot, reports)
+		jobstate.AddProgress(&snapshot, reports, time.Now())
 	}
 	if leader == nil && !summary.State.Final() {
 		live, err := j.Reader().LiveTokens(ctx)

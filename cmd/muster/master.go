@@ -191,6 +191,9 @@ func (a *app) announce(title, address, token, whereIsToken string) {
 	log.SetLevel(logrus.InfoLevel)
 	log.SetOutput(a.log.Out)
 	entry := log.WithField("url", address)
+	if a.settings.Token != "" {
+		whereIsToken = "the one it was given"
+	}
 	switch {
 	case term.IsTerminal(int(os.Stderr.Fd())):
 		entry.Infof("%s, dashboard: %s", title, withToken(address, token))

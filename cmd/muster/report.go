@@ -4,22 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/hex"
-	"errors"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/text"
-	"github.com/muster/muster/internal/net/auth"
 	"github.com/muster/muster/internal/report/htmlreport"
 	"github.com/muster/muster/internal/runner/logdir"
-	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate"
 )
@@ -45,10 +39,15 @@ func (a *app) writeReport(ctx context.Context, client *zkstate.Client) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, bulkTimeout, a.noAnswerError())
 	defer cancel()
 	s := a.settings
-	secrets, err := a.secretsOfJob(ctx)
+	asking, stopAsking := a.withAnswerTimeout(ctx)
+	defer stopAsking()
+	values, variables, err := client.Secrets(asking, s.Job)
 	if err != nil {
 		return err
 	}
+	secrets := htmlreport.Secrets{Values: append(values, s.Token), Variables: variables}
+	// The commands of a run have had this user's environment.
+	secrets.AddEnvironment(os.Environ())
 	options := htmlreport.Options{Secrets: secrets, Files: a.tailsOfFiles, Offline: a.folder.idle(), Now: time.Now(), Version: version()}
 	// The page is made first, so that a failure to read the job leaves an earlier report as it is.
 	var page bytes.Buffer
@@ -65,38 +64,6 @@ func (a *app) writeReport(ctx context.Context, client *zkstate.Client) error {
 	}
 	a.log.Infof("wrote %s (%s)", name, text.Size(int64(page.Len())))
 	return nil
-}
-
-// secretsOfJob gathers the secrets that the job's commands may have printed, as far as this process can know them.
-func (a *app) secretsOfJob(ctx context.Context) (secrets htmlreport.Secrets, err error) {
-	s := a.settings
-	ctx, cancel := a.withAnswerTimeout(ctx)
-	defer cancel()
-	client, err := store.Connect(ctx, store.Config(s.ZooKeeper))
-	if err != nil {
-		return secrets, err
-	}
-	defer client.Close()
-	j, err := client.Open(ctx, s.Job)
-	if err != nil {
-		return secrets, err
-	}
-	stored := [][]byte{j.Def.GetSecret()}
-	if cluster, err := client.OpenCluster(ctx); err == nil {
-		stored = append(stored, cluster.Def.GetSecret())
-	} else if !errors.Is(err, job.ErrNotFound) && j.Def.GetSubmission() != nil {
-		return secrets, err
-	}
-	for _, secret := range stored {
-		secrets.Values = append(secrets.Values, auth.HTTPToken(secret))
-		secrets.Values = append(secrets.Values, hex.EncodeToString(secret), base64.StdEncoding.EncodeToString(secret))
-	}
-	_, password, _ := strings.Cut(s.ZooKeeper.Auth, ":")
-	secrets.Values = append(secrets.Values, s.Token, s.ZooKeeper.Auth, password)
-	secrets.Variables = j.Def.GetSubmission().GetEnv()
-	// The commands of a run have had this user's environment.
-	secrets.AddEnvironment(os.Environ())
-	return secrets, nil
 }
 
 // tailsOfFiles is the Files of a report.

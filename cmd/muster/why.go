@@ -60,11 +60,7 @@ func whyText(report explain.Report) string {
 		groups = groups[extra:]
 	}
 	for _, g := range groups {
-		where := text.Count(len(g.Hosts), "host")
-		if len(g.Hosts) <= 3 {
-			where = strings.Join(g.Hosts, ", ")
-		}
-		line := fmt.Sprintf("generation %d, %s on %s: %s", g.Generation, text.Workers(g.Workers), where, g.Message)
+		line := fmt.Sprintf("generation %d, %s", g.Generation, g.Line())
 		b.WriteString("  " + text.Line(line) + "\n")
 	}
 	return b.String()

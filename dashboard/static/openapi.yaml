@@ -8,10 +8,48 @@ paths:
   /api/v1/access:
     get:
       summary: What this caller may do
+      parameters: [{ name: remember, in: query, description: Also put a valid token into a cookie, schema: { type: boolean } }]
       responses:
         "200":
           description: The valid token that was sent, and the job if the server shows only one. Either may be empty. Servers with the same token give the same fingerprint, in the header Muster-Fingerprint of /healthz.
-          content: { application/json: { schema: { type: object, properties: { token: { type: string }, job: { type: string }, fingerprint: { type: string } } } } }
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  token: { type: string }
+                  job: { type: string }
+                  fingerprint: { type: string }
+                  proxied: { type: boolean, description: The request has come through a reverse proxy }
+                  token_advice: { type: string, description: Where the token is to be had }
+                  flags: { type: string, description: The flags with which a command reaches these jobs }
+                  read_flags: { type: string, description: "The same after this server has exited, or empty" }
+                  reopen: { type: string, description: How to see a job again then }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/live:
+    get:
+      summary: The feed of the front page
+      responses:
+        "101": { description: A WebSocket with one Frame in each text message. }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/report.html:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    get:
+      summary: The page that muster report writes
+      responses:
+        "200": { description: With the secrets hidden that the server knows or can recognise., content: { text/html: {} } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/v1/jobs/{id}/stacks:
+    parameters: [{ $ref: "#/components/parameters/id" }]
+    post:
+      summary: Take the stacks of a live job
+      security: [{ token: [] }]
+      responses:
+        "200":
+          description: The groups, and what muster stacks prints of them.
+          content:
+            application/json:
+              schema: { type: object, properties: { stacks: { type: array, items: { $ref: "#/components/schemas/StackGroup" } }, text: { type: string } } }
         default: { $ref: "#/components/responses/Error" }
   /api/v1/jobs:
     get:
@@ -55,6 +93,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/after" }, { $ref: "#/components/parameters/type" }]
     get:
       summary: Export events
+      parameters: [{ name: q, in: query, description: "Words that must all be in an event's type, text, cause or last line of stderr", schema: { type: string } }]
       responses:
         "200": { description: One Event on each line., content: { application/x-ndjson: {} } }
         default: { $ref: "#/components/responses/Error" }
@@ -80,6 +119,7 @@ paths:
     parameters: [{ $ref: "#/components/parameters/id" }, { $ref: "#/components/parameters/worker" }]
     get:
       summary: A worker's log, fetched from its host
+      parameters: [{ name: attempt, in: query, description: Keeps only this attempt in the text, schema: { type: integer } }]
       responses:
         "101": { description: A WebSocket with one Activity in each text message until the worker is done. }
         "200": { description: What the wrapper still keeps., content: { text/plain: {} } }
@@ -125,14 +165,15 @@ paths:
       - { name: state, in: query, schema: { enum: [waiting, running, completed, failed] } }
       - { name: from, in: query, description: The first task's number, schema: { type: integer } }
       - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000 } }
+      - { name: q, in: query, description: "A task's number, or words that must all be in its input", schema: { type: string } }
+      - { name: sort, in: query, schema: { enum: [number, -number, input, -input, seconds, -seconds] } }
+      - { name: skip, in: query, description: Leaves out the first so many, schema: { type: integer, minimum: 0, maximum: 100000 } }
     get:
       summary: A page of tasks, with their results
       responses:
         "200":
-          description: By number.
-          content:
-            application/json:
-              schema: { type: object, properties: { tasks: { type: array, items: { $ref: "#/components/schemas/TaskResult" } }, more: { type: boolean } } }
+          description: By number, unless sorted otherwise.
+          content: { application/json: { schema: { $ref: "#/components/schemas/TaskPage" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/v1/jobs/{id}/tasks/{task}/kill:
     parameters: [{ $ref: "#/components/parameters/id" }, { name: task, in: path, required: true, schema: { type: integer } }]
@@ -298,6 +339,9 @@ components:
         spares: { type: integer }
         checkpoint: { type: integer }
         checkpoint_wanted: { type: integer }
+        no_handler: { type: boolean }
+        draining: { type: array, items: { type: integer } }
+        outages: { type: array, items: { $ref: "#/components/schemas/Outage" } }
         checking_host: { type: string }
         barriers: { type: array, items: { $ref: "#/components/schemas/Barrier" } }
         stragglers: { type: array, items: { $ref: "#/components/schemas/Straggler" } }
@@ -342,6 +386,8 @@ components:
         time_limit_seconds: { type: number }
         position: { type: integer }
         waiting: { type: string }
+        yielding: { type: string }
+        pausing: { type: boolean }
         nodes: { type: object, additionalProperties: { type: integer } }
         hooks: { type: array, items: { $ref: "#/components/schemas/Hook" } }
         archived: { type: string, format: date-time }
@@ -450,6 +496,49 @@ components:
         kept_from: { $ref: "#/components/schemas/KeptFrom" }
         input_base64: { type: string, contentEncoding: base64 }
         output_base64: { type: string, contentEncoding: base64 }
+    TaskPage:
+      type: object
+      properties:
+        tasks: { type: array, items: { $ref: "#/components/schemas/TaskResult" } }
+        more: { type: boolean }
+        counts: { type: object, description: All the job's tasks by state, additionalProperties: { type: integer } }
+    Outage:
+      type: object
+      properties: { epoch: { type: integer }, seconds: { type: number } }
+    Labels:
+      type: object
+      properties: { state: { type: string }, size: { type: string }, trouble: { type: string } }
+    ListedJob:
+      allOf: [{ $ref: "#/components/schemas/Summary" }]
+      properties:
+        labels: { $ref: "#/components/schemas/Labels" }
+    ShownEvent:
+      allOf: [{ $ref: "#/components/schemas/Event" }]
+      properties:
+        text: { type: string }
+    Incident:
+      type: object
+      properties:
+        number: { type: integer }
+        cause: { $ref: "#/components/schemas/Event" }
+        title: { type: string }
+        output: { type: string }
+        evidence: { type: string }
+        stacks: { type: string }
+        knock_ons: { type: array, items: { type: string } }
+        knock_on_count: { type: integer }
+    Health:
+      type: object
+      properties:
+        now: { type: string, format: date-time }
+        warning: { type: string }
+        unled: { type: boolean, description: "Nobody leads, or the leader does not answer" }
+        standbys: { type: integer, description: Those that answer }
+        peers: { type: array, description: The addresses of all masters or schedulers, items: { type: string } }
+        silent: { type: array, description: The addresses of those on record that do not answer, items: { type: string } }
+        goodput: { $ref: "#/components/schemas/Goodput" }
+        goodput_text: { type: string }
+        running_seconds: { type: number }
     KeptFrom:
       type: object
       properties: { list: { type: integer }, task: { type: integer } }
@@ -490,6 +579,8 @@ components:
       type: object
       properties:
         progress: { $ref: "#/components/schemas/Progress" }
+        reported: { type: string, format: date-time }
+        silent_seconds: { type: number }
         log_dir: { type: string }
         worker: { type: integer }
         rank: { type: integer }
@@ -537,7 +628,7 @@ components:
       type: object
       description: >
         A snapshot replaces the workers, history frames give the events before it and may repeat some, and each delta's n is one more than
-        the last. A client that falls behind gets a new snapshot.
+        the last. A client that falls behind gets a new snapshot. One frame comes at least every second.
       properties:
         kind: { enum: [snapshot, history, delta] }
         n: { type: integer }
@@ -546,6 +637,14 @@ components:
         sentence: { type: string }
         notes: { type: array, items: { type: string } }
         progress: { $ref: "#/components/schemas/Progress" }
-        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks]", items: { type: array } }
-        milestones: { type: array, description: "Failures, root causes, generations and elections, also from before the history", items: { $ref: "#/components/schemas/Event" } }
-        events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/Event" } }
+        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark]", items: { type: array } }
+        milestones: { type: array, description: "Failures, root causes, generations and elections, also from before the history", items: { $ref: "#/components/schemas/ShownEvent" } }
+        events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/ShownEvent" } }
+        health: { $ref: "#/components/schemas/Health" }
+        labels: { $ref: "#/components/schemas/Labels" }
+        incidents: { type: array, description: Those that are new or have changed, items: { $ref: "#/components/schemas/Incident" } }
+        failed_tasks: { type: array, description: "The first 50, once the job has ended", items: { $ref: "#/components/schemas/TaskResult" } }
+        listed: { type: boolean, description: The front page's jobs have been read }
+        jobs: { type: array, description: Those that have changed, items: { $ref: "#/components/schemas/ListedJob" } }
+        removed: { type: array, description: The IDs of those that have gone, items: { type: string } }
+        cluster: { $ref: "#/components/schemas/Cluster" }

@@ -620,7 +620,11 @@ type Progress struct {
 	// In a call to the wrapper: the next report may take this long, if that is more than the progress timeout.
 	AllowNanos int64 `protobuf:"varint,6,opt,name=allow_nanos,json=allowNanos,proto3" json:"allow_nanos,omitempty"`
 	// How long the attempt had been at work when it reached the step, without its start-up. 0 until it has reported two steps.
-	WorkingNanos  int64 `protobuf:"varint,7,opt,name=working_nanos,json=workingNanos,proto3" json:"working_nanos,omitempty"`
+	WorkingNanos int64 `protobuf:"varint,7,opt,name=working_nanos,json=workingNanos,proto3" json:"working_nanos,omitempty"`
+	// How old the report was when it was passed on, to the leader or by it.
+	AgeNanos int64 `protobuf:"varint,8,opt,name=age_nanos,json=ageNanos,proto3" json:"age_nanos,omitempty"`
+	// The longest that the attempt has lately taken from one report to the next. 0 until it has made two.
+	IntervalNanos int64 `protobuf:"varint,9,opt,name=interval_nanos,json=intervalNanos,proto3" json:"interval_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +708,20 @@ func (x *Progress) GetWorkingNanos() int64 {
 	return 0
 }
 
+func (x *Progress) GetAgeNanos() int64 {
+	if x != nil {
+		return x.AgeNanos
+	}
+	return 0
+}
+
+func (x *Progress) GetIntervalNanos() int64 {
+	if x != nil {
+		return x.IntervalNanos
+	}
+	return 0
+}
+
 var File_muster_v1_activity_proto protoreflect.FileDescriptor
 
 const file_muster_v1_activity_proto_rawDesc = "" +
@@ -757,7 +775,7 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x0ffree_disk_bytes\x18\x05 \x01(\x03R\rfreeDiskBytes\"@\n" +
 	"\x05Usage\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xcf\x01\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\x93\x02\n" +
 	"\bProgress\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x03R\x04step\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x03R\x05total\x12\x12\n" +
@@ -766,7 +784,9 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x06worker\x18\x05 \x01(\x03R\x06worker\x12\x1f\n" +
 	"\vallow_nanos\x18\x06 \x01(\x03R\n" +
 	"allowNanos\x12#\n" +
-	"\rworking_nanos\x18\a \x01(\x03R\fworkingNanosB-Z+github.com/muster/muster/internal/pbb\x06proto3"
+	"\rworking_nanos\x18\a \x01(\x03R\fworkingNanos\x12\x1b\n" +
+	"\tage_nanos\x18\b \x01(\x03R\bageNanos\x12%\n" +
+	"\x0einterval_nanos\x18\t \x01(\x03R\rintervalNanosB-Z+github.com/muster/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_activity_proto_rawDescOnce sync.Once

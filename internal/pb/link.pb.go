@@ -586,7 +586,9 @@ type Status struct {
 	// Its timeout has run out. It waits for a StackCall before it ends.
 	Hung bool `protobuf:"varint,8,opt,name=hung,proto3" json:"hung,omitempty"`
 	// The HealthCall.seq since which its process has passed its health check.
-	HealthPassed  int64 `protobuf:"varint,9,opt,name=health_passed,json=healthPassed,proto3" json:"health_passed,omitempty"`
+	HealthPassed int64 `protobuf:"varint,9,opt,name=health_passed,json=healthPassed,proto3" json:"health_passed,omitempty"`
+	// How long its process was without a leader, if its link before this one was to a leader of an earlier epoch.
+	UnledNanos    int64 `protobuf:"varint,10,opt,name=unled_nanos,json=unledNanos,proto3" json:"unled_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -680,6 +682,13 @@ func (x *Status) GetHung() bool {
 func (x *Status) GetHealthPassed() int64 {
 	if x != nil {
 		return x.HealthPassed
+	}
+	return 0
+}
+
+func (x *Status) GetUnledNanos() int64 {
+	if x != nil {
+		return x.UnledNanos
 	}
 	return 0
 }
@@ -952,7 +961,7 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\awarning\x18\x06 \x01(\tR\awarning\"_\n" +
 	"\x06Report\x12-\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x11.muster.v1.StatusR\bstatuses\x12&\n" +
-	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xcd\x02\n" +
+	"\x05notes\x18\x02 \x01(\v2\x10.muster.v1.NotesR\x05notes\"\xee\x02\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n" +
 	"\troll_call\x18\x02 \x01(\x03R\brollCall\x12\x1f\n" +
@@ -963,7 +972,10 @@ const file_muster_v1_link_proto_rawDesc = "" +
 	"\bprogress\x18\x06 \x01(\v2\x13.muster.v1.ProgressR\bprogress\x12)\n" +
 	"\x06sample\x18\a \x01(\v2\x11.muster.v1.SampleR\x06sample\x12\x12\n" +
 	"\x04hung\x18\b \x01(\bR\x04hung\x12#\n" +
-	"\rhealth_passed\x18\t \x01(\x03R\fhealthPassed\"p\n" +
+	"\rhealth_passed\x18\t \x01(\x03R\fhealthPassed\x12\x1f\n" +
+	"\vunled_nanos\x18\n" +
+	" \x01(\x03R\n" +
+	"unledNanos\"p\n" +
 	"\bArrivals\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +

@@ -2798,8 +2798,10 @@ type Head struct {
 	// The generation that has been asked to save because the time limit is near.
 	WarnedGeneration int64     `protobuf:"varint,34,opt,name=warned_generation,json=warnedGeneration,proto3" json:"warned_generation,omitempty"`
 	Usage            *JobUsage `protobuf:"bytes,38,opt,name=usage,proto3" json:"usage,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The latest times without a master, the oldest first.
+	Outages       []*Outage `protobuf:"bytes,45,rep,name=outages,proto3" json:"outages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
@@ -3070,6 +3072,66 @@ func (x *Head) GetUsage() *JobUsage {
 	return nil
 }
 
+func (x *Head) GetOutages() []*Outage {
+	if x != nil {
+		return x.Outages
+	}
+	return nil
+}
+
+// Outage is how long a job had no master before an epoch began, as its workers have told.
+type Outage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Epoch         int64                  `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Micros        int64                  `protobuf:"varint,2,opt,name=micros,proto3" json:"micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outage) Reset() {
+	*x = Outage{}
+	mi := &file_muster_v1_store_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outage) ProtoMessage() {}
+
+func (x *Outage) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_store_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outage.ProtoReflect.Descriptor instead.
+func (*Outage) Descriptor() ([]byte, []int) {
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Outage) GetEpoch() int64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Outage) GetMicros() int64 {
+	if x != nil {
+		return x.Micros
+	}
+	return 0
+}
+
 // JobUsage is what a job's workers have used.
 type JobUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3088,7 +3150,7 @@ type JobUsage struct {
 
 func (x *JobUsage) Reset() {
 	*x = JobUsage{}
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3100,7 +3162,7 @@ func (x *JobUsage) String() string {
 func (*JobUsage) ProtoMessage() {}
 
 func (x *JobUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[24]
+	mi := &file_muster_v1_store_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3113,7 +3175,7 @@ func (x *JobUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobUsage.ProtoReflect.Descriptor instead.
 func (*JobUsage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *JobUsage) GetCpuMicros() int64 {
@@ -3196,7 +3258,7 @@ type Goodput struct {
 
 func (x *Goodput) Reset() {
 	*x = Goodput{}
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3208,7 +3270,7 @@ func (x *Goodput) String() string {
 func (*Goodput) ProtoMessage() {}
 
 func (x *Goodput) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[25]
+	mi := &file_muster_v1_store_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3221,7 +3283,7 @@ func (x *Goodput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Goodput.ProtoReflect.Descriptor instead.
 func (*Goodput) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Goodput) GetUntilUnixMicros() int64 {
@@ -3341,7 +3403,7 @@ type TimeUse struct {
 
 func (x *TimeUse) Reset() {
 	*x = TimeUse{}
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3353,7 +3415,7 @@ func (x *TimeUse) String() string {
 func (*TimeUse) ProtoMessage() {}
 
 func (x *TimeUse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[26]
+	mi := &file_muster_v1_store_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3366,7 +3428,7 @@ func (x *TimeUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeUse.ProtoReflect.Descriptor instead.
 func (*TimeUse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TimeUse) GetWorkers() int64 {
@@ -3403,7 +3465,7 @@ type SlowWorker struct {
 
 func (x *SlowWorker) Reset() {
 	*x = SlowWorker{}
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3415,7 +3477,7 @@ func (x *SlowWorker) String() string {
 func (*SlowWorker) ProtoMessage() {}
 
 func (x *SlowWorker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[27]
+	mi := &file_muster_v1_store_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3428,7 +3490,7 @@ func (x *SlowWorker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlowWorker.ProtoReflect.Descriptor instead.
 func (*SlowWorker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SlowWorker) GetWorker() int64 {
@@ -3470,7 +3532,7 @@ type Resize struct {
 
 func (x *Resize) Reset() {
 	*x = Resize{}
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3482,7 +3544,7 @@ func (x *Resize) String() string {
 func (*Resize) ProtoMessage() {}
 
 func (x *Resize) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[28]
+	mi := &file_muster_v1_store_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3495,7 +3557,7 @@ func (x *Resize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resize.ProtoReflect.Descriptor instead.
 func (*Resize) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Resize) GetAsked() *Scale {
@@ -3527,7 +3589,7 @@ type Barriers struct {
 
 func (x *Barriers) Reset() {
 	*x = Barriers{}
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3539,7 +3601,7 @@ func (x *Barriers) String() string {
 func (*Barriers) ProtoMessage() {}
 
 func (x *Barriers) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[29]
+	mi := &file_muster_v1_store_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3552,7 +3614,7 @@ func (x *Barriers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barriers.ProtoReflect.Descriptor instead.
 func (*Barriers) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Barriers) GetGeneration() int64 {
@@ -3594,7 +3656,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3606,7 +3668,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[30]
+	mi := &file_muster_v1_store_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3619,7 +3681,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Barrier) GetName() string {
@@ -3646,7 +3708,7 @@ type Release struct {
 
 func (x *Release) Reset() {
 	*x = Release{}
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3658,7 +3720,7 @@ func (x *Release) String() string {
 func (*Release) ProtoMessage() {}
 
 func (x *Release) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[31]
+	mi := &file_muster_v1_store_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3671,7 +3733,7 @@ func (x *Release) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Release.ProtoReflect.Descriptor instead.
 func (*Release) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Release) GetNumber() int64 {
@@ -3702,7 +3764,7 @@ type Holdup struct {
 
 func (x *Holdup) Reset() {
 	*x = Holdup{}
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3714,7 +3776,7 @@ func (x *Holdup) String() string {
 func (*Holdup) ProtoMessage() {}
 
 func (x *Holdup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[32]
+	mi := &file_muster_v1_store_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3727,7 +3789,7 @@ func (x *Holdup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holdup.ProtoReflect.Descriptor instead.
 func (*Holdup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Holdup) GetBarrier() *Barrier {
@@ -3776,7 +3838,7 @@ type Lateness struct {
 
 func (x *Lateness) Reset() {
 	*x = Lateness{}
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3788,7 +3850,7 @@ func (x *Lateness) String() string {
 func (*Lateness) ProtoMessage() {}
 
 func (x *Lateness) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[33]
+	mi := &file_muster_v1_store_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3801,7 +3863,7 @@ func (x *Lateness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lateness.ProtoReflect.Descriptor instead.
 func (*Lateness) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Lateness) GetWorker() int64 {
@@ -3841,7 +3903,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3853,7 +3915,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[34]
+	mi := &file_muster_v1_store_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3866,7 +3928,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Incident) GetGeneration() int64 {
@@ -3949,7 +4011,7 @@ type WorkerPage struct {
 
 func (x *WorkerPage) Reset() {
 	*x = WorkerPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3961,7 +4023,7 @@ func (x *WorkerPage) String() string {
 func (*WorkerPage) ProtoMessage() {}
 
 func (x *WorkerPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[35]
+	mi := &file_muster_v1_store_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3974,7 +4036,7 @@ func (x *WorkerPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPage.ProtoReflect.Descriptor instead.
 func (*WorkerPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *WorkerPage) GetWorkers() []*Worker {
@@ -4018,7 +4080,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4030,7 +4092,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[36]
+	mi := &file_muster_v1_store_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4043,7 +4105,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Worker) GetState() string {
@@ -4175,7 +4237,7 @@ type EventPage struct {
 
 func (x *EventPage) Reset() {
 	*x = EventPage{}
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4187,7 +4249,7 @@ func (x *EventPage) String() string {
 func (*EventPage) ProtoMessage() {}
 
 func (x *EventPage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[37]
+	mi := &file_muster_v1_store_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4200,7 +4262,7 @@ func (x *EventPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventPage.ProtoReflect.Descriptor instead.
 func (*EventPage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *EventPage) GetEvents() []*Event {
@@ -4250,7 +4312,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4262,7 +4324,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[38]
+	mi := &file_muster_v1_store_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4275,7 +4337,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Event) GetSeq() int64 {
@@ -4493,7 +4555,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4505,7 +4567,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[39]
+	mi := &file_muster_v1_store_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4518,7 +4580,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Cancel) GetReason() string {
@@ -4548,7 +4610,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4560,7 +4622,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[40]
+	mi := &file_muster_v1_store_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4573,7 +4635,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Restart) GetGeneration() int64 {
@@ -4607,7 +4669,7 @@ type Alarm struct {
 
 func (x *Alarm) Reset() {
 	*x = Alarm{}
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4619,7 +4681,7 @@ func (x *Alarm) String() string {
 func (*Alarm) ProtoMessage() {}
 
 func (x *Alarm) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[41]
+	mi := &file_muster_v1_store_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4632,7 +4694,7 @@ func (x *Alarm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alarm.ProtoReflect.Descriptor instead.
 func (*Alarm) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Alarm) GetGeneration() int64 {
@@ -4665,7 +4727,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_store_proto_msgTypes[42]
+	mi := &file_muster_v1_store_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4677,7 +4739,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[42]
+	mi := &file_muster_v1_store_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4690,7 +4752,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Request) GetKind() isRequest_Kind {
@@ -4863,7 +4925,7 @@ type Scale struct {
 
 func (x *Scale) Reset() {
 	*x = Scale{}
-	mi := &file_muster_v1_store_proto_msgTypes[43]
+	mi := &file_muster_v1_store_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4875,7 +4937,7 @@ func (x *Scale) String() string {
 func (*Scale) ProtoMessage() {}
 
 func (x *Scale) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[43]
+	mi := &file_muster_v1_store_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4888,7 +4950,7 @@ func (x *Scale) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scale.ProtoReflect.Descriptor instead.
 func (*Scale) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Scale) GetWorkers() int64 {
@@ -4925,7 +4987,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_muster_v1_store_proto_msgTypes[44]
+	mi := &file_muster_v1_store_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4937,7 +4999,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[44]
+	mi := &file_muster_v1_store_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4950,7 +5012,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Drain) GetWorker() int64 {
@@ -4985,7 +5047,7 @@ type Save struct {
 
 func (x *Save) Reset() {
 	*x = Save{}
-	mi := &file_muster_v1_store_proto_msgTypes[45]
+	mi := &file_muster_v1_store_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4997,7 +5059,7 @@ func (x *Save) String() string {
 func (*Save) ProtoMessage() {}
 
 func (x *Save) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[45]
+	mi := &file_muster_v1_store_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5010,7 +5072,7 @@ func (x *Save) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Save.ProtoReflect.Descriptor instead.
 func (*Save) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Save) GetGeneration() int64 {
@@ -5038,7 +5100,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_muster_v1_store_proto_msgTypes[46]
+	mi := &file_muster_v1_store_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5050,7 +5112,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[46]
+	mi := &file_muster_v1_store_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5063,7 +5125,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Entry) GetKey() string {
@@ -5093,7 +5155,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_muster_v1_store_proto_msgTypes[47]
+	mi := &file_muster_v1_store_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5105,7 +5167,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[47]
+	mi := &file_muster_v1_store_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5118,7 +5180,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Frame) GetFunction() string {
@@ -5159,7 +5221,7 @@ type Stack struct {
 
 func (x *Stack) Reset() {
 	*x = Stack{}
-	mi := &file_muster_v1_store_proto_msgTypes[48]
+	mi := &file_muster_v1_store_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5171,7 +5233,7 @@ func (x *Stack) String() string {
 func (*Stack) ProtoMessage() {}
 
 func (x *Stack) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[48]
+	mi := &file_muster_v1_store_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5184,7 +5246,7 @@ func (x *Stack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stack.ProtoReflect.Descriptor instead.
 func (*Stack) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Stack) GetFrames() []*Frame {
@@ -5211,7 +5273,7 @@ type Crash struct {
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_muster_v1_store_proto_msgTypes[49]
+	mi := &file_muster_v1_store_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5223,7 +5285,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[49]
+	mi := &file_muster_v1_store_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5236,7 +5298,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Crash) GetSummary() string {
@@ -5311,7 +5373,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_muster_v1_store_proto_msgTypes[50]
+	mi := &file_muster_v1_store_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5323,7 +5385,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[50]
+	mi := &file_muster_v1_store_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5336,7 +5398,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Sample) GetWorker() int64 {
@@ -5492,7 +5554,7 @@ type StackCall struct {
 
 func (x *StackCall) Reset() {
 	*x = StackCall{}
-	mi := &file_muster_v1_store_proto_msgTypes[51]
+	mi := &file_muster_v1_store_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5504,7 +5566,7 @@ func (x *StackCall) String() string {
 func (*StackCall) ProtoMessage() {}
 
 func (x *StackCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[51]
+	mi := &file_muster_v1_store_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5517,7 +5579,7 @@ func (x *StackCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StackCall.ProtoReflect.Descriptor instead.
 func (*StackCall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{51}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *StackCall) GetNumber() int64 {
@@ -5563,7 +5625,7 @@ type StackGroup struct {
 
 func (x *StackGroup) Reset() {
 	*x = StackGroup{}
-	mi := &file_muster_v1_store_proto_msgTypes[52]
+	mi := &file_muster_v1_store_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5575,7 +5637,7 @@ func (x *StackGroup) String() string {
 func (*StackGroup) ProtoMessage() {}
 
 func (x *StackGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_store_proto_msgTypes[52]
+	mi := &file_muster_v1_store_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5588,7 +5650,7 @@ func (x *StackGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StackGroup.ProtoReflect.Descriptor instead.
 func (*StackGroup) Descriptor() ([]byte, []int) {
-	return file_muster_v1_store_proto_rawDescGZIP(), []int{52}
+	return file_muster_v1_store_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *StackGroup) GetRole() string {
@@ -5955,8 +6017,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"masterPort\x12\x18\n" +
 	"\anumbers\x18\x04 \x01(\x03R\anumbers\x12\x16\n" +
 	"\x06absent\x18\x05 \x03(\x03R\x06absent\x12\x12\n" +
-	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xf4\n" +
-	"\n" +
+	"\x04lost\x18\x06 \x03(\x03R\x04lost\"\xa1\v\n" +
 	"\x04Head\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x03R\x03seq\x12\x1d\n" +
 	"\n" +
@@ -5997,10 +6058,14 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"stopped_by\x18  \x01(\tR\tstoppedBy\x12)\n" +
 	"\x10priority_changes\x18! \x01(\x03R\x0fpriorityChanges\x12+\n" +
 	"\x11warned_generation\x18\" \x01(\x03R\x10warnedGeneration\x12)\n" +
-	"\x05usage\x18& \x01(\v2\x13.muster.v1.JobUsageR\x05usage\x1a9\n" +
+	"\x05usage\x18& \x01(\v2\x13.muster.v1.JobUsageR\x05usage\x12+\n" +
+	"\aoutages\x18- \x03(\v2\x11.muster.v1.OutageR\aoutages\x1a9\n" +
 	"\vBlamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf3\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"6\n" +
+	"\x06Outage\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x03R\x05epoch\x12\x16\n" +
+	"\x06micros\x18\x02 \x01(\x03R\x06micros\"\xf3\x01\n" +
 	"\bJobUsage\x12\x1d\n" +
 	"\n" +
 	"cpu_micros\x18\x01 \x01(\x03R\tcpuMicros\x12*\n" +
@@ -6274,7 +6339,7 @@ func file_muster_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_muster_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
 var file_muster_v1_store_proto_goTypes = []any{
 	(Origin)(0),        // 0: muster.v1.Origin
 	(CrashKind)(0),     // 1: muster.v1.CrashKind
@@ -6302,47 +6367,48 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*Shape)(nil),      // 23: muster.v1.Shape
 	(*Formed)(nil),     // 24: muster.v1.Formed
 	(*Head)(nil),       // 25: muster.v1.Head
-	(*JobUsage)(nil),   // 26: muster.v1.JobUsage
-	(*Goodput)(nil),    // 27: muster.v1.Goodput
-	(*TimeUse)(nil),    // 28: muster.v1.TimeUse
-	(*SlowWorker)(nil), // 29: muster.v1.SlowWorker
-	(*Resize)(nil),     // 30: muster.v1.Resize
-	(*Barriers)(nil),   // 31: muster.v1.Barriers
-	(*Barrier)(nil),    // 32: muster.v1.Barrier
-	(*Release)(nil),    // 33: muster.v1.Release
-	(*Holdup)(nil),     // 34: muster.v1.Holdup
-	(*Lateness)(nil),   // 35: muster.v1.Lateness
-	(*Incident)(nil),   // 36: muster.v1.Incident
-	(*WorkerPage)(nil), // 37: muster.v1.WorkerPage
-	(*Worker)(nil),     // 38: muster.v1.Worker
-	(*EventPage)(nil),  // 39: muster.v1.EventPage
-	(*Event)(nil),      // 40: muster.v1.Event
-	(*Cancel)(nil),     // 41: muster.v1.Cancel
-	(*Restart)(nil),    // 42: muster.v1.Restart
-	(*Alarm)(nil),      // 43: muster.v1.Alarm
-	(*Request)(nil),    // 44: muster.v1.Request
-	(*Scale)(nil),      // 45: muster.v1.Scale
-	(*Drain)(nil),      // 46: muster.v1.Drain
-	(*Save)(nil),       // 47: muster.v1.Save
-	(*Entry)(nil),      // 48: muster.v1.Entry
-	(*Frame)(nil),      // 49: muster.v1.Frame
-	(*Stack)(nil),      // 50: muster.v1.Stack
-	(*Crash)(nil),      // 51: muster.v1.Crash
-	(*Sample)(nil),     // 52: muster.v1.Sample
-	(*StackCall)(nil),  // 53: muster.v1.StackCall
-	(*StackGroup)(nil), // 54: muster.v1.StackGroup
-	nil,                // 55: muster.v1.Submission.EnvEntry
-	nil,                // 56: muster.v1.Submission.RequireEntry
-	nil,                // 57: muster.v1.Claim.MetadataEntry
-	nil,                // 58: muster.v1.Head.BlamedEntry
+	(*Outage)(nil),     // 26: muster.v1.Outage
+	(*JobUsage)(nil),   // 27: muster.v1.JobUsage
+	(*Goodput)(nil),    // 28: muster.v1.Goodput
+	(*TimeUse)(nil),    // 29: muster.v1.TimeUse
+	(*SlowWorker)(nil), // 30: muster.v1.SlowWorker
+	(*Resize)(nil),     // 31: muster.v1.Resize
+	(*Barriers)(nil),   // 32: muster.v1.Barriers
+	(*Barrier)(nil),    // 33: muster.v1.Barrier
+	(*Release)(nil),    // 34: muster.v1.Release
+	(*Holdup)(nil),     // 35: muster.v1.Holdup
+	(*Lateness)(nil),   // 36: muster.v1.Lateness
+	(*Incident)(nil),   // 37: muster.v1.Incident
+	(*WorkerPage)(nil), // 38: muster.v1.WorkerPage
+	(*Worker)(nil),     // 39: muster.v1.Worker
+	(*EventPage)(nil),  // 40: muster.v1.EventPage
+	(*Event)(nil),      // 41: muster.v1.Event
+	(*Cancel)(nil),     // 42: muster.v1.Cancel
+	(*Restart)(nil),    // 43: muster.v1.Restart
+	(*Alarm)(nil),      // 44: muster.v1.Alarm
+	(*Request)(nil),    // 45: muster.v1.Request
+	(*Scale)(nil),      // 46: muster.v1.Scale
+	(*Drain)(nil),      // 47: muster.v1.Drain
+	(*Save)(nil),       // 48: muster.v1.Save
+	(*Entry)(nil),      // 49: muster.v1.Entry
+	(*Frame)(nil),      // 50: muster.v1.Frame
+	(*Stack)(nil),      // 51: muster.v1.Stack
+	(*Crash)(nil),      // 52: muster.v1.Crash
+	(*Sample)(nil),     // 53: muster.v1.Sample
+	(*StackCall)(nil),  // 54: muster.v1.StackCall
+	(*StackGroup)(nil), // 55: muster.v1.StackGroup
+	nil,                // 56: muster.v1.Submission.EnvEntry
+	nil,                // 57: muster.v1.Submission.RequireEntry
+	nil,                // 58: muster.v1.Claim.MetadataEntry
+	nil,                // 59: muster.v1.Head.BlamedEntry
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	8,  // 0: muster.v1.Job.spec:type_name -> muster.v1.Spec
 	4,  // 1: muster.v1.Job.submission:type_name -> muster.v1.Submission
 	3,  // 2: muster.v1.Job.earlier_runs:type_name -> muster.v1.EarlierRun
 	5,  // 3: muster.v1.Job.parents:type_name -> muster.v1.Dependency
-	55, // 4: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
-	56, // 5: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
+	56, // 4: muster.v1.Submission.env:type_name -> muster.v1.Submission.EnvEntry
+	57, // 5: muster.v1.Submission.require:type_name -> muster.v1.Submission.RequireEntry
 	12, // 6: muster.v1.Spec.roles:type_name -> muster.v1.Role
 	9,  // 7: muster.v1.Spec.tasks:type_name -> muster.v1.TaskPolicy
 	11, // 8: muster.v1.Tally.names:type_name -> muster.v1.NameTally
@@ -6350,61 +6416,62 @@ var file_muster_v1_store_proto_depIdxs = []int32{
 	17, // 10: muster.v1.Record.claim:type_name -> muster.v1.Claim
 	18, // 11: muster.v1.Record.result:type_name -> muster.v1.Result
 	13, // 12: muster.v1.Claim.process:type_name -> muster.v1.Process
-	57, // 13: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
+	58, // 13: muster.v1.Claim.metadata:type_name -> muster.v1.Claim.MetadataEntry
 	19, // 14: muster.v1.Result.stall:type_name -> muster.v1.Stall
-	52, // 15: muster.v1.Result.sample:type_name -> muster.v1.Sample
+	53, // 15: muster.v1.Result.sample:type_name -> muster.v1.Sample
 	24, // 16: muster.v1.Phase.formed:type_name -> muster.v1.Formed
 	23, // 17: muster.v1.Phase.shape:type_name -> muster.v1.Shape
-	46, // 18: muster.v1.Phase.drained:type_name -> muster.v1.Drain
-	53, // 19: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
+	47, // 18: muster.v1.Phase.drained:type_name -> muster.v1.Drain
+	54, // 19: muster.v1.Phase.stack_call:type_name -> muster.v1.StackCall
 	22, // 20: muster.v1.Phase.health_call:type_name -> muster.v1.HealthCall
 	21, // 21: muster.v1.Head.phase:type_name -> muster.v1.Phase
-	36, // 22: muster.v1.Head.incident:type_name -> muster.v1.Incident
-	40, // 23: muster.v1.Head.first_failure:type_name -> muster.v1.Event
-	40, // 24: muster.v1.Head.root_cause:type_name -> muster.v1.Event
-	30, // 25: muster.v1.Head.resize:type_name -> muster.v1.Resize
-	46, // 26: muster.v1.Head.draining:type_name -> muster.v1.Drain
-	31, // 27: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
-	34, // 28: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
-	35, // 29: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
+	37, // 22: muster.v1.Head.incident:type_name -> muster.v1.Incident
+	41, // 23: muster.v1.Head.first_failure:type_name -> muster.v1.Event
+	41, // 24: muster.v1.Head.root_cause:type_name -> muster.v1.Event
+	31, // 25: muster.v1.Head.resize:type_name -> muster.v1.Resize
+	47, // 26: muster.v1.Head.draining:type_name -> muster.v1.Drain
+	32, // 27: muster.v1.Head.barriers:type_name -> muster.v1.Barriers
+	35, // 28: muster.v1.Head.holdups:type_name -> muster.v1.Holdup
+	36, // 29: muster.v1.Head.lateness:type_name -> muster.v1.Lateness
 	10, // 30: muster.v1.Head.tally:type_name -> muster.v1.Tally
 	7,  // 31: muster.v1.Head.demand:type_name -> muster.v1.Demand
-	58, // 32: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
-	27, // 33: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
-	29, // 34: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
+	59, // 32: muster.v1.Head.blamed:type_name -> muster.v1.Head.BlamedEntry
+	28, // 33: muster.v1.Head.goodput:type_name -> muster.v1.Goodput
+	30, // 34: muster.v1.Head.slow:type_name -> muster.v1.SlowWorker
 	6,  // 35: muster.v1.Head.clock:type_name -> muster.v1.Clock
-	26, // 36: muster.v1.Head.usage:type_name -> muster.v1.JobUsage
-	28, // 37: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
-	45, // 38: muster.v1.Resize.asked:type_name -> muster.v1.Scale
-	33, // 39: muster.v1.Barriers.releases:type_name -> muster.v1.Release
-	32, // 40: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
-	32, // 41: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
-	40, // 42: muster.v1.Incident.suspect:type_name -> muster.v1.Event
-	19, // 43: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
-	38, // 44: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
-	17, // 45: muster.v1.Worker.claim:type_name -> muster.v1.Claim
-	20, // 46: muster.v1.Worker.grant:type_name -> muster.v1.Grant
-	40, // 47: muster.v1.EventPage.events:type_name -> muster.v1.Event
-	54, // 48: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
-	45, // 49: muster.v1.Request.scale:type_name -> muster.v1.Scale
-	46, // 50: muster.v1.Request.drain:type_name -> muster.v1.Drain
-	47, // 51: muster.v1.Request.save:type_name -> muster.v1.Save
-	40, // 52: muster.v1.Request.emit:type_name -> muster.v1.Event
-	40, // 53: muster.v1.Request.health_check_failed:type_name -> muster.v1.Event
-	0,  // 54: muster.v1.Frame.origin:type_name -> muster.v1.Origin
-	49, // 55: muster.v1.Stack.frames:type_name -> muster.v1.Frame
-	1,  // 56: muster.v1.Crash.kind:type_name -> muster.v1.CrashKind
-	50, // 57: muster.v1.Crash.stack:type_name -> muster.v1.Stack
-	50, // 58: muster.v1.Sample.stack:type_name -> muster.v1.Stack
-	50, // 59: muster.v1.Sample.child_stack:type_name -> muster.v1.Stack
-	51, // 60: muster.v1.Sample.crash:type_name -> muster.v1.Crash
-	50, // 61: muster.v1.StackGroup.stack:type_name -> muster.v1.Stack
-	50, // 62: muster.v1.StackGroup.child_stack:type_name -> muster.v1.Stack
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	27, // 36: muster.v1.Head.usage:type_name -> muster.v1.JobUsage
+	26, // 37: muster.v1.Head.outages:type_name -> muster.v1.Outage
+	29, // 38: muster.v1.Goodput.use:type_name -> muster.v1.TimeUse
+	46, // 39: muster.v1.Resize.asked:type_name -> muster.v1.Scale
+	34, // 40: muster.v1.Barriers.releases:type_name -> muster.v1.Release
+	33, // 41: muster.v1.Release.barrier:type_name -> muster.v1.Barrier
+	33, // 42: muster.v1.Holdup.barrier:type_name -> muster.v1.Barrier
+	41, // 43: muster.v1.Incident.suspect:type_name -> muster.v1.Event
+	19, // 44: muster.v1.Incident.suspect_stall:type_name -> muster.v1.Stall
+	39, // 45: muster.v1.WorkerPage.workers:type_name -> muster.v1.Worker
+	17, // 46: muster.v1.Worker.claim:type_name -> muster.v1.Claim
+	20, // 47: muster.v1.Worker.grant:type_name -> muster.v1.Grant
+	41, // 48: muster.v1.EventPage.events:type_name -> muster.v1.Event
+	55, // 49: muster.v1.Event.stacks:type_name -> muster.v1.StackGroup
+	46, // 50: muster.v1.Request.scale:type_name -> muster.v1.Scale
+	47, // 51: muster.v1.Request.drain:type_name -> muster.v1.Drain
+	48, // 52: muster.v1.Request.save:type_name -> muster.v1.Save
+	41, // 53: muster.v1.Request.emit:type_name -> muster.v1.Event
+	41, // 54: muster.v1.Request.health_check_failed:type_name -> muster.v1.Event
+	0,  // 55: muster.v1.Frame.origin:type_name -> muster.v1.Origin
+	50, // 56: muster.v1.Stack.frames:type_name -> muster.v1.Frame
+	1,  // 57: muster.v1.Crash.kind:type_name -> muster.v1.CrashKind
+	51, // 58: muster.v1.Crash.stack:type_name -> muster.v1.Stack
+	51, // 59: muster.v1.Sample.stack:type_name -> muster.v1.Stack
+	51, // 60: muster.v1.Sample.child_stack:type_name -> muster.v1.Stack
+	52, // 61: muster.v1.Sample.crash:type_name -> muster.v1.Crash
+	51, // 62: muster.v1.StackGroup.stack:type_name -> muster.v1.Stack
+	51, // 63: muster.v1.StackGroup.child_stack:type_name -> muster.v1.Stack
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -6416,9 +6483,9 @@ func file_muster_v1_store_proto_init() {
 	file_muster_v1_store_proto_msgTypes[6].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[15].OneofWrappers = []any{}
 	file_muster_v1_store_proto_msgTypes[16].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[36].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[38].OneofWrappers = []any{}
-	file_muster_v1_store_proto_msgTypes[42].OneofWrappers = []any{
+	file_muster_v1_store_proto_msgTypes[37].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[39].OneofWrappers = []any{}
+	file_muster_v1_store_proto_msgTypes[43].OneofWrappers = []any{
 		(*Request_Scale)(nil),
 		(*Request_Drain)(nil),
 		(*Request_Save)(nil),
@@ -6435,7 +6502,7 @@ func file_muster_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_store_proto_rawDesc), len(file_muster_v1_store_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   57,
+			NumMessages:   58,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -67,29 +67,6 @@ func Progress(p *pb.Progress) *job.Progress {
 	}
 }
 
-// AddProgress puts the leader's reports into a snapshot, and adds them up.
-func AddProgress(s *job.Snapshot, reports []*pb.Progress) {
-	var sum job.Progress
-	totalsKnown := true
-	for _, report := range reports {
-		number := int(report.GetWorker())
-		if number < 0 || number >= len(s.Workers) || s.Workers[number].State != job.WorkerStateRunning {
-			continue
-		}
-		p := Progress(report)
-		s.Workers[number].Progress = p
-		s.Progress = &sum
-		sum.Step += p.Step
-		sum.Total += p.Total
-		sum.RemainingSeconds = max(sum.RemainingSeconds, p.RemainingSeconds)
-		totalsKnown = totalsKnown && p.Total > 0
-	}
-	if !totalsKnown {
-		sum.Total = 0
-		sum.RemainingSeconds = 0
-	}
-}
-
 // shownRanks are those of the generation that runs or ran last. While one forms, they are those it would
 // have with all the workers it wants.
 func shownRanks(spec *pb.Spec, phase *pb.Phase) Ranks {
@@ -138,6 +115,15 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		CheckpointWanted: phase.GetCheckpointWanted(),
 		Stragglers:       stragglers(spec, ranks, head.GetLateness()),
 		SlowWorkers:      slowWorkers(head.GetSlow()),
+	}
+	summary.NoHandler = summary.CheckpointWanted > 0 && !phase.GetSaves()
+	if !StoppingOrEnded(phase) {
+		for _, drain := range slices.Concat(head.GetDraining(), phase.GetDrained()) {
+			summary.Draining = append(summary.Draining, int(drain.GetWorker()))
+		}
+	}
+	for _, outage := range head.GetOutages() {
+		summary.Outages = append(summary.Outages, job.Outage{Epoch: outage.GetEpoch(), Seconds: float64(outage.GetMicros()) / 1e6})
 	}
 	if IsTaskJob(spec) {
 		summary.Tasks = taskSummary(head.GetTally(), summary.State == job.Running)

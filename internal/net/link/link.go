@@ -47,7 +47,9 @@ var ErrRefused = errors.New("link refused")
 
 // Conn is an open link. One goroutine may send while another receives.
 type Conn struct {
-	ws *websocket.Conn
+	// heard is when the other side last gave a sign. Only the receiving goroutine uses it.
+	heard time.Time
+	ws    *websocket.Conn
 	// patience is how long the other side may be silent, or leave a frame unread.
 	patience time.Duration
 	// readLimit is the size of the largest frame that it takes.
@@ -107,7 +109,18 @@ func (c *Conn) PingInterval() time.Duration { return c.patience / 3 }
 func (c *Conn) Close() { _ = c.ws.Close() }
 
 // extendDeadline gives the other side its full patience again.
-func (c *Conn) extendDeadline() error { return c.ws.SetReadDeadline(time.Now().Add(c.patience)) }
+func (c *Conn) extendDeadline() error {
+	c.heard = time.Now()
+	return c.ws.SetReadDeadline(c.heard.Add(c.patience))
+}
+
+// AliveUntil says, after Receive has failed, until when the other side was there: until now, unless it has missed a ping.
+func (c *Conn) AliveUntil() time.Time {
+	if time.Since(c.heard) > c.PingInterval()*3/2 {
+		return c.heard
+	}
+	return time.Now()
+}
 
 // newConn returns a link that has the limits of the handshake.
 func newConn(ws *websocket.Conn) *Conn {

@@ -13,9 +13,10 @@ func holdsNoSlots(s job.Snapshot) bool {
 	return s.Placement != nil && (s.State == job.Queued || s.State == job.Paused)
 }
 
-// givingUpSlots reports whether a submitted job is back in line before its workers have stopped.
+// givingUpSlots reports whether a submitted job is back in line, or is to be paused, before its workers have stopped.
 func givingUpSlots(s job.Snapshot) bool {
-	return s.Placement != nil && s.Placement.Position > 0 && s.Leader != nil && (s.State == job.Running || s.State == job.Forming)
+	p := s.Placement
+	return p != nil && (p.Position > 0 || p.Pausing) && s.Leader != nil && (s.State == job.Running || s.State == job.Forming)
 }
 
 // whyNoSlots continues a sentence with what a submitted job's scale-out waits for.
@@ -32,6 +33,10 @@ func inCluster(s job.Snapshot, stopping []job.Worker) string {
 	switch {
 	case s.State == job.Paused:
 		return "Paused, and holding no slots; go on with: muster resume --job " + s.Job
+	case p.Pausing && len(stopping) > 0:
+		return "Pausing, and waiting for " + name(stopping) + " to stop"
+	case p.Pausing:
+		return "Pausing" + untilSaved(s)
 	case s.CheckpointWanted > 0:
 		return fmt.Sprintf("Waiting for checkpoint %d to be saved, as %s", s.CheckpointWanted, p.Waiting)
 	case len(stopping) > 0:

@@ -48,12 +48,15 @@ func doing(s job.Snapshot) string {
 	if holdsNoSlots(s) || givingUpSlots(s) {
 		return inCluster(s, stopping)
 	}
+	if leaving := draining(s); len(leaving) > 0 && s.Tasks == nil && s.BrokenBy == nil {
+		return "Draining " + name(leaving) + untilSaved(s)
+	}
 	switch s.State {
 	case job.Running, job.Paused:
 		if s.Tasks != nil {
 			return runningTasks(s)
 		}
-		return running(s)
+		return running(s) + ailing(s)
 	case job.Forming:
 		return forming(s, stopping) + elasticPlan(s)
 	case job.Stopping:
@@ -70,6 +73,53 @@ func doing(s job.Snapshot) string {
 		return "Cancelled: " + s.Message
 	}
 	return "Failed: " + s.Message
+}
+
+// draining returns the workers that have been asked to leave, and still run.
+func draining(s job.Snapshot) (leaving []job.Worker) {
+	for _, number := range distinct(s.Draining) {
+		if number < len(s.Workers) && s.Workers[number].State == job.WorkerStateRunning {
+			leaving = append(leaving, s.Workers[number])
+		}
+	}
+	return leaving
+}
+
+func untilSaved(s job.Snapshot) string {
+	if s.CheckpointWanted == 0 {
+		return ""
+	}
+	return fmt.Sprintf(", and waiting for checkpoint %d to be saved", s.CheckpointWanted)
+}
+
+// ailing continues the sentence of a running group with the workers that have gone silent or are slow, or returns "".
+func ailing(s job.Snapshot) string {
+	var parts []string
+	silent := filter(s.Workers, func(w job.Worker) bool { return w.SilentSeconds > 0 })
+	if len(silent) > 0 {
+		shortest := slices.MinFunc(silent, func(a, b job.Worker) int { return cmp.Compare(a.SilentSeconds, b.SilentSeconds) })
+		parts = append(parts, fmt.Sprintf("%s %s reported no progress for %s",
+			name(silent), agreeing(silent, "has", "have"), Seconds(shortest.SilentSeconds)))
+	}
+	slow := filter(s.Workers, func(w job.Worker) bool {
+		isNamed := func(slow job.SlowWorker) bool { return slow.Worker == w.Worker }
+		return w.State == job.WorkerStateRunning && w.SilentSeconds == 0 && slices.ContainsFunc(s.SlowWorkers, isNamed)
+	})
+	if len(slow) > 0 {
+		parts = append(parts, name(slow)+agreeing(slow, " is", " are")+" slow")
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "; " + strings.Join(parts, ", and ")
+}
+
+// agreeing chooses the form of a verb for some workers.
+func agreeing(workers []job.Worker, singular, plural string) string {
+	if len(workers) == 1 {
+		return singular
+	}
+	return plural
 }
 
 // running describes a group of workers that has formed.
@@ -92,6 +142,8 @@ func running(s job.Snapshot) string {
 	switch {
 	case s.ScalingTo > s.Size:
 		return fmt.Sprintf("%s, and waiting for %d more to scale out to %d", sentence, s.ScalingTo-s.Size, s.ScalingTo) + whyNoSlots(s)
+	case s.NoHandler:
+		return fmt.Sprintf("%s; checkpoint %d was asked for, but no worker has a handler (see --checkpoint-signal)", sentence, s.CheckpointWanted)
 	case s.CheckpointWanted > 0:
 		return fmt.Sprintf("%s, and waiting for checkpoint %d to be saved", sentence, s.CheckpointWanted)
 	case len(lost) > 0:

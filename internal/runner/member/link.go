@@ -44,7 +44,9 @@ func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
 		conn, err := link.Dial(ctx, p.job.Def, leader, self, p.view.Get().LastNotice(), p.cfg.Certificates)
 		if err == nil {
 			opened := time.Now()
+			p.noteLinked(leader)
 			err = p.serveLink(ctx, conn, fallback)
+			p.noteUnlinked(conn)
 			if time.Since(opened) > time.Second {
 				delays.Reset()
 			}
@@ -66,6 +68,29 @@ func (p *Process) keepLinked(ctx context.Context, leader *pb.Leader) {
 			return
 		}
 	}
+}
+
+// contact is what a process remembers of its latest link, so that the next leader can learn how long the job had none.
+type contact struct {
+	epoch int64
+	// lost is when that link's leader was last known to be there. unled is the time without a leader before it.
+	lost  time.Time
+	unled time.Duration
+}
+
+func (p *Process) noteLinked(leader *pb.Leader) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if before := p.contact; before.epoch != 0 && before.epoch != leader.GetEpoch() {
+		p.contact.unled = time.Since(before.lost)
+	}
+	p.contact.epoch = leader.GetEpoch()
+}
+
+func (p *Process) noteUnlinked(conn *link.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.contact.lost = conn.AliveUntil()
 }
 
 func (p *Process) warnOfNoLink(leader *pb.Leader, err error) {

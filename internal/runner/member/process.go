@@ -86,6 +86,7 @@ type Process struct {
 	mu sync.Mutex
 	// attempts is keyed by token.
 	attempts map[string]*Attempt
+	contact  contact
 }
 
 // Open waits for the job to exist. It refuses one that is stopping or has ended.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster/muster/internal/model/barrier"
 	"github.com/muster/muster/internal/net/link"
 	"github.com/muster/muster/internal/pb"
@@ -82,8 +84,13 @@ func (p *Process) unsentStatuses(reporter *memberstate.Reporter, withProgress bo
 		activity := memberstate.Activity{CommandPID: a.commandPID, Saving: a.checkpoints.Saving(), Progress: a.latestProgress()}
 		activity.HealthPassed = p.healthPassed.Load()
 		activity.Sample = a.evidence.sample
+		activity.Unled = p.contact.unled
 		a.waiter.Inspect(func(w *barrier.Waiter) { activity.Arrivals = w.Arrivals() })
 		if status := reporter.Status(token, view, activity, withProgress); status != nil {
+			if status.GetProgress() != nil {
+				status.Progress = proto.CloneOf(status.GetProgress())
+				status.Progress.AgeNanos = int64(time.Since(a.ReportedAt()))
+			}
 			changed = append(changed, status)
 		}
 	}

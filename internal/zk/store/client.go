@@ -20,11 +20,14 @@ import (
 type Client struct {
 	Root
 	Keeper *session.Keeper
+	// Servers is as the user has given it.
+	Servers string
 	// Log never waits for its reader.
 	Log      logrus.FieldLogger
 	flushLog func()
 	// private means that the client has credentials, and so creates znodes that only it may use.
 	private bool
+	auth    string
 }
 
 // Connect reaches ZooKeeper within the session timeout, or fails.
@@ -43,10 +46,18 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	return &Client{
 		Root:     NewRoot(keeper, root),
 		Keeper:   keeper,
+		Servers:  cfg.servers(),
 		Log:      log,
 		flushLog: log.Flush,
 		private:  sessionConfig.Auth != "",
+		auth:     sessionConfig.Auth,
 	}, nil
+}
+
+// Credentials returns the client's user:password, and the password alone. Both are empty if it has none.
+func (c *Client) Credentials() []string {
+	_, password, _ := strings.Cut(c.auth, ":")
+	return []string{c.auth, password}
 }
 
 // Close ends the session, and then lets the log catch up.

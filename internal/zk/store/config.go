@@ -51,7 +51,7 @@ func (c Config) Resolve() (resolved session.Config, root string, err error) {
 		log.SetLevel(logrus.WarnLevel)
 		resolved.Log = log
 	}
-	if resolved.Ensemble, err = session.ParseEnsemble(cmp.Or(c.Servers, os.Getenv("MUSTER_ZK"), DefaultServers)); err != nil {
+	if resolved.Ensemble, err = session.ParseEnsemble(c.servers()); err != nil {
 		return resolved, "", err
 	}
 	if resolved.Timeout, err = sessionTimeout(resolved.Timeout); err != nil {
@@ -78,6 +78,8 @@ func (c Config) Resolve() (resolved session.Config, root string, err error) {
 	}
 	return resolved, root, nil
 }
+
+func (c Config) servers() string { return cmp.Or(c.Servers, os.Getenv("MUSTER_ZK"), DefaultServers) }
 
 // sessionTimeout returns the given timeout, or else the environment's or the default, if it is within the bounds.
 func sessionTimeout(given time.Duration) (timeout time.Duration, err error) {

@@ -222,6 +222,7 @@ func (c *Core) observeReport(number int, report Report) {
 	if newPID || nowSaves {
 		c.facts[report.Token] = status
 	}
+	c.observeOutage(time.Duration(status.GetUnledNanos()))
 	if status.GetProgress() != nil {
 		c.head.HasProgress = true
 	}

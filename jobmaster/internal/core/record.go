@@ -46,6 +46,8 @@ type record struct {
 	lossNotices int
 	// kept holds the tokens of ended attempts whose records must stay for now.
 	kept map[string]bool
+	// unled is the shortest time without a leader that a member has told this one of, or 0.
+	unled time.Duration
 
 	effects
 }

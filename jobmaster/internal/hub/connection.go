@@ -54,6 +54,11 @@ func (h *Hub) read(c *connection) {
 		if c.conn.Receive(report) != nil {
 			return
 		}
+		for _, status := range report.GetStatuses() {
+			if status.GetProgress() != nil {
+				status.Progress.AgeNanos -= int64(time.Since(h.began))
+			}
+		}
 		h.change(func() { open = h.state.Hear(c.link, report) })
 	}
 }

@@ -8,6 +8,7 @@ package hub
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/pb"
@@ -29,6 +30,9 @@ type Hub struct {
 	prober Prober
 	// wake asks the commit loop for a turn.
 	wake func()
+	// began is when the hub was made. The state has no clock, so it keeps the age that each progress report had then,
+	// which is negative for a later one.
+	began time.Time
 
 	// life ends at Close, which then waits for probes.
 	life   context.Context
@@ -51,6 +55,7 @@ func New(def *pb.Job, prober Prober, wake func()) *Hub {
 		def:          def,
 		prober:       prober,
 		wake:         wake,
+		began:        time.Now(),
 		broadcastDue: notify.NewBell(),
 		urgent:       notify.NewBell(),
 		state:        hubstate.New(def, prober != nil),
@@ -86,7 +91,12 @@ func (h *Hub) Reports(all bool) []core.Report {
 func (h *Hub) Progress() []*pb.Progress {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.state.Progress()
+	all := h.state.Progress()
+	uptime := int64(time.Since(h.began))
+	for _, progress := range all {
+		progress.AgeNanos += uptime
+	}
+	return all
 }
 
 // Ready reports whether the hub has been told anything.

@@ -55,12 +55,9 @@ func failure(title string, e *job.Event) string {
 		title = "first noticed"
 	}
 	report := text.Line(fmt.Sprintf("%s: worker %d (attempt %d) on %s: %s", title, *e.Worker, e.Attempt, e.Host, e.Message)) + "\n"
-	if e.Cause != job.CauseHung || len(e.Stacks) == 0 || len(e.Stacks[0].Frames) == 0 {
-		report += text.Indent(cmp.Or(e.Traceback, e.StderrTail), "  | ")
-	}
-	// The evidence on a plain failure only repeats its message.
-	if e.Evidence != "" && (e.Undetermined || len(e.Stacks) > 0 || e.Traceback != "") {
-		report += "\n" + text.Line(e.Evidence) + "\n"
+	report += text.Indent(explain.Output(*e), "  | ")
+	if evidence := explain.Evidence(*e); evidence != "" {
+		report += "\n" + text.Line(evidence) + "\n"
 	}
 	if len(e.Stacks) > 0 {
 		report += "\n" + explain.Stacks(e.Stacks)

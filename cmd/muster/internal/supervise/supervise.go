@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -106,6 +107,9 @@ func withSupervisor(cfg Config, verb string, work func(context.Context, *supervi
 		}
 		defer shutDown(server)
 		zk.Servers = server.Addr()
+		if cfg.DataDir != "" {
+			s.cfg.Master.DataDir, _ = filepath.Abs(cfg.DataDir) // it is only for advice
+		}
 		release = runs.Hold(cfg.DataDir, zk.Servers, zk.Root)
 	}
 	if s.client, err = zkstate.Dial(ctx, *zk); err != nil {

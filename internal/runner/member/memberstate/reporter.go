@@ -3,6 +3,9 @@ package memberstate
 import (
 	"errors"
 	"maps"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/base/text"
 	"github.com/muster/muster/internal/model/jobstate"
@@ -16,10 +19,12 @@ type Activity struct {
 	CommandPID int64
 	// HealthPassed is the latest health call that its process has passed.
 	HealthPassed int64
-	Arrivals     *pb.Arrivals
-	Saving       *pb.Saving
-	Progress     *pb.Progress
-	Sample       *pb.Sample
+	// Unled is how long its process was without a leader before this link's, or 0.
+	Unled    time.Duration
+	Arrivals *pb.Arrivals
+	Saving   *pb.Saving
+	Progress *pb.Progress
+	Sample   *pb.Sample
 }
 
 // sentStatus is what a link has carried of one attempt.
@@ -87,6 +92,7 @@ func (r *Reporter) Status(token string, view AttemptView, activity Activity, wit
 		Saving:       ifChanged(before.Saving, now.Saving),
 		Sample:       ifChanged(before.Sample, now.Sample),
 		HealthPassed: now.HealthPassed,
+		UnledNanos:   int64(now.Unled),
 		Hung:         now.hung,
 		Progress:     shortened(ifChanged(before.Progress, now.Progress)),
 	}
@@ -117,11 +123,7 @@ func shortened(progress *pb.Progress) *pb.Progress {
 	if len(progress.GetText()) <= jobstate.MaxProgressBytes {
 		return progress
 	}
-	return &pb.Progress{
-		Step:           progress.GetStep(),
-		Total:          progress.GetTotal(),
-		RemainingNanos: progress.GetRemainingNanos(),
-		WorkingNanos:   progress.GetWorkingNanos(),
-		Text:           text.Head(progress.GetText(), jobstate.MaxProgressBytes),
-	}
+	short := proto.CloneOf(progress)
+	short.Text = text.Head(progress.GetText(), jobstate.MaxProgressBytes)
+	return short
 }

@@ -63,6 +63,7 @@ type Watchdog struct {
 	latest    *pb.Progress
 	estimate  jobstate.Estimate
 	stopwatch pace.Stopwatch
+	cadence   pace.Cadence
 }
 
 // Start sets the allowances for the first report and for each further one, which may be 0 for none.
@@ -108,6 +109,8 @@ func (w *Watchdog) Report(now time.Time, progress *pb.Progress) {
 	}
 	next.RemainingNanos = int64(w.estimate.Remaining(now, next.GetStep(), next.GetTotal()))
 	next.WorkingNanos = int64(w.stopwatch.Report(now, next.GetStep(), next.GetTotal()))
+	next.AllowNanos = progress.GetAllowNanos()
+	next.IntervalNanos = int64(w.cadence.Report(now))
 	w.latest = next
 	w.allowance = time.Duration(progress.GetAllowNanos())
 	w.progress.hear(now)

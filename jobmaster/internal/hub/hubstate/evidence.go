@@ -37,6 +37,9 @@ func (s *State) Progress() (all []*pb.Progress) {
 			Step:           progress.GetStep(),
 			Total:          progress.GetTotal(),
 			RemainingNanos: progress.GetRemainingNanos(),
+			AllowNanos:     progress.GetAllowNanos(),
+			AgeNanos:       progress.GetAgeNanos(),
+			IntervalNanos:  progress.GetIntervalNanos(),
 			Text:           text.Head(progress.GetText(), jobstate.MaxProgressBytes),
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"path/filepath"
 	"strings"
 
 	"github.com/muster/muster/dashboard"
@@ -13,15 +14,18 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
-// shownFileBytes is how much of each file the dashboard of an idle folder shows.
+// shownFileBytes is how much of each file the dashboard shows.
 const shownFileBytes = 64 << 10
 
-// dashboardHandler is dashboard.Handler, but for an idle folder it reads logs from files, and says why it takes no action.
+// dashboardHandler is dashboard.Handler, but it also reads logs from files, and for an idle folder says why it takes no action.
 func (a *app) dashboardHandler(client *zkstate.Client, options dashboard.Options) http.Handler {
-	if !a.folder.idle() {
-		return dashboard.Handler(client, options)
+	if a.folder != nil {
+		options.DataDir, _ = filepath.Abs(a.folder.dir) // it is only for advice
 	}
-	handler := dashboard.Handler(idleFolderSource{Client: client, app: a}, options)
+	handler := dashboard.Handler(filesSource{Client: client, app: a}, options)
+	if !a.folder.idle() {
+		return handler
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
 			handler.ServeHTTP(w, r)
@@ -33,20 +37,23 @@ func (a *app) dashboardHandler(client *zkstate.Client, options dashboard.Options
 	})
 }
 
-// idleFolderSource takes the workers' logs from their files, since no wrapper is left to ask.
-type idleFolderSource struct {
+// filesSource takes the workers' logs from their files when no wrapper is left to ask.
+type filesSource struct {
 	*zkstate.Client
 	app *app
 }
 
-func (s idleFolderSource) Activity(ctx context.Context, id string, worker int, _ bool) iter.Seq2[job.Activity, error] {
+func (s filesSource) Activity(ctx context.Context, id string, worker int, follow bool) iter.Seq2[job.Activity, error] {
 	snapshot, err := s.Snapshot(ctx, id)
 	if err != nil || worker < 0 || worker >= len(snapshot.Workers) {
 		return s.Client.Activity(ctx, id, worker, false) // it says what is wrong
 	}
 	w := snapshot.Workers[worker]
+	files := s.app.findFiles(snapshot.Summary, w)
+	if !s.app.folder.idle() && (files == "" || !snapshot.State.Final()) {
+		return s.Client.Activity(ctx, id, worker, follow)
+	}
 	return func(yield func(job.Activity, error) bool) {
-		files := s.app.findFiles(snapshot.Summary, w)
 		if files == "" {
 			yield(job.Activity{}, errors.New(whyNoFiles(files, w, 0)))
 		}
