@@ -38,7 +38,8 @@ func readFile(name string, isJobFile bool, allowed func(setting) bool) (*file, e
 	if err != nil {
 		return nil, err
 	}
-	f, err := parseFile(name, raw, slices.DeleteFunc(knownSettings(), func(s setting) bool { return !allowed(s) }))
+	known := slices.DeleteFunc(slices.Clone(knownSettings()), func(s setting) bool { return !allowed(s) })
+	f, err := parseFile(name, raw, known)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package conf
 import (
 	"slices"
 	"strings"
+	"sync"
 )
 
 // kind is a setting's type as the help shows it. It also says which shapes a file may give the value in. The zero
@@ -65,8 +66,9 @@ func settings(s *Settings) []setting {
 	)
 }
 
-// knownSettings returns the table for those who only look at it.
-func knownSettings() []setting { return settings(&Settings{}) }
+// knownSettings returns the table for those who only look at it, and must not change it. It is built once, because every verb
+// looks at it whenever the binary starts.
+var knownSettings = sync.OnceValue(func() []setting { return settings(&Settings{}) })
 
 // into makes a setting's apply of a field and a parser.
 func into[T any](field *T, parse func(string) (T, error)) func(string) error {

@@ -90,10 +90,12 @@ func (s *Spawner) startGuardian() error {
 		return err
 	}
 	defer theirs.Close()
-	// Its own session keeps it out of reach of signals to the wrapper's process group.
+	// Its own session keeps it out of reach of signals to the wrapper's process group. It has two goroutines, and would
+	// otherwise pay memory for each core of a large node. Commands do not inherit its environment.
 	guardian := &exec.Cmd{
 		Path:        self,
 		Args:        []string{os.Args[0], GuardianVerb},
+		Env:         append(os.Environ(), "GOMAXPROCS=2"),
 		ExtraFiles:  []*os.File{theirs},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
