@@ -26,32 +26,41 @@ func memoryIn(path, field string) kibibytes {
 	return kibibytes(amount)
 }
 
-// overhead is the resident memory of a launcher and its helpers, without the command. Pages that they share
-// count twice.
-func overhead(b *testing.B, launcher *rig.Process) (total kibibytes) {
+// overhead is the memory of a launcher and its helpers, without the command, in several runs.
+type overhead struct {
+	// resident counts the pages of programs and libraries once for each process, and anonymous leaves them out.
+	resident, anonymous series[kibibytes]
+}
+
+// measure adds the figures of one launcher, and kills it.
+func (o *overhead) measure(b *testing.B, launcher *rig.Process) {
 	defer launcher.Kill()
 	command := launcher.Out.Await(b, `up (\d+)\n`)[1]
 	time.Sleep(2 * time.Second)
+	var resident, anonymous kibibytes
 	for _, p := range inspect.Tree(b.Context(), launcher.PID()) {
 		if strconv.Itoa(int(p.Pid)) == command {
 			defer p.Kill()
 		} else {
-			total += memoryOf(int(p.Pid), "VmRSS")
+			resident += memoryOf(int(p.Pid), "VmRSS")
+			anonymous += memoryOf(int(p.Pid), "RssAnon")
 		}
 	}
-	return total
+	o.resident = append(o.resident, resident)
+	o.anonymous = append(o.anonymous, anonymous)
 }
 
 func BenchmarkWrapperMemory(b *testing.B) {
 	s := newStage(b)
 	torchrun := rig.Tool(b, "pytorch", "torchrun")
-	var wrappers, agents series[kibibytes]
+	var wrappers, agents overhead
 	for range 3 {
 		id, _ := s.newJob()
 		master := s.muster(id, "master", "-n", "1")
-		wrappers = append(wrappers, overhead(b, s.muster(id, "worker", "--", "sh", writeSleeper(b))))
+		wrappers.measure(b, s.muster(id, "worker", "--", "sh", writeSleeper(b)))
 		master.Kill()
-		agents = append(agents, overhead(b, rig.Start(b, nil, torchrun, "--standalone", "--no-python", "sh", writeSleeper(b))))
+		agents.measure(b, rig.Start(b, nil, torchrun, "--standalone", "--no-python", "sh", writeSleeper(b)))
 	}
-	record(b, wrappers, agents)
+	b.Run("resident", func(b *testing.B) { record(b, wrappers.resident, agents.resident) })
+	b.Run("anonymous", func(b *testing.B) { record(b, wrappers.anonymous, agents.anonymous) })
 }

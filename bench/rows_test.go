@@ -83,7 +83,14 @@ var sections = []section{
 		},
 	}},
 	{"Overhead on a node", []row{
-		{"WrapperMemory", "A wrapper's resident memory, with its guardian", "torchrun's agent", timesAsSmall(12), "Shared pages count twice"},
+		{
+			"WrapperMemory/resident", "A wrapper's resident memory, with its guardian", "torchrun's agent", timesAsSmall(12),
+			"Shared pages count twice. Most of Muster's are those of its binary",
+		},
+		{
+			"WrapperMemory/anonymous", "The part of it that each further wrapper on a node adds", "torchrun's agent", timesAsSmall(12),
+			"The pages of programs and libraries, on both sides",
+		},
 		{"PreloadMemory/1", "The memory of a DDP job of 1 rank, with `--preload`", "No flag", atMostTimes(1.2), smallModel},
 		{"PreloadMemory/4", "The same of 4 ranks", "No flag", atMostTimes(1), smallModel},
 		{"ProgressFromPython/tight", "`muster.progress` in a tight loop", "Starting `muster progress`", timesAsFast(200), "The sending thread"},

@@ -115,6 +115,17 @@ func TestTheWorkerLibraryPullsInNoServerCode(t *testing.T) {
 	}
 }
 
+func TestAGuardianInitialisesNoLargeLibrary(t *testing.T) {
+	t.Parallel()
+	// Without a wrapper it exits at once. Go has then listed the packages that it has initialised.
+	said := rig.Start(t, []string{"GODEBUG=inittrace=1"}, rig.Build(t, "cmd/muster"), "guardian").Expect(2).Err.String()
+	contains(t, said, "init syscall ")
+	large := regexp.MustCompile(`blackfriday|prometheus/procfs|net/http|viper|model/stack`)
+	if found := large.FindAllString(said, -1); found != nil {
+		t.Errorf("the guardian starts after %q; see cmd/muster/internal/guardian", found)
+	}
+}
+
 func TestDecidingCodeHasNoSocketClockOrGoroutine(t *testing.T) {
 	t.Parallel()
 	impure := regexp.MustCompile(`^(net|os|sync|syscall|context|math/rand|crypto/rand)($|/)`)

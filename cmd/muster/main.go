@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/muster/muster/cmd/muster/internal/guardian" // a wrapper starts this binary again as its guardian
 	"github.com/muster/muster/cmd/muster/internal/supervise"
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/base/text"
-	"github.com/muster/muster/internal/runner/proctree"
 	"github.com/muster/muster/job"
 )
 
@@ -32,14 +32,6 @@ const (
 )
 
 func main() {
-	// A wrapper starts this binary again as the guardian of its commands.
-	if len(os.Args) == 2 && os.Args[1] == proctree.GuardianVerb {
-		if err := proctree.Guard(); err != nil {
-			fmt.Fprintln(os.Stderr, "muster:", err)
-			os.Exit(exitUsage)
-		}
-		return
-	}
 	os.Exit(new(app).execute())
 }
 

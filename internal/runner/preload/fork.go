@@ -44,7 +44,7 @@ type fork struct {
 
 // fork asks a server that is ready for a fork. The first of each round has it look for changed files.
 func (s *server) fork(ctx context.Context, round string) (*fork, error) {
-	conn, theirs, err := proctree.SocketPair()
+	conn, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}

@@ -159,7 +159,7 @@ func (p *Pool) startWithHook(program proctree.Program, path string) (*procrun.Pr
 	}
 	program.Env = procrun.MergeEnv(program.Env, []string{pathVariable + "=" + hook})
 	program.Background = true
-	control, theirs, err := proctree.SocketPair()
+	control, theirs, err := socketPair()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -190,4 +190,19 @@ func describeEnd(process *procrun.Process) string {
 		return exit.String()
 	}
 	return fmt.Sprintf("%s (%s)", exit, text.Head(complaint[strings.LastIndexByte(complaint, '\n')+1:], maxComplaintBytes))
+}
+
+// socketPair returns the wrapper's end of a new socket, and the end for an interpreter.
+func socketPair() (*net.UnixConn, *os.File, error) {
+	ours, theirs, err := proctree.SocketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		_ = theirs.Close()
+		return nil, nil, err
+	}
+	return conn.(*net.UnixConn), theirs, nil
 }

@@ -3,14 +3,14 @@
 // Commands are children of a guardian: a second process that adopts their orphans, and kills them all
 // when its socket to the wrapper closes. The wrapper in turn adopts them if the guardian is killed.
 //
-// Spawner and Command are the wrapper's side, and Guard is the guardian's. The package may use base.
+// Spawner and Command are the wrapper's side, and Guard is the guardian's. The package may use base. It does without
+// package net, for the reason that cmd/muster/internal/guardian gives.
 package proctree
 
 import (
 	"bufio"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -35,7 +35,7 @@ type Spawner struct {
 	// sending orders requests, and guards the next three fields. It is taken before mu.
 	sending sync.Mutex
 	// conn is the socket to the guardian, or nil after that has died.
-	conn *net.UnixConn
+	conn *os.File
 	// exited closes when that guardian has exited and its commands have been accounted for.
 	exited chan struct{}
 	// buffer is reused for each request.
@@ -109,41 +109,6 @@ func (s *Spawner) startGuardian() error {
 	return nil
 }
 
-// SocketPair returns the wrapper's end of a new socket, and the end for another process. No other child inherits either.
-func SocketPair() (ours *net.UnixConn, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(pair[0])
-		syscall.CloseOnExec(pair[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, err
-	}
-	theirs = os.NewFile(uintptr(pair[1]), "guardian")
-	ours, err = unixConn(pair[0])
-	if err != nil {
-		_ = theirs.Close()
-		return nil, nil, err
-	}
-	return ours, theirs, nil
-}
-
-// unixConn takes over a descriptor.
-func unixConn(fd int) (*net.UnixConn, error) {
-	file := os.NewFile(uintptr(fd), "socket")
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if err != nil {
-		return nil, err
-	}
-	if unix, ok := conn.(*net.UnixConn); ok {
-		return unix, nil
-	}
-	return nil, errors.New("not a Unix socket")
-}
-
 // Close kills whatever still runs, and waits for the guardian to exit.
 func (s *Spawner) Close() {
 	s.sending.Lock()
@@ -151,7 +116,7 @@ func (s *Spawner) Close() {
 	exited := s.exited
 	s.sending.Unlock()
 	if conn != nil {
-		_ = conn.CloseWrite()
+		closeWrite(conn)
 		<-exited
 	}
 }
@@ -203,9 +168,7 @@ func (s *Spawner) requestStart(c *Command, r request, rights []byte) error {
 // It can fail only if the guardian has died. Then followGuardian fails a start, and kills the commands.
 func (s *Spawner) send(r request, rights []byte) {
 	s.buffer = r.appendTo(s.buffer[:0])
-	if sent, _, err := s.conn.WriteMsgUnix(s.buffer, rights, nil); err == nil && sent < len(s.buffer) {
-		_, _ = s.conn.Write(s.buffer[sent:])
-	}
+	_ = writeWithRights(s.conn, s.buffer, rights)
 }
 
 // Signal sends a signal to the command alone.
@@ -224,7 +187,7 @@ func (c *Command) signal(r request) {
 }
 
 // followGuardian applies a guardian's notices until it exits, and then ends the commands that it has left behind.
-func (s *Spawner) followGuardian(guardian *exec.Cmd, conn *net.UnixConn, exited chan struct{}) {
+func (s *Spawner) followGuardian(guardian *exec.Cmd, conn *os.File, exited chan struct{}) {
 	defer close(exited)
 	eachMessage(bufio.NewReader(conn), func(body []byte) { s.apply(parseNotice(body)) })
 	_ = conn.Close()
