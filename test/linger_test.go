@@ -59,7 +59,7 @@ func TestWhatOutstaysTheLingerIsKilledWithAWarning(t *testing.T) {
 	for script, linger := range map[string]string{`sleep 600 & false`: "10m", `sleep 600 &`: "0s"} {
 		run := c.mapOver("a", script, "--linger", linger)
 		run.Exit()
-		equal(c, strings.Contains(run.Err.String(), "--linger"), false)
+		equal(c, strings.Contains(run.Err.String(), "what it left running"), false)
 	}
 }
 
