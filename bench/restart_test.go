@@ -24,8 +24,8 @@ const (
 // startTraining starts a DDP job that may restart once.
 func startTraining(b *testing.B, ranks int, launcherArgv []string) *rig.Process {
 	env := []string{"PYTHON_EXEC=" + rig.Tool(b, "pytorch", "python"), "MUSTER_LISTEN=127.0.0.1:0"}
-	line := []string{"--standalone", "--local-addr=127.0.0.1", "--nproc-per-node", strconv.Itoa(ranks), "--max-restarts=1", "testdata/ddp.py"}
-	return rig.Start(b, env, slices.Concat(launcherArgv, line)...)
+	line := []string{"--standalone", "--local-addr=127.0.0.1", "--nproc-per-node", strconv.Itoa(ranks), "--max-restarts=1"}
+	return rig.Start(b, env, slices.Concat(launcherArgv, line, []string{"testdata/ddp.py"})...)
 }
 
 // awaitFirstSteps waits until every rank has trained a step after some restarts, and returns their process IDs.

@@ -114,7 +114,10 @@ func TestEachValueOfAVariableThatIsReadAtImportGetsItsOwnInterpreter(t *testing.
 
 // Each wrapper expects to be alone on its host, where OMP_NUM_THREADS would stay unset.
 func TestAVariableThatCompiledCodeReadsIsRightAtImport(t *testing.T) {
-	const library = "import ctypes\nlibc = ctypes.CDLL(None)\nlibc.getenv.restype = ctypes.c_char_p\nvalue = libc.getenv(b'OMP_NUM_THREADS')"
+	const library = `import ctypes
+libc = ctypes.CDLL(None)
+libc.getenv.restype = ctypes.c_char_p
+value = libc.getenv(b"OMP_NUM_THREADS")`
 	p := newWarmProject(onEmbedded(t), warmPuppet, library)
 	p.master("-n2")
 	wrapper := p.wrapper("--id=0")
@@ -210,7 +213,9 @@ func TestAWarmCommandThatHangsIsDiagnosed(t *testing.T) {
 	for source, env := range map[string]func(*cluster) string{
 		"its dump on being killed": func(*cluster) string { return "CLIENT=" },
 		"the program":              func(*cluster) string { return "CLIENT=1" },
-		"py-spy":                   func(c *cluster) string { return "PATH=/usr/bin:/bin:" + filepath.Dir(rig.Tool(c, "py-spy", "py-spy")) },
+		"py-spy": func(c *cluster) string {
+			return "PATH=/usr/bin:/bin:" + filepath.Dir(rig.Tool(c, "py-spy", "py-spy"))
+		},
 	} {
 		t.Run(source, func(t *testing.T) {
 			c := onEmbedded(t)
@@ -260,7 +265,7 @@ func TestWhatCannotStartWarmStartsColdOnceAndSaysWhy(t *testing.T) {
 		"a new variable": {"os.getenv('MASTER_PORT')", "", "a module reads MASTER_PORT as it is imported"},
 		"a call":         {"import muster\nmuster.checkpoint_latest()", "", "a module reads MUSTER_SOCKET as it is imported"},
 		"a thread":       {"import threading\nthreading.Timer(1, int).start()", "", "a module starts the thread Thread-1"},
-		"a bare thread":  {"import _thread, time\n_thread.start_new_thread(time.sleep, (60,))", "", "a module starts threads in compiled code"},
+		"a bare thread":  {"import _thread, time\n_thread.start_new_thread(time.sleep, (60,))", "", "a module starts threads"},
 		"a socket":       {"import socket\nheld = socket.socketpair()", "", "a module leaves socket:"},
 		"a lock":         {"import multiprocessing\nheld = multiprocessing.Lock()", "", "a module makes shared memory"},
 		"a process":      {"os.spawnlp(os.P_NOWAIT, 'sleep', 'sleep', '60')", "", "a module starts a process"},
@@ -284,7 +289,8 @@ func TestWhatCannotStartWarmStartsColdOnceAndSaysWhy(t *testing.T) {
 				sh(t, dir, env, `echo "$SOURCE" | `+rig.Program(t, "cc")+` -shared -fPIC -Wl,-soname,libcuda.so.1 -o libcuda.so.1 -xc -`)
 			}
 			command := cmp.Or(c.command, "-- python")
-			line := fmt.Sprintf("cd %q; exec %s run -n1 --linger=0s --preload=library %s train.py", dir, rig.Build(t, "cmd/muster"), command)
+			muster := rig.Build(t, "cmd/muster")
+			line := fmt.Sprintf("cd %q; exec %s run -n1 --linger=0s --preload=library %s train.py", dir, muster, command)
 			said := rig.Start(t, env, "sh", "-c", line).Expect(0).Err.String()
 			want := "warm"
 			if c.reason != "" {

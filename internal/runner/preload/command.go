@@ -81,7 +81,7 @@ func withoutProgram(argv []string) ([]string, error) {
 		// Options may share a word, in which the first that takes a value is the last.
 		at := strings.IndexAny(word+"\x00", "cmWX\x00")
 		if barred := strings.IndexAny(word[:at], "EIS"); barred >= 0 {
-			return nil, fmt.Errorf("python -%c leaves no way to hold the interpreter before its program; leave that option out", word[barred])
+			return nil, fmt.Errorf("python -%c leaves no way to hold the interpreter before its program; leave it out", word[barred])
 		}
 		switch rest := word[at:]; {
 		case rest == "W" || rest == "X":

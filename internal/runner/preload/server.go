@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -91,7 +92,7 @@ func (p *Pool) serve(ctx context.Context, s *server) status {
 	}
 	// An interpreter that misses the hook would run the user's program. So one with an empty program goes first.
 	probe := s.program
-	probe.Argv = append(interpreter, "-c", "")
+	probe.Argv = slices.Concat(interpreter, []string{"-c", ""})
 	answered := false
 	end := p.converse(ctx, probe, true, func(*net.UnixConn) { answered = true })
 	if !answered {
@@ -119,7 +120,7 @@ func (p *Pool) converse(ctx context.Context, program proctree.Program, probe boo
 	}
 	defer process.Close(nil)
 	defer process.Kill()
-	defer control.Close()
+	defer func() { _ = control.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = control.Close() })()
 
 	_ = control.SetDeadline(time.Now().Add(importLimit)) // a socket that has failed shows in the read
