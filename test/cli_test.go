@@ -51,7 +51,11 @@ func TestBadInputIsNamedAndDamagesNothing(t *testing.T) {
 		c.muster(verb, "--job", "other").Expect(5, "no job other")
 	}
 	equal(c, len(rig.Must(c.client.Jobs(c.ctx))), 1)
-	equal(c, c.status().Summary, before.Summary)
+	after := c.status().Summary
+	// These two move with the clock.
+	after.Goodput = before.Goodput
+	after.RunningSeconds = before.RunningSeconds
+	equal(c, after, before.Summary)
 }
 
 func TestAnUnreachableZooKeeper(t *testing.T) {
