@@ -31,10 +31,10 @@ var linked = []mutant{
 		"dealt.GetNumber() <= q.lastRun", "dealt.GetNumber() < 0",
 	}},
 	{"TrueCheckpoint", "checkpoints carry over into the next generation", memberState + "checkpoints.go", simulation, []string{
-		"		saving.Saved = nil\n", "",
+		"= generation\n		saving.Saved = nil\n", "= generation\n",
 	}},
 	{"NoFalseAlarm", "the watchdog runs on at a barrier", memberState + "watchdog.go", simulation, []string{
-		"		w.since = w.since.Add(now.Sub(w.pausedAt))\n", "",
+		"		w.progress.since = w.progress.since.Add(now.Sub(w.pausedAt))\n", "",
 	}},
 	{"NeverGoesBack", "an older phase replaces a newer one", memberState + "jobview.go", simulation, []string{
 		"phase.GetRevision() > v.Phase.GetRevision()", "phase != nil",
