@@ -103,7 +103,8 @@ func (r *reader) follow(step string) {
 			return
 		}
 		if !observes.MatchString(command+" ") || time.Now().After(deadline) {
-			r.Fatalf("$ %s\nexited with %d, want %d; missing line: %s; it printed:\n%s", command, exit, wantExit, cmp.Or(missing, "none"), printed)
+			r.Fatalf("$ %s\nexited with %d, want %d; missing line: %s; it printed:\n%s",
+				command, exit, wantExit, cmp.Or(missing, "none"), printed)
 		}
 	}
 }
