@@ -92,7 +92,7 @@ func repeat(ctx context.Context, read func() error) error {
 			return err
 		}
 		took := time.Since(began)
-		if err := notify.Pause(ctx, max(listInterval, 2*min(took, before))); err != nil {
+		if err := notify.Pause(ctx, max(listInterval, 4*min(took, before))); err != nil {
 			return err
 		}
 		before = took

@@ -158,7 +158,10 @@ func TestProgressShowsInTheStatusAndOnThePage(t *testing.T) {
 	master = c.master()
 	check()
 	c.expect(seq, "master_elected e2")
-	contains(c, c.muster("status").Expect(0).Out.String(), "[###-------] 30% 30/100")
+	// On a busy machine, status does not wait for the leader's answer.
+	c.eventually("status shows progress", func() bool {
+		return strings.Contains(c.muster("status").Expect(0).Out.String(), "[###-------] 30% 30/100")
+	})
 
 	page := rig.Browser(c).Open(urlOf(c, master))
 	page.Shows("#overall", "20%")

@@ -54,7 +54,7 @@ func TestThePageIsLiveAcrossARestartAndATakeover(t *testing.T) {
 
 	c.signal(1, 1, syscall.SIGKILL)
 	page.Shows("#sentence", "after 1 restart", "worker 1 on", "was killed by SIGKILL")
-	page.Shows("#failures", "signal on", "first failure")
+	page.Shows("#failures", "worker 1 on", "SIGKILL", "first failure")
 	page.Shows("#workers", "1 running 2")
 
 	master.Kill()
@@ -64,9 +64,8 @@ func TestThePageIsLiveAcrossARestartAndATakeover(t *testing.T) {
 	c.awaitPIDs(2, 2)
 	c.requireStatus(page)
 	page.Shows("#timeline", "Epoch", "Generation", "Worker 1")
-	equal(c,
-		page.Eval("[window.notReloaded, document.querySelector('[role=alert]'), document.querySelectorAll('#charts canvas').length]"),
-		"true,,2")
+	page.IsLive()
+	equal(c, page.Eval("[window.notReloaded, document.querySelectorAll('#charts canvas').length]"), "true,2")
 
 	standby := c.master()
 	page.Shows("#facts", "1 standby")
@@ -96,16 +95,16 @@ func TestTheDashboardOfAllJobsNeedsNoMaster(t *testing.T) {
 	c.worker(0)
 	page.Shows("#jobs", "demo forming")
 	page.Do(chromedp.Click("#jobs a"))
-	page.Shows("header", "Waiting for worker 1 to join.", "muster worker --job demo")
+	page.Shows("header", "Waiting for worker 1 to join.", "muster worker --job demo --zk "+c.zk.Servers)
 	master.Signal(syscall.SIGTERM)
-	page.Shows("[role=alert]", "No master leads", "muster master --job demo")
+	page.Shows("[role=alert]", "No master leads", "muster master --job demo --zk "+c.zk.Servers+" --zk-root "+c.zk.Root)
 	server.Kill()
 	page.Shows("[role=alert]", "ZooKeeper is away")
 	server.Launch(t)
 	page.Shows("[role=alert]", "No master leads")
 
 	page.Do(chromedp.Click("#cancel"), chromedp.SendKeys("#token", "wrong"), chromedp.Click("#confirm"))
-	page.Shows("dialog", "the token is missing or wrong")
+	page.Shows("dialog", "not this server's token")
 	equal(c, c.status().State, job.Forming)
 	page.Open(url + "/?job=demo&token=" + token).Do(chromedp.Click("#cancel"))
 	equal(c, c.status().State, job.Forming)
@@ -148,11 +147,7 @@ func TestAWorkersPanel(t *testing.T) {
 
 	page.Do(chromedp.KeyEvent(kb.Escape))
 	c.eventually("the panel has closed", func() bool { return page.Eval("document.getElementById('panel')") == "null" })
-	page.Do(chromedp.EmulateViewport(380, 700))
-	c.eventually(
-		"the page fits a narrow screen",
-		func() bool { return page.Eval("document.documentElement.scrollWidth <= 380") == "true" },
-	)
+	page.OnAPhone(func() {})
 }
 
 func TestFiltersOverThousandsOfWorkers(t *testing.T) {
@@ -167,7 +162,7 @@ func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 	}
 	workers.End(9, &pb.Result{State: string(job.WorkerStateCompleted)}, false)
 	page.Shows("#legend", "1,996 running 1 completed 3 failed")
-	page.Shows("#failures button", "exit on node16 × 2 first failure", "no space left")
+	page.Shows("#failures", "on node16: exited with status 1: no space left first failure")
 	page.Shows("#workers tbody", "3 failed 1 node1")
 	if rows := page.Eval("document.querySelectorAll('#workers tr, #events tr').length < 60"); rows != "true" {
 		t.Fatal("the tables hold rows that are out of view")
@@ -186,6 +181,11 @@ func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 		exported = append(exported, *event.Worker)
 	}
 	equal(c, slices.Sorted(slices.Values(exported)), []int{3, 1507, 1508})
+
+	t.Log("the search finds events by their type too, and the export obeys it")
+	page.Open(urlOf(c, master)+"/?find=worker_completed").Shows("#events tbody", "worker 9 (attempt 1)")
+	equal(c, len(decodeLines(c, get(c, page.Eval("document.getElementById('export').href"), 200))), 1)
+	page.Open(urlOf(c, master)).Click("#events [name=seq]").Shows("#events tbody tr:nth-child(2)", "job_created")
 }
 
 func TestThePageShowsTheQueueAndTheNodes(t *testing.T) {
@@ -199,7 +199,7 @@ func TestThePageShowsTheQueueAndTheNodes(t *testing.T) {
 	s.tenant("demo", 1)
 	s.tenant("wide", 2)
 	page.Shows("#nodes", "1 of 1 ready · 1 slot booked, 1 free", "1/2", "GiB", "rack=<b>7</b>", "demo (1)")
-	page.Shows("#queue", "1 wide 0 2", "it needs 2 slots, and 1 of 2 are free")
+	page.Shows("#queue", "1 wide 0 2 workers", "it needs 2 slots, and 1 of 2 are free")
 	page.Shows("#jobs", "demo running")
 	contains(s, get(s, urlOf(s, scheduler)+"/metrics", 200), "muster_cluster_queued_jobs 1",
 		`muster_node_booked_slots{node="a"} 1`, `muster_node_free_memory_bytes{node="a"}`,
@@ -213,7 +213,7 @@ func TestThePageShowsTheQueueAndTheNodes(t *testing.T) {
 
 	page.Open(urlOf(s, scheduler) + "/?job=wide")
 	page.Shows("#sentence", "Number 1 in line: it needs 2 slots")
-	equal(s, page.Eval("document.querySelector('[role=alert]') === null"), "true")
+	page.IsLive()
 	s.finish("demo", 1, 2)
 	page.Shows("#sentence", "Running with all 2 workers")
 	page.Do(chromedp.Click("#pause"), chromedp.Click("#confirm"))

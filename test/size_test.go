@@ -195,7 +195,13 @@ func TestThePageScalesAndDrains(t *testing.T) {
 	}
 	dismissed(workers[2])
 	page.Shows("#sentence", "Running with 2 of up to 3 workers")
+	page.Click("#scale").Shows("dialog", "Its size is now 2 workers")
+	equal(c, page.Eval("document.getElementById('size').value"), "2")
+	page.Lacks("#charts", "down")
+	page.Picture("scale")
 	page.Open(urlOf(c, master)+"/?worker=0&token="+token).Do(chromedp.Click("#drain"), chromedp.Click("#confirm"))
+	page.Shows("#state", "draining")
+	page.Shows("#sentence", "Draining worker 0")
 	dismissed(workers[0])
 	page.Shows("#sentence", "it can go on with the 1 that it has")
 	c.requireNoFailure()

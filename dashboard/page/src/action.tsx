@@ -1,26 +1,33 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { type Access, call, jobPath } from "./api";
+import { Advice } from "./advice";
+import { call, isRefusal, jobPath, NoAnswer } from "./api";
+import { Form } from "./form";
+import { useSession } from "./session";
+import { signIn, TokenField } from "./token";
 
 interface Props {
   id: string;
   /** The ID of the job that the action is on, if it is on one. */
   job?: string;
-  access: Access;
   /** The button, the dialog's title, and the button that confirms. */
   labels: [string, string, string];
   /** What to post to: below the job's path, or without a job below the API's root. */
   path: string;
   danger?: boolean;
+  /** The answer has a text, which the dialog then shows. */
+  showsText?: boolean;
+  /** What the dialog says. Its inputs that have a name make the query. */
   children: ComponentChildren;
 }
 
 /** A button that asks for confirmation, and then posts to the API. */
 export function Action(props: Props) {
   const [open, setOpen] = useState(false);
+  const { online } = useSession();
   return (
     <>
-      <button id={props.id} type="button" onClick={() => setOpen(true)}>
+      <button id={props.id} type="button" disabled={!online} onClick={() => setOpen(true)}>
         {props.labels[0]}…
       </button>
       {open && <Confirmation {...props} closed={() => setOpen(false)} />}
@@ -28,62 +35,51 @@ export function Action(props: Props) {
   );
 }
 
-/** The dialog of an action. It asks for the token if the page has none. */
-function Confirmation({ job, access, labels, path, danger, children, closed }: Props & { closed: () => void }) {
+/** The dialog of an action. It asks for the token if the page has none, or the server no longer takes it. */
+function Confirmation({ job, labels, path, danger, showsText, children, closed }: Props & { closed: () => void }) {
+  const { access, setAccess } = useSession();
   const dialog = useRef<HTMLDialogElement>(null);
-  const [token, setToken] = useState(access.token);
-  const [problem, setProblem] = useState("");
+  const [typed, setTyped] = useState("");
+  const [text, setText] = useState<string>();
   useEffect(() => dialog.current?.showModal(), []);
-  const confirm = async (event: Event) => {
-    event.preventDefault();
+  const close = () => dialog.current?.close();
+  const submit = async (fields: URLSearchParams) => {
+    const signedIn = access.token ? access : await signIn(typed);
+    setAccess(signedIn);
     try {
-      // People paste the whole address as readily as the token in it.
-      const bare = URL.parse(token.trim())?.searchParams.get("token") ?? token.trim();
-      await call(job ? `${jobPath(job)}/${path}` : path, {
-        method: "POST",
-        headers: { Authorization: `Bearer ${bare}` },
-      });
-      dialog.current?.close();
+      const target = `${job ? `${jobPath(job)}/` : ""}${path}?${fields}`;
+      const answer = await call<{ text?: string }>(target, { method: "POST", token: signedIn.token });
+      if (showsText) setText(answer.text ?? "");
+      else close();
     } catch (error) {
-      setProblem((error as Error).message);
+      if (error instanceof NoAnswer) throw new Error(`${error.message}, so it may or may not have done this`);
+      if (!isRefusal(error, 401)) throw error;
+      setAccess({ ...access, token: "" });
+      throw new Error("the server has a new token");
     }
   };
   return (
-    <dialog ref={dialog} aria-label={labels[1]} onClose={closed}>
-      <form onSubmit={confirm}>
-        <h1>{labels[1]}</h1>
-        {children}
-        {!access.token && (
-          <label>
-            This needs the token
-            {access.job ? (
-              <>
-                , which <code>muster url --job {job}</code> prints
-              </>
-            ) : (
-              " of this dashboard"
-            )}
-            .
-            <input
-              id="token"
-              type="password"
-              required
-              autocomplete="off"
-              value={token}
-              onInput={(event) => setToken(event.currentTarget.value)}
-            />
-          </label>
-        )}
-        <p class="failed">{problem}</p>
-        <div class="toolbar">
-          <button type="button" class="last" onClick={() => dialog.current?.close()}>
-            Leave it
-          </button>
-          <button id="confirm" type="submit" class={danger ? "danger" : "primary"}>
-            {labels[2]}
-          </button>
-        </div>
-      </form>
+    <dialog ref={dialog} class={text === undefined ? "" : "broad"} aria-label={labels[1]} onClose={closed}>
+      {text === undefined ? (
+        <Form title={labels[1]} confirm={labels[2]} danger={danger} submit={submit} cancel={close}>
+          {children}
+          {!access.token && (
+            <TokenField typed={setTyped}>
+              This needs the token. <Advice text={access.token_advice} />
+            </TokenField>
+          )}
+        </Form>
+      ) : (
+        <>
+          <div class="toolbar">
+            <h1>{labels[0]}</h1>
+            <button type="button" class="last" onClick={close}>
+              Close
+            </button>
+          </div>
+          <pre>{text}</pre>
+        </>
+      )}
     </dialog>
   );
 }

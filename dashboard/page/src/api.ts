@@ -17,7 +17,15 @@ type Answer<Path extends keyof paths> = paths[Path] extends {
 export type Activity = Schemas["Activity"];
 export type Cluster = Schemas["Cluster"];
 export type ClusterNode = Schemas["Node"];
+export type Health = Schemas["Health"];
+export type Incident = Schemas["Incident"];
 export type JobEvent = Schemas["Event"];
+export type Labels = Schemas["Labels"];
+export type ListedJob = Schemas["ListedJob"];
+export type Resources = Schemas["Resources"];
+export type ShownEvent = Schemas["ShownEvent"];
+export type Task = Schemas["TaskResult"];
+export type TaskPage = Schemas["TaskPage"];
 export type Progress = Schemas["Progress"];
 export type Summary = Schemas["Summary"];
 export type TaskSummary = Schemas["TaskSummary"];
@@ -25,13 +33,9 @@ export type WorkerTasks = Schemas["WorkerTasks"];
 
 /** What this viewer may do: its token if it has one, and the job if the server shows only one. */
 export type Access = Answer<"/api/v1/access">;
-export type JobList = Answer<"/api/v1/jobs">;
-export type TaskPage = Answer<"/api/v1/jobs/{id}/tasks">;
 export type WorkerDetail = Answer<"/api/v1/jobs/{id}/workers/{worker}">;
 
-/** The states of a worker, in the order of the legend. */
-export const workerStates = ["running", "completed", "failed", "stopped", "left", "missing"] as const;
-export type WorkerState = (typeof workerStates)[number];
+export type WorkerState = "running" | "completed" | "failed" | "stopped" | "left" | "missing";
 
 /** A worker as the live feed tells of it. Its rank is negative for a number that the job does without. */
 export interface Worker
@@ -39,6 +43,10 @@ export interface Worker
   state: WorkerState;
   progress: Progress | null;
   tasks: WorkerTasks | null;
+  /** When it made its progress report, in milliseconds by the server's clock, or 0. */
+  reported: number;
+  /** What is the matter with a worker that counts as running. */
+  mark: "" | "gone" | "stopping" | "silent";
 }
 
 /** A worker as an array, which is how a frame carries it. */
@@ -53,6 +61,8 @@ export type Row = [
   rank: Worker["rank"],
   progress: Worker["progress"],
   tasks: Worker["tasks"],
+  reported: Worker["reported"],
+  mark: Worker["mark"],
 ];
 
 /** One message of the live feed. */
@@ -68,12 +78,41 @@ export class Refusal extends Error {
   }
 }
 
-/** Fetches JSON from a path below the API's root. It throws a Refusal if the server answers with an error. */
-export async function call<T>(path: string, init: RequestInit = {}): Promise<T> {
-  const response = await fetch(`api/v1/${path}`, { signal: AbortSignal.timeout(15_000), ...init });
-  const body = await response.json();
-  if (!response.ok) throw new Refusal(response.status, body.error);
-  return body;
+/** No answer from Muster: the network has failed, the time is up, or a proxy has answered in its place. */
+export class NoAnswer extends Error {
+  constructor() {
+    super("the server does not answer");
+  }
+}
+
+interface CallOptions {
+  method?: "POST";
+  token?: string;
+  signal?: AbortSignal;
+  /** In milliseconds. */
+  timeout?: number;
+}
+
+/** Fetches JSON from a path below the API's root. It throws only a Refusal or NoAnswer, whose messages are for people. */
+export async function call<T>(path: string, { method, token, signal, timeout = 15_000 }: CallOptions = {}): Promise<T> {
+  let response: Response;
+  let body: T & { error?: unknown };
+  try {
+    response = await fetch(`api/v1/${path}`, {
+      method,
+      headers: token ? { Authorization: `Bearer ${token}` } : {},
+      signal: AbortSignal.any([AbortSignal.timeout(timeout), ...(signal ? [signal] : [])]),
+    });
+    body = await response.json();
+  } catch {
+    throw new NoAnswer();
+  }
+  if (response.ok) return body;
+  throw typeof body?.error === "string" ? new Refusal(response.status, body.error) : new NoAnswer();
+}
+
+export function isRefusal(error: unknown, status: number): error is Refusal {
+  return error instanceof Refusal && error.status === status;
 }
 
 /** The path of a job, below the API's root. */

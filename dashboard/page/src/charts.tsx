@@ -3,7 +3,7 @@ import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
 import type { JobEvent } from "./api";
 import { clock } from "./format";
-import { series } from "./history";
+import { outages, series } from "./history";
 import { usePalette, useWidth } from "./hooks";
 import type { Job } from "./live";
 
@@ -30,13 +30,18 @@ const wholeSteps = [1, 2, 5]
 /** The charts of workers by state, and of failures over time. */
 export function Charts({ job, story, until }: { job: Job; story: JobEvent[]; until: number }) {
   const { times, running, completed, down } = useMemo(
-    () => series(job.events, job.workers, until),
-    [job.events, job.workers, until],
+    () => series(job.events, job.workers, until, outages(job.summary, job.events)),
+    [job.summary, job.events, job.workers, until],
   );
-  const long = useMemo(() => series(story, [], until), [story, until]);
+  const long = useMemo(() => series(story, [], until, []), [story, until]);
+  // A line that never leaves zero says nothing, and a red one would alarm.
+  const hasCompleted = completed.some(Boolean);
+  const hasDown = down.some(Boolean);
+  const lines = useMemo(() => stateLines.filter((_, i) => [true, hasCompleted, hasDown][i]), [hasCompleted, hasDown]);
+  const counts = [running, ...[completed, down].filter((line) => line.some(Boolean))];
   return (
     <div id="charts" class="split even">
-      <Chart title="Workers by state" lines={stateLines} data={[times, running, completed, down]} />
+      <Chart title="Workers by state" lines={lines} data={[times, ...counts]} />
       <Chart title="Failures over time" lines={failureLines} data={[long.times, long.failures]} />
     </div>
   );
@@ -63,7 +68,7 @@ function Chart({ title, lines, data }: { title: string; lines: Line[]; data: uPl
       legend: { live: false },
       scales: { y: { range: (_, __, max) => [0, Math.max(max, 1) * 1.08] } },
       axes: [
-        { ...axis, size: 26, space: 90, values: (_, ticks) => ticks.map((seconds) => clock(seconds * 1000)) },
+        { ...axis, size: 26, space: 110, values: (_, ticks) => ticks.map((seconds) => clock(seconds * 1000)) },
         { ...axis, size: 50, space: 24, incrs: wholeSteps },
       ],
       series: [

@@ -1,78 +1,92 @@
 import { useMemo } from "preact/hooks";
-import { jobPath } from "./api";
-import { clock, describe, matcher } from "./format";
-import type { SetParams } from "./hooks";
-import { VirtualTable } from "./list";
+import { jobPath, type ShownEvent } from "./api";
+import { Choice, type Column, optionsAmong, SearchBox } from "./columns";
+import { Download } from "./download";
+import { clock, figure, matcher } from "./format";
+import { useNarrow } from "./hooks";
 import type { Job } from "./live";
+import { VirtualTable } from "./table";
+import { useView } from "./view";
 
-/** The job's latest events, newest first, with a search and a filter by type. */
-export function Events({ job, params, setParams }: { job: Job; params: URLSearchParams; setParams: SetParams }) {
-  const type = params.get("type") ?? "";
-  const search = params.get("find") ?? "";
+function Type({ event: { type } }: { event: ShownEvent }) {
+  return <span class={/_failed$|^root_cause$/.test(type) ? "failed" : ""}>{type}</span>;
+}
+
+const timeColumn: Column<ShownEvent> = { name: "time", title: "Time", cell: (e) => clock(e.time), value: (e) => e.seq };
+const wideColumns: Column<ShownEvent>[] = [
+  { name: "seq", title: "No.", cell: (e) => e.seq, value: (e) => e.seq },
+  timeColumn,
+  { name: "type", title: "Type", cell: (e) => <Type event={e} />, value: (e) => e.type },
+  { name: "what", title: "What", cell: (e) => e.text },
+];
+/** On a phone, a row has several lines. */
+const narrowColumns: Column<ShownEvent>[] = [
+  timeColumn,
+  {
+    name: "type",
+    title: "What",
+    value: (e) => e.type,
+    cell: (e) => (
+      <>
+        <Type event={e} /> {e.text}
+      </>
+    ),
+  },
+];
+
+/** The job's latest events, newest first, with a search and a filter by type. The export obeys both. */
+export function Events({ job }: { job: Job }) {
+  const view = useView();
+  const narrow = useNarrow();
+  const type = view.get("type");
+  const search = view.get("find");
   const types = useMemo(
-    () => [...new Set([type, ...job.events.map((e) => e.type)])].filter(Boolean).sort(),
-    [job.events, type],
+    () =>
+      optionsAmong(
+        "all types",
+        job.events.map((e) => e.type),
+      ),
+    [job.events],
   );
   const shown = useMemo(() => {
+    // The server's export looks in the same places.
     const matches = matcher(search);
-    return job.events
-      .filter(
-        (e) =>
-          (!type || e.type === type) && (!search || matches(`${describe(e)} ${e.cause ?? ""} ${e.stderr_tail ?? ""}`)),
-      )
-      .reverse();
+    const found = (e: ShownEvent) => !search || matches(`${e.type} ${e.text} ${e.cause ?? ""} ${e.stderr_tail ?? ""}`);
+    return job.events.filter((e) => (!type || e.type === type) && found(e)).reverse();
   }, [job.events, type, search]);
   const oldest = job.events[0]?.seq ?? 1;
+  const id = job.summary.job;
   return (
     <section>
       <div class="toolbar">
         <h2>
-          Events <span class="muted">{oldest > 1 && `from number ${oldest.toLocaleString("en")}`}</span>
+          Events <span class="muted">{oldest > 1 && `from number ${figure(oldest)}`}</span>
         </h2>
-        <input
-          id="find"
-          type="search"
-          aria-label="Search events"
-          placeholder="Search events"
-          value={search}
-          onInput={(event) => setParams({ find: event.currentTarget.value })}
-        />
-        <select
-          id="type"
-          aria-label="Type of event"
-          value={type}
-          onChange={(event) => setParams({ type: event.currentTarget.value })}
-        >
-          <option value="">all types</option>
-          {types.map((name) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
-        <a
+        <SearchBox id="find" param="find" label="Search events" />
+        <Choice id="type" param="type" label="Type of event" options={types} />
+        <Download
           id="export"
-          class="button"
-          download
-          href={`api/v1/${jobPath(job.summary.job)}/events.jsonl?${new URLSearchParams({ type })}`}
-          title="Every event of the chosen type that the job keeps"
+          path={`${jobPath(id)}/events.jsonl?${new URLSearchParams({ type, q: search })}`}
+          name={`${id}-events.jsonl`}
+          held={() =>
+            shown
+              .map(({ text: _, ...event }) => `${JSON.stringify(event)}\n`)
+              .reverse()
+              .join("")
+          }
         >
           Export JSON Lines
-        </a>
+        </Download>
       </div>
       <VirtualTable
         id="events"
-        head={["No.", "Time", "Type", "What"]}
+        columns={narrow ? narrowColumns : wideColumns}
+        sortParam="events"
         items={shown}
-        rows={12}
+        rows={narrow ? 6 : 12}
+        rowHeight={narrow ? 82 : undefined}
         keyOf={(e) => e.seq}
-        cells={(e) => [
-          e.seq,
-          clock(e.time),
-          <span key="type" class={/_failed$|^root_cause$/.test(e.type) ? "failed" : ""}>
-            {e.type}
-          </span>,
-          describe(e),
-        ]}
-        action={(e) => (e.worker === undefined ? undefined : () => setParams({ worker: String(e.worker) }))}
+        action={(e) => (e.worker === undefined ? undefined : () => view.set({ worker: e.worker, attempt: undefined }))}
         empty="No event matches."
       />
     </section>

@@ -1,4 +1,4 @@
-import type { JobEvent, WorkerTasks } from "./api";
+import type { Resources, WorkerTasks } from "./api";
 
 const timeOfDay = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 const dayAndTime = new Intl.DateTimeFormat([], {
@@ -6,6 +6,7 @@ const dayAndTime = new Intl.DateTimeFormat([], {
   day: "numeric",
   hour: "2-digit",
   minute: "2-digit",
+  second: "2-digit",
   hourCycle: "h23",
 });
 
@@ -15,9 +16,27 @@ export function clock(time: string | number): string {
   return (date.toDateString() === new Date().toDateString() ? timeOfDay : dayAndTime).format(date);
 }
 
+/** A length of time, in the unit that suits it. */
+export function span(seconds: number): string {
+  const minutes = Math.round(seconds / 60);
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+/** Like span, but it tells short times apart. */
+export function preciseSpan(seconds: number): string {
+  if (seconds < 1) return `${(seconds * 1000).toFixed(1)} ms`;
+  return seconds < 10 ? `${seconds.toFixed(1)} s` : span(seconds);
+}
+
+/** "10,000". */
+export function figure(n: number): string {
+  return n.toLocaleString("en");
+}
+
 /** "1 worker", "3 workers". */
 export function count(n: number, noun: string): string {
-  return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+  return `${figure(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 
 export function bytes(n: number): string {
@@ -27,21 +46,18 @@ export function bytes(n: number): string {
 /** What a worker of a task job has done and is doing. */
 export function workload({ running, slots, completed, failed, withheld }: WorkerTasks): string {
   const now = withheld ? "tasks withheld" : `${running}/${slots} busy`;
-  return `${completed.toLocaleString("en")} done${failed ? ` · ${failed} failed` : ""} · ${now}`;
+  return `${figure(completed)} done${failed ? ` · ${failed} failed` : ""} · ${now}`;
 }
 
-/** An event in words, without its type. */
-export function describe(event: JobEvent): string {
-  const parts = [
-    event.worker !== undefined && `worker ${event.worker} (attempt ${event.attempt}) on ${event.host}`,
-    event.task === undefined ? event.name : `task ${event.task} (${event.input ?? event.name})`,
-    event.checkpoint && `number ${event.checkpoint}`,
-    event.size && event.type !== "all_joined" && `size ${event.size}`,
-    event.type === "master_elected" && `epoch ${event.epoch}`,
-    event.type === "all_joined" && `generation ${event.generation}, size ${event.size}`,
-    event.message,
-  ];
-  return parts.filter(Boolean).join(": ") + (event.knock_on ? " (knock-on)" : "");
+/** "4 CPUs, 8.0 GiB, 1 GPU". */
+export function resources({ cpus, memory_bytes: memory, gpus }: Resources = {}): string {
+  return [cpus && count(cpus, "CPU"), memory && bytes(memory), gpus && count(gpus, "GPU")].filter(Boolean).join(", ");
+}
+
+/** A command as a shell would take it. */
+export function commandLine(words: string[] | null = []): string {
+  const quoted = (word: string) => (/^[\w@%+=:,./{}-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  return (words ?? []).map(quoted).join(" ");
 }
 
 /** Returns a test for a search: every word of it must be somewhere in the text, in any case. */

@@ -1,13 +1,13 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Worker } from "./api";
 import { type Palette, usePalette, useWidth } from "./hooks";
 import { type Grouping, type Layout, layOut, nearest } from "./layout";
+import { needsAttention, type ShownWorker } from "./looks";
 import { restartedShape, shapes } from "./shapes";
 
 interface Props {
-  workers: Worker[];
+  workers: ShownWorker[];
   /** The workers that match the filters. The rest are dimmed. */
-  matching: Worker[];
+  matching: ShownWorker[];
   /** The workers that a barrier waits for. */
   awaited?: number[];
   grouping: Grouping;
@@ -80,20 +80,20 @@ export function Grid({ workers, matching, awaited, grouping, selected, select }:
       {ring(pointed, "pointed")}
       <p class="caption" aria-live="polite">
         {w
-          ? `Worker ${w.worker}: ${w.state}${w.cause ? ` (${w.cause})` : ""}${w.attempt ? `, attempt ${w.attempt} on ${w.host}` : ""}`
+          ? `Worker ${w.worker}: ${w.look}${w.cause ? ` (${w.cause})` : ""}${w.attempt ? `, attempt ${w.attempt} on ${w.host}` : ""}`
           : "Choose a worker to see its attempts and its log."}
       </p>
     </div>
   );
 }
 
-/** Paints the whole grid: the cells, the enlarged lost workers, and the names of the groups. */
+/** Paints the whole grid: the cells, the enlarged workers in trouble, and the names of the groups. */
 function draw(
   canvas: HTMLCanvasElement,
   width: number,
   layout: Layout,
-  workers: Worker[],
-  matching: Worker[],
+  workers: ShownWorker[],
+  matching: ShownWorker[],
   palette: Palette,
 ): void {
   const scale = devicePixelRatio;
@@ -107,15 +107,15 @@ function draw(
   const paths = new Map([...Object.values(shapes), restartedShape].map((path) => [path, new Path2D(path)]));
   const colours = new Map(Object.keys(shapes).map((state) => [state, palette(state)]));
   const numbered = size >= 30;
-  const paint = (w: Worker) => {
+  const paint = (w: ShownWorker) => {
     const [x, y] = [layout.x[w.worker] ?? 0, layout.y[w.worker] ?? 0];
-    const restarted = w.state === "running" && w.attempt > 1;
-    context.fillStyle = colours.get(w.state) ?? "";
+    const restarted = w.look === "running" && w.attempt > 1;
+    context.fillStyle = colours.get(w.look) ?? "";
     // At this size the plain square is all that its shape could show, and far quicker to draw.
-    if (w.state === "running" && !restarted && size < 8) return context.fillRect(x, y, size, size);
+    if (w.look === "running" && !restarted && size < 8) return context.fillRect(x, y, size, size);
     const inner = numbered ? size * 0.62 : size;
     context.setTransform((scale * inner) / 10, 0, 0, (scale * inner) / 10, scale * (x + (size - inner) / 2), scale * y);
-    context.fill(paths.get(restarted ? restartedShape : shapes[w.state]) ?? new Path2D(), "evenodd");
+    context.fill(paths.get(restarted ? restartedShape : shapes[w.look]) ?? new Path2D(), "evenodd");
     context.setTransform(scale, 0, 0, scale, 0, 0);
     if (!numbered) return;
     context.fillStyle = muted;
@@ -132,15 +132,16 @@ function draw(
   }
   bright.forEach(paint);
 
-  // A few lost workers among thousands of small cells are drawn larger than their place, on a blank disc.
-  const lost = bright.filter((w) => w.state === "failed" || w.state === "left" || w.state === "missing");
-  const centre = (w: Worker): [number, number] => [
+  // A few workers in trouble among thousands of small cells are drawn larger than their place, on a blank disc.
+  const troubled = bright.filter(needsAttention);
+  const centre = (w: ShownWorker): [number, number] => [
     (layout.x[w.worker] ?? 0) + size / 2,
     (layout.y[w.worker] ?? 0) + size / 2,
   ];
-  const overlap = (a: Worker, b: Worker) => Math.hypot(centre(a)[0] - centre(b)[0], centre(a)[1] - centre(b)[1]) < 10;
-  const enlarged: Worker[] = [];
-  for (const w of size < 8 && lost.length <= 100 ? lost : []) {
+  const overlap = (a: ShownWorker, b: ShownWorker) =>
+    Math.hypot(centre(a)[0] - centre(b)[0], centre(a)[1] - centre(b)[1]) < 10;
+  const enlarged: ShownWorker[] = [];
+  for (const w of size < 8 && troubled.length <= 100 ? troubled : []) {
     if (!enlarged.some((other) => overlap(w, other))) enlarged.push(w);
   }
   context.fillStyle = palette("card");
@@ -152,8 +153,8 @@ function draw(
   for (const w of enlarged) {
     const [x, y] = centre(w);
     context.setTransform(scale, 0, 0, scale, scale * (x - 5), scale * (y - 5));
-    context.fillStyle = colours.get(w.state) ?? "";
-    context.fill(new Path2D(shapes[w.state]), "evenodd");
+    context.fillStyle = colours.get(w.look) ?? "";
+    context.fill(new Path2D(shapes[w.look]), "evenodd");
   }
   context.setTransform(scale, 0, 0, scale, 0, 0);
 

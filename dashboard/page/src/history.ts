@@ -2,36 +2,25 @@
 
 import type { JobEvent, Summary, Worker } from "./api";
 
-/** The failures that have one cause and one host. */
-export interface FailureGroup {
-  cause: string;
-  host: string;
-  first: JobEvent;
-  count: number;
-  /** It holds the job's first failure, or else some root cause. */
-  label?: "first failure" | "root cause";
-}
-
-const attemptOf = (e?: JobEvent | null) => `${e?.worker}/${e?.attempt}`;
 const isJoin = (e: JobEvent) => e.type === "worker_joined" || e.type === "worker_restarted";
 /** How an event ends an attempt, if it does. */
 const endOf = (e: JobEvent) => /^worker_(completed|failed|stopped|left)$/.exec(e.type)?.[1];
 
-/** Groups failures. The first failure's group comes first, then those with root causes, each kind in order of time. */
-export function failureGroups(summary: Summary, events: JobEvent[]): FailureGroup[] {
-  const { first_failure: first } = summary;
-  const causes = new Set(events.filter((e) => e.type === "root_cause").map(attemptOf));
-  const failures = events.filter((e) => e.type === "worker_failed" && attemptOf(e) !== attemptOf(first));
-  const groups = new Map<string, FailureGroup>();
-  for (const e of first ? [first, ...failures] : failures) {
-    const key = `${e.cause} ${e.host}`;
-    const group = groups.get(key) ?? { cause: e.cause ?? "", host: e.host ?? "", first: e, count: 0 };
-    groups.set(key, group);
-    group.count++;
-    if (e === first) group.label = "first failure";
-    else if (!group.label && causes.has(attemptOf(e))) Object.assign(group, { label: "root cause", first: e });
-  }
-  return [...groups.values()].sort((a, b) => Number(!a.label) - Number(!b.label));
+/** A stretch of time, in milliseconds. */
+export interface Interval {
+  from: number;
+  to: number;
+}
+
+/** The times in which no master led. The summary has their lengths, and each has ended with an election. */
+export function outages(summary: Summary, events: JobEvent[]): Interval[] {
+  const lengths = new Map(summary.outages?.map((outage) => [outage.epoch, outage.seconds * 1000]));
+  return events.flatMap((e, i) => {
+    const length = e.type === "master_elected" && lengths.get(e.epoch);
+    if (!length) return [];
+    const to = Date.parse(e.time);
+    return [{ from: Math.max(to - length, Date.parse(events[i - 1]?.time ?? summary.created)), to }];
+  });
 }
 
 /** An epoch, a generation or an attempt on the timeline. Times are in milliseconds. */
@@ -54,7 +43,7 @@ const maxWorkerLanes = 8;
 const maxSpans = 100;
 
 /** Lanes for the masters, the generations and the workers that have failed most. */
-export function lanes(summary: Summary, events: JobEvent[], workers: Worker[]): Lane[] {
+export function lanes(summary: Summary, events: JobEvent[], workers: Worker[], gaps: Interval[]): Lane[] {
   const start = Date.parse(events[0]?.time ?? summary.created);
   const troubles = new Map<number, number>();
   for (const e of events) {
@@ -76,11 +65,12 @@ export function lanes(summary: Summary, events: JobEvent[], workers: Worker[]): 
     const at = Date.parse(e.time);
     const own = attempts.get(e.worker ?? -1);
     const end = endOf(e);
-    if (e.type === "master_elected" || epochs.length === 0) {
-      if (epochs.at(-1)?.label === String(e.epoch)) continue;
-      close(epochs, at, "");
+    if (e.epoch > 0 && epochs.at(-1)?.label !== String(e.epoch)) {
+      close(epochs, gaps.find((gap) => gap.to === at)?.from ?? at, "");
       epochs.push({ from: at, label: String(e.epoch) });
     }
+    // A submitted job without slots has no master.
+    if (summary.placement && (e.type === "job_queued" || e.type === "job_paused")) close(epochs, at, "");
     if (e.type === "all_joined" || (end && end !== "completed") || e.type.startsWith("job_"))
       close(generations, at, end ?? "");
     if (e.type === "all_joined") generations.push({ from: at, label: String(e.generation) });
@@ -106,52 +96,74 @@ export function lanes(summary: Summary, events: JobEvent[], workers: Worker[]): 
   }));
 }
 
-/** The data of the charts, with one entry for each step of time. */
+/** The data of the charts, with one entry for each step of time. A count is null while no master led. */
 export interface Series {
   /** Seconds. */
   times: number[];
-  running: number[];
-  completed: number[];
-  /** The most that were neither at any moment of a step, so that a short outage shows. */
-  down: number[];
+  /** The fewest at any moment of a step, so that a short restart shows. */
+  running: (number | null)[];
+  completed: (number | null)[];
+  /** The most at any moment of a step that had failed, and that the job was waiting for. */
+  down: (number | null)[];
   failures: number[];
 }
 
 const steps = 120;
 
+type Kind = "running" | "completed" | "down" | "absent";
+
+function kindOf(state?: string): Kind {
+  if (state === "failed") return "down";
+  return state === "running" || state === "completed" ? state : "absent";
+}
+
+/** What each worker was before some events. Its oldest event tells; one with no event is as it was. */
+function kindsBefore(events: JobEvent[], workers: Worker[]): Kind[] {
+  const kinds = workers.map((w) => (w.rank < 0 ? "absent" : kindOf(w.state)));
+  for (const e of events.toReversed()) {
+    if (e.worker !== undefined && (isJoin(e) || endOf(e))) kinds[e.worker] = isJoin(e) ? "absent" : "running";
+  }
+  return kinds;
+}
+
 /** Replays events to count workers and failures over time, up to a moment in milliseconds. */
-export function series(events: JobEvent[], workers: Worker[], until: number): Series {
+export function series(events: JobEvent[], workers: Worker[], until: number, gaps: Interval[]): Series {
   const from = Date.parse(events[0]?.time ?? "") || until;
   const width = Math.max((until - from) / steps, 1);
-  type Kind = "running" | "completed" | "down";
-  const kindOf = (state?: string): Kind => (state === "running" || state === "completed" ? state : "down");
-  // A worker's oldest event tells what it was before; one with no event is as it was.
-  const kinds = workers.map((w) => kindOf(w.state));
-  for (const e of events.toReversed()) {
-    if (e.worker !== undefined && (isJoin(e) || endOf(e))) kinds[e.worker] = isJoin(e) ? "down" : "running";
-  }
-  const counts = { running: 0, completed: 0, down: 0 };
+  const kinds = kindsBefore(events, workers);
+  const counts = { running: 0, completed: 0, down: 0, absent: 0 };
   for (const kind of kinds) counts[kind]++;
+  const become = (worker: number, kind: Kind) => {
+    counts[kinds[worker] ?? "absent"]--;
+    counts[kind]++;
+    kinds[worker] = kind;
+  };
+  const replay = (e: JobEvent) => {
+    if (e.worker !== undefined && (isJoin(e) || endOf(e))) become(e.worker, isJoin(e) ? "running" : kindOf(endOf(e)));
+    // A generation that forms without a worker no longer waits for it.
+    if (e.type !== "all_joined" || counts.down === 0) return;
+    for (const [worker, kind] of kinds.entries()) {
+      if (kind === "down") become(worker, "absent");
+    }
+  };
 
   const all: Series = { times: [], running: [], completed: [], down: [], failures: [] };
   let next = 0;
   for (let step = 0; step <= steps; step++) {
     const at = from + step * width;
     let failures = 0;
-    let down = counts.down;
+    let { running, down } = counts;
     for (let e = events[next]; e && (Date.parse(e.time) < at + width || step === steps); e = events[++next]) {
-      if (e.worker === undefined || !(isJoin(e) || endOf(e))) continue;
-      const kind = isJoin(e) ? "running" : kindOf(endOf(e));
-      counts[kinds[e.worker] ?? "down"]--;
-      counts[kind]++;
-      kinds[e.worker] = kind;
+      replay(e);
+      running = Math.min(running, counts.running);
       down = Math.max(down, counts.down);
       failures += Number(e.type === "worker_failed");
     }
+    const isKnown = !gaps.some((gap) => gap.from <= at && at < gap.to);
     all.times.push(at / 1000);
-    all.running.push(workers.length - counts.completed - down);
-    all.completed.push(counts.completed);
-    all.down.push(down);
+    all.running.push(isKnown ? running : null);
+    all.completed.push(isKnown ? counts.completed : null);
+    all.down.push(isKnown ? down : null);
     all.failures.push(failures);
   }
   return all;

@@ -1,24 +1,6 @@
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 
-/** Changes parameters of the page's URL. An empty value removes one. */
-export type SetParams = (changes: Record<string, string | undefined>) => void;
-
-/** Keeps the page's filters in its URL, so that a view can be shared. */
-export function useParams(): [URLSearchParams, SetParams] {
-  const [params, setParams] = useState(() => new URLSearchParams(location.search));
-  const change: SetParams = (changes) => {
-    const next = new URLSearchParams(location.search);
-    for (const [name, value] of Object.entries(changes)) {
-      if (value) next.set(name, value);
-      else next.delete(name);
-    }
-    history.replaceState(null, "", next.size ? `?${next}` : location.pathname);
-    setParams(next);
-  };
-  return [params, change];
-}
-
 /** The width of an element, as it changes. */
 export function useWidth(ref: RefObject<HTMLElement | null>): number {
   const [width, setWidth] = useState(0);
@@ -33,14 +15,16 @@ export function useWidth(ref: RefObject<HTMLElement | null>): number {
   return width;
 }
 
-/** The time, renewed at an interval in milliseconds. */
-export function useNow(interval: number): number {
-  const [now, setNow] = useState(Date.now());
+/** Whether the window is as narrow as a phone's. The style sheet has the same limit. */
+export function useNarrow(): boolean {
+  const [query] = useState(() => matchMedia("(max-width: 640px)"));
+  const [narrow, setNarrow] = useState(query.matches);
   useEffect(() => {
-    const timer = setInterval(() => setNow(Date.now()), interval);
-    return () => clearInterval(timer);
-  }, [interval]);
-  return now;
+    const refresh = () => setNarrow(query.matches);
+    query.addEventListener("change", refresh);
+    return () => query.removeEventListener("change", refresh);
+  }, [query]);
+  return narrow;
 }
 
 /** Gives the colour that the style sheet has under a name. */

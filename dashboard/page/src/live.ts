@@ -1,206 +1,138 @@
-import { useEffect, useState } from "preact/hooks";
+// What the frames of the two feeds add up to: a job, and the listing of all jobs.
+
 import {
-  type Access,
-  call,
+  type Cluster,
   type Frame,
   hasEnded,
-  type JobEvent,
+  type Incident,
   jobPath,
-  openSocket,
+  type Labels,
+  type ListedJob,
   type Progress,
-  Refusal,
+  type ShownEvent,
   type Summary,
+  type Task,
   type Worker,
 } from "./api";
+import type { Subject } from "./connection";
+import type { Checked } from "./session";
 
 const maxEvents = 20_000;
 const maxMilestones = 5000;
-const retryDelay = 1000;
-/** The server sends a frame at least every four seconds. */
-const silenceLimit = 9000;
+const maxIncidents = 50;
 
 /** All that the frames so far say of a job. */
-export interface Job {
+export interface Job extends Checked {
   summary: Summary;
+  labels: Labels;
   sentence: string;
   notes?: string[];
   progress?: Progress;
   workers: Worker[];
   /** The latest events, oldest first. */
-  events: JobEvent[];
+  events: ShownEvent[];
   /** Failures, root causes, generations and elections, which reach further back. */
-  milestones: JobEvent[];
-  /** ZooKeeper does not answer the server. */
-  away: boolean;
-}
-
-/** A job as the page has it, and how its feed is doing. */
-export interface Live {
-  job?: Job;
-  /** Set while the feed is down: when the last frame came. */
-  staleSince?: number;
-  /** What the server has said is wrong, if it answers at all. */
-  trouble?: string;
-  /** Why the server will not show the job. */
-  refusal?: Refusal;
+  milestones: ShownEvent[];
+  /** The first and the latest, oldest first. */
+  incidents: Incident[];
+  /** The first that failed, once the job has ended. */
+  failedTasks: Task[];
+  /** The server's time at the latest frame, in milliseconds. It stands still while the page is not live. */
+  now: number;
+  /** The same for the latest frame at which a master was recording the job, or 0. */
+  recorded: number;
 }
 
 /** The events of more that come after all known ones. */
-function newer(known: JobEvent[], more: JobEvent[]): JobEvent[] {
+function newer(known: ShownEvent[], more: ShownEvent[] = []): ShownEvent[] {
   return more.filter((e) => e.seq > (known.at(-1)?.seq ?? 0));
 }
 
-/** Returns a job with one more frame applied. It changes nothing in place. */
-function apply(job: Job | undefined, frame: Frame): Job | undefined {
-  if (frame.kind === "snapshot" && frame.summary) {
-    const { events = [], milestones = [] } = job?.summary.job_uid === frame.summary.job_uid ? job : {};
-    job = { summary: frame.summary, sentence: "", workers: [], events, milestones, away: false };
-  }
+/** Starts afresh from a snapshot. The history stays if it is that of the same run. */
+function fromSnapshot(before: Job | undefined, { summary, labels, health }: Frame): Job | undefined {
+  if (!summary || !labels || !health) return undefined;
+  const fresh = { summary, labels, health, away: false, sentence: "", workers: [], incidents: [], now: 0 };
+  if (before?.summary.job_uid === summary.job_uid) return { ...before, ...fresh };
+  return { ...fresh, events: [], milestones: [], failedTasks: [], recorded: 0 };
+}
+
+function withIncidents(known: Incident[], changed: Incident[]): Incident[] {
+  const byNumber = new Map([...known, ...changed].map((incident) => [incident.number, incident]));
+  const all = [...byNumber.values()].sort((a, b) => a.number - b.number);
+  return all.toSpliced(1, Math.max(all.length - maxIncidents, 0));
+}
+
+function applyToJob(before: Job | undefined, frame: Frame): Job | undefined {
+  const job = frame.kind === "snapshot" ? fromSnapshot(before, frame) : before;
   if (!job) return undefined;
-  const next = { ...job, summary: frame.summary ?? job.summary, sentence: frame.sentence ?? job.sentence };
-  if (frame.summary) {
+  const next = { ...job };
+  if (frame.summary && frame.labels) {
+    next.summary = frame.summary;
+    next.labels = frame.labels;
+    next.sentence = frame.sentence ?? "";
     next.notes = frame.notes;
     next.progress = frame.progress;
   }
-  if (frame.kind !== "history") next.away = frame.away ?? false;
-  const events = newer(job.events, frame.events ?? []);
+  if (frame.health) {
+    // The server counts a dead master's time as work for as long as that master is on record.
+    const { goodput, goodput_text, running_seconds } = frame.health.unled ? job.health : frame.health;
+    next.health = { ...frame.health, goodput, goodput_text, running_seconds };
+    next.away = frame.away ?? false;
+    next.now = Date.parse(frame.health.now);
+    if (!next.away && !frame.health.unled) next.recorded = next.now;
+  }
+  const events = newer(job.events, frame.events);
   if (events[0]) {
     const unbroken = events[0].seq === (job.events.at(-1)?.seq ?? 0) + 1;
     next.events = unbroken ? job.events.concat(events).slice(-maxEvents) : events;
   }
-  if (frame.milestones)
-    next.milestones = job.milestones.concat(newer(job.milestones, frame.milestones)).slice(-maxMilestones);
+  const milestones = newer(job.milestones, frame.milestones);
+  if (milestones[0]) next.milestones = job.milestones.concat(milestones).slice(-maxMilestones);
+  if (frame.incidents) next.incidents = withIncidents(job.incidents, frame.incidents);
+  if (frame.failed_tasks) next.failedTasks = frame.failed_tasks;
   if (frame.rows) {
     next.workers = job.workers.slice();
-    for (const [worker, state, attempt, host, pid, cause, role, rank, progress, tasks] of frame.rows) {
-      next.workers[worker] = { worker, state, attempt, host, pid, cause, role, rank, progress, tasks };
+    for (const [worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark] of frame.rows) {
+      next.workers[worker] = { worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark };
     }
   }
   return next;
 }
 
-/** Follows one job through restarts of the server, and over to a standby if the server was its master. */
-class Feed {
-  private live: Live = {};
-  private socket?: WebSocket;
-  /** Waits for the next frame, or for the next try. */
-  private timer = 0;
-  /** The timer of a paint that is due, or 0. */
-  private painting = 0;
-  /** The number of the last snapshot or delta. */
-  private n = 0;
-  /** When the last frame came. */
-  private heard = Date.now();
-  private closed = false;
-
-  constructor(
-    private readonly id: string,
-    private readonly access: Access,
-    private readonly show: (live: Live) => void,
-  ) {
-    this.connect();
-  }
-
-  close(): void {
-    this.closed = true;
-    this.disconnect();
-    clearTimeout(this.painting);
-  }
-
-  private connect(): void {
-    this.socket = openSocket(`${jobPath(this.id)}/live`);
-    this.socket.onmessage = (message) => this.receive(JSON.parse(message.data));
-    this.socket.onclose = () => this.recover();
-    this.timer = setTimeout(() => this.recover(), silenceLimit);
-  }
-
-  private disconnect(): void {
-    clearTimeout(this.timer);
-    if (!this.socket) return;
-    this.socket.onmessage = this.socket.onclose = null;
-    this.socket.close();
-  }
-
-  /** Takes in a frame. A gap in the deltas starts the feed afresh. */
-  private receive(frame: Frame): void {
-    if (frame.kind === "delta" && frame.n !== this.n + 1) {
-      this.recover();
-      return;
-    }
-    if (frame.kind !== "history") this.n = frame.n;
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.recover(), silenceLimit);
-    this.heard = Date.now();
-    this.live = { job: apply(this.live.job, frame) };
-    // A snapshot is shown at once. The frames behind it often come in a burst, which is drawn once.
-    if (frame.kind === "snapshot") this.show(this.live);
-    else this.painting ||= setTimeout(() => this.paint(), 50);
-  }
-
-  private paint(): void {
-    this.painting = 0;
-    this.show(this.live);
-  }
-
-  /** Finds out why the feed has ended, shows that, and connects again. */
-  private async recover(): Promise<void> {
-    this.disconnect();
-    const { job } = this.live;
-    if (job && hasEnded(job.summary) && job.events.at(-1)?.seq === job.summary.seq) return;
-    this.live = { ...this.live, staleSince: this.heard };
-    this.show(this.live);
-    // A refused socket says nothing, so ask in a way that does.
-    const failure = await call(`${jobPath(this.id)}/events?after=now`, { signal: AbortSignal.timeout(3000) }).then(
-      () => undefined,
-      (error) => error,
-    );
-    if (this.closed) return;
-    if (failure instanceof Refusal && failure.status < 500) {
-      this.live = { refusal: failure };
-      this.show(this.live);
-    } else if (failure) {
-      const answers = failure instanceof Refusal || (await this.isOurs(location.href));
-      const trouble = failure instanceof Refusal ? failure.message : "ZooKeeper is away";
-      this.live = { ...this.live, trouble: answers ? trouble : undefined };
-      this.show(this.live);
-      if (!answers && job && this.access.job) await this.moveToAnotherMaster(job.summary);
-    }
-    if (!this.closed) this.timer = setTimeout(() => this.connect(), retryDelay);
-  }
-
-  /**
-   * Whether a server that shares this page's token answers at an address. Another job's master may have taken the
-   * address over, and must not be sent the token.
-   */
-  private async isOurs(address: string | URL): Promise<boolean> {
-    const response = await fetch(new URL("healthz", address), { signal: AbortSignal.timeout(2000) }).catch(
-      () => undefined,
-    );
-    return this.access.job ? response?.headers.get("Muster-Fingerprint") === this.access.fingerprint : !!response?.ok;
-  }
-
-  /** Takes the browser to the first of the job's other masters that answers. */
-  private async moveToAnotherMaster(summary: Summary): Promise<void> {
-    const probe = async (address?: string) => {
-      const target = new URL(`${location.protocol}//${address}/${location.search}`);
-      if (!address || address === location.host || !(await this.isOurs(target))) throw new Error("not there");
-      return target;
-    };
-    const target = await Promise.any([summary.leader?.address, ...(summary.standbys ?? [])].map(probe)).catch(
-      () => undefined,
-    );
-    if (!target || this.closed) return;
-    if (this.access.token) target.searchParams.set("token", this.access.token);
-    location.replace(target);
-  }
+export function jobSubject(id: string): Subject<Job> {
+  return {
+    feed: `${jobPath(id)}/live`,
+    probe: `${jobPath(id)}/events?after=now`,
+    apply: applyToJob,
+    finalProbe: ({ summary, events }) =>
+      hasEnded(summary) && events.at(-1)?.seq === summary.seq
+        ? `${jobPath(id)}/events?after=${summary.job_uid}:${summary.seq}`
+        : undefined,
+  };
 }
 
-/** Follows a job for as long as the component is shown. */
-export function useLive(id: string, access: Access): Live {
-  const [live, setLive] = useState<Live>({});
-  useEffect(() => {
-    const feed = new Feed(id, access, setLive);
-    return () => feed.close();
-  }, [id, access]);
-  return live;
+/** All that the frames so far say of the jobs and the cluster. */
+export interface Listing extends Checked {
+  /** Unset until they have been read. */
+  jobs?: ListedJob[];
+  cluster?: Cluster;
+  /** The jobs are from before a break in the feed, and the next list is whole. */
+  leftOver: boolean;
 }
+
+function applyToListing(before: Listing | undefined, frame: Frame): Listing | undefined {
+  if (!frame.health) return before;
+  const leftOver = frame.kind === "snapshot" || (before?.leftOver ?? true);
+  const next = { ...before, health: frame.health, away: frame.away ?? false, leftOver };
+  if (frame.cluster) next.cluster = frame.cluster;
+  if (frame.listed) {
+    const known = leftOver ? [] : (before?.jobs ?? []);
+    const byID = new Map([...known, ...(frame.jobs ?? [])].map((job) => [job.job, job]));
+    for (const id of frame.removed ?? []) byID.delete(id);
+    next.jobs = [...byID.values()];
+    next.leftOver = false;
+  }
+  return next;
+}
+
+export const listingSubject: Subject<Listing> = { feed: "live", apply: applyToListing };

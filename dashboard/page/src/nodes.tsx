@@ -1,14 +1,94 @@
-import { useState } from "preact/hooks";
 import { Action } from "./action";
-import type { Access, ClusterNode } from "./api";
+import { Command } from "./advice";
+import type { ClusterNode } from "./api";
+import type { Column } from "./columns";
 import { bytes, count, naturalOrder } from "./format";
 import { JobLink } from "./jobs";
 import { Table } from "./table";
 
 const isReady = (node: ClusterNode) => node.state === "ready";
 
+/** "2/8 CPUs, 4.0 GiB/32.0 GiB, 1/4 GPUs". */
+function bookedOf({ resources: all = {}, booked_resources: booked = {} }: ClusterNode): string {
+  return [
+    all.cpus && `${booked.cpus ?? 0}/${count(all.cpus, "CPU")}`,
+    all.memory_bytes &&
+      `${((booked.memory_bytes ?? 0) / 2 ** 30).toFixed(1)}/${(all.memory_bytes / 2 ** 30).toFixed(1)} GiB`,
+    all.gpus && `${booked.gpus ?? 0}/${count(all.gpus, "GPU")}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}
+
+const columns: Column<ClusterNode>[] = [
+  { name: "node", title: "Node", cell: (node) => node.name, value: (node) => node.name },
+  {
+    name: "state",
+    title: "State",
+    cell: ({ state }) => <span class={`badge ${state}`}>{state.replace("_", " ")}</span>,
+    value: (node) => node.state,
+  },
+  {
+    name: "slots",
+    title: "Slots",
+    cell: ({ booked, slots }) => (
+      <>
+        <progress value={booked} max={slots} />
+        {booked}/{slots}
+      </>
+    ),
+    value: (node) => node.booked,
+  },
+  { name: "booked", title: "Booked", cell: bookedOf, optional: true },
+  {
+    name: "cores",
+    title: "Free cores",
+    cell: ({ load }) => load && `${load.free_cores.toFixed(1)} of ${load.cores}`,
+    value: ({ load }) => load?.free_cores,
+    optional: true,
+  },
+  {
+    name: "memory",
+    title: "Free memory",
+    cell: ({ load }) => load && `${bytes(load.free_memory_bytes)} of ${bytes(load.memory_bytes)}`,
+    value: ({ load }) => load?.free_memory_bytes,
+    optional: true,
+  },
+  {
+    name: "disk",
+    title: "Free disk",
+    cell: ({ load }) => load && bytes(load.free_disk_bytes),
+    value: ({ load }) => load?.free_disk_bytes,
+    optional: true,
+  },
+  {
+    name: "labels",
+    title: "Labels",
+    cell: ({ labels = {} }) =>
+      Object.entries(labels)
+        .map((label) => label.join("="))
+        .join(", "),
+    optional: true,
+  },
+  { name: "actions", title: "", cell: (node) => <NodeActions node={node} /> },
+  {
+    name: "why",
+    title: "Jobs and trouble",
+    cell: ({ jobs = {}, reason }) => (
+      <>
+        {Object.entries(jobs).map(([id, slots]) => (
+          <span key={id}>
+            <JobLink id={id} /> ({slots}){" "}
+          </span>
+        ))}
+        {reason && <span class="reason">{reason}</span>}
+      </>
+    ),
+  },
+];
+
 /** The nodes of a cluster, with those that are not ready first. */
-export function Nodes({ nodes, access }: { nodes: ClusterNode[]; access: Access }) {
+export function Nodes({ nodes }: { nodes: ClusterNode[] }) {
   const sorted = nodes.toSorted((a, b) => Number(isReady(a)) - Number(isReady(b)) || naturalOrder(a.name, b.name));
   const booked = nodes.reduce((sum, node) => sum + node.booked, 0);
   const free = nodes.filter(isReady).reduce((sum, node) => sum + node.slots - node.booked, 0);
@@ -22,97 +102,61 @@ export function Nodes({ nodes, access }: { nodes: ClusterNode[]; access: Access 
       </h2>
       {nodes.length === 0 ? (
         <p class="empty">
-          No nodes yet. On each host, start <code>muster agent</code>
+          No nodes yet. On each host, start <Command words="agent" />
         </p>
       ) : (
-        <Table
-          titles={[
-            "Node",
-            "State",
-            "Slots",
-            "Free cores",
-            "Free memory",
-            "Free disk",
-            "Labels",
-            "",
-            "Jobs and trouble",
-          ]}
-          items={sorted}
-          row={(node) => <NodeRow key={node.name} node={node} access={access} />}
-        />
+        <Table columns={columns} sortParam="nodes" items={sorted} keyOf={(node) => node.name} />
       )}
     </section>
   );
 }
 
-interface Props {
-  node: ClusterNode;
-  access: Access;
-}
-
-function NodeRow({ node, access }: Props) {
-  const { load } = node;
-  return (
-    <tr>
-      <td>{node.name}</td>
-      <td>
-        <span class={`badge ${node.state}`}>{node.state.replace("_", " ")}</span>
-      </td>
-      <td>
-        <progress value={node.booked} max={node.slots} />
-        {node.booked}/{node.slots}
-      </td>
-      <td>{load && `${load.free_cores.toFixed(1)} of ${load.cores}`}</td>
-      <td>{load && `${bytes(load.free_memory_bytes)} of ${bytes(load.memory_bytes)}`}</td>
-      <td>{load && bytes(load.free_disk_bytes)}</td>
-      <td>
-        {Object.entries(node.labels ?? {})
-          .map((label) => label.join("="))
-          .join(", ")}
-      </td>
-      <td>
-        <Cordon node={node} access={access} />
-      </td>
-      <td>
-        {Object.entries(node.jobs ?? {}).map(([id, slots]) => (
-          <span key={id}>
-            <JobLink id={id} /> ({slots}){" "}
-          </span>
-        ))}
-        {node.reason}
-      </td>
-    </tr>
-  );
-}
-
-/** Cordons a node, or uncordons one that is out of service. */
-function Cordon({ node: { name, state }, access }: Props) {
-  const [drain, setDrain] = useState(false);
-  const id = `cordon-${name}`;
+/** Cordons a node. One that is out of service can be uncordoned, and drained while it has jobs. */
+function NodeActions({ node: { name, state, booked, reason } }: { node: ClusterNode }) {
   const path = `nodes/${encodeURIComponent(name)}`;
-  return ["cordoned", "draining", "set_aside"].includes(state) ? (
-    <Action
-      key="off"
-      id={id}
-      access={access}
-      path={`${path}/uncordon`}
-      labels={["Uncordon", `Uncordon node ${name}?`, "Uncordon"]}
-    >
-      <p>It takes work again.</p>
-    </Action>
-  ) : (
-    <Action
-      key="on"
-      id={id}
-      access={access}
-      path={`${path}/cordon?drain=${drain}`}
-      labels={["Cordon", `Cordon node ${name}?`, "Cordon"]}
-    >
-      <p>It takes no new work.</p>
-      <label>
-        <input id="move" type="checkbox" checked={drain} onChange={() => setDrain(!drain)} /> Also move its jobs
-        elsewhere
-      </label>
-    </Action>
+  const isOut = ["cordoned", "draining", "set_aside"].includes(state);
+  const reasonField = (
+    <label>
+      Reason <input id="reason" name="reason" class="broad" autocomplete="off" defaultValue={isOut ? reason : ""} />
+    </label>
+  );
+  if (!isOut) {
+    return (
+      <Action
+        key="on"
+        id={`cordon-${name}`}
+        path={`${path}/cordon`}
+        labels={["Cordon", `Cordon node ${name}?`, "Cordon"]}
+      >
+        <p>It takes no new work.</p>
+        {reasonField}
+        <label>
+          <input id="move" name="drain" value="true" type="checkbox" /> Also move its jobs elsewhere
+        </label>
+      </Action>
+    );
+  }
+  return (
+    <span class="actions">
+      <Action
+        id={`cordon-${name}`}
+        path={`${path}/uncordon`}
+        labels={["Uncordon", `Uncordon node ${name}?`, "Uncordon"]}
+      >
+        <p>It takes work again.</p>
+      </Action>
+      {state !== "draining" && booked > 0 && (
+        <Action
+          id={`drain-${name}`}
+          path={`${path}/cordon`}
+          danger
+          labels={["Drain", `Drain node ${name}?`, "Drain it"]}
+        >
+          <p>Its jobs are moved elsewhere.</p>
+          <input type="hidden" name="drain" value="true" />
+          {reasonField}
+        </Action>
+      )}
+    </span>
   );
 }

@@ -14,7 +14,10 @@ export interface paths {
         /** What this caller may do */
         get: {
             parameters: {
-                query?: never;
+                query?: {
+                    /** @description Also put a valid token into a cookie */
+                    remember?: boolean;
+                };
                 header?: never;
                 path?: never;
                 cookie?: never;
@@ -29,8 +32,18 @@ export interface paths {
                     content: {
                         "application/json": {
                             fingerprint: string;
+                            /** @description The flags with which a command reaches these jobs */
+                            flags: string;
                             job: string;
+                            /** @description The request has come through a reverse proxy */
+                            proxied: boolean;
+                            /** @description The same after this server has exited, or empty */
+                            read_flags: string;
+                            /** @description How to see a job again then */
+                            reopen: string;
                             token: string;
+                            /** @description Where the token is to be had */
+                            token_advice: string;
                         };
                     };
                 };
@@ -303,6 +316,8 @@ export interface paths {
                     after?: components["parameters"]["after"];
                     /** @description Event types separated by commas */
                     type?: components["parameters"]["type"];
+                    /** @description Words that must all be in an event's type, text, cause or last line of stderr */
+                    q?: string;
                 };
                 header?: never;
                 path: {
@@ -398,6 +413,47 @@ export interface paths {
                 default: components["responses"]["Error"];
             };
         };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/jobs/{id}/report.html": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["id"];
+            };
+            cookie?: never;
+        };
+        /** The page that muster report writes */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    id: components["parameters"]["id"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description With the secrets hidden that the server knows or can recognise. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "text/html": unknown;
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -511,6 +567,50 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/jobs/{id}/stacks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: components["parameters"]["id"];
+            };
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Take the stacks of a live job */
+        post: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path: {
+                    id: components["parameters"]["id"];
+                };
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description The groups, and what muster stacks prints of them. */
+                200: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content: {
+                        "application/json": {
+                            stacks: components["schemas"]["StackGroup"][];
+                            text: string;
+                        };
+                    };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/jobs/{id}/tasks": {
         parameters: {
             query?: {
@@ -518,6 +618,11 @@ export interface paths {
                 /** @description The first task's number */
                 from?: number;
                 limit?: number;
+                /** @description A task's number, or words that must all be in its input */
+                q?: string;
+                sort?: "number" | "-number" | "input" | "-input" | "seconds" | "-seconds";
+                /** @description Leaves out the first so many */
+                skip?: number;
             };
             header?: never;
             path: {
@@ -533,6 +638,11 @@ export interface paths {
                     /** @description The first task's number */
                     from?: number;
                     limit?: number;
+                    /** @description A task's number, or words that must all be in its input */
+                    q?: string;
+                    sort?: "number" | "-number" | "input" | "-input" | "seconds" | "-seconds";
+                    /** @description Leaves out the first so many */
+                    skip?: number;
                 };
                 header?: never;
                 path: {
@@ -542,16 +652,13 @@ export interface paths {
             };
             requestBody?: never;
             responses: {
-                /** @description By number. */
+                /** @description By number, unless sorted otherwise. */
                 200: {
                     headers: {
                         [name: string]: unknown;
                     };
                     content: {
-                        "application/json": {
-                            more: boolean;
-                            tasks: components["schemas"]["TaskResult"][];
-                        };
+                        "application/json": components["schemas"]["TaskPage"];
                     };
                 };
                 default: components["responses"]["Error"];
@@ -734,7 +841,10 @@ export interface paths {
         /** A worker's log, fetched from its host */
         get: {
             parameters: {
-                query?: never;
+                query?: {
+                    /** @description Keeps only this attempt in the text */
+                    attempt?: number;
+                };
                 header?: never;
                 path: {
                     id: components["parameters"]["id"];
@@ -759,6 +869,41 @@ export interface paths {
                     content: {
                         "text/plain": unknown;
                     };
+                };
+                default: components["responses"]["Error"];
+            };
+        };
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/live": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The feed of the front page */
+        get: {
+            parameters: {
+                query?: never;
+                header?: never;
+                path?: never;
+                cookie?: never;
+            };
+            requestBody?: never;
+            responses: {
+                /** @description A WebSocket with one Frame in each text message. */
+                101: {
+                    headers: {
+                        [name: string]: unknown;
+                    };
+                    content?: never;
                 };
                 default: components["responses"]["Error"];
             };
@@ -1024,20 +1169,33 @@ export interface components {
             undetermined?: boolean;
             worker?: number;
         };
-        /** @description A snapshot replaces the workers, history frames give the events before it and may repeat some, and each delta's n is one more than the last. A client that falls behind gets a new snapshot. */
+        /** @description A snapshot replaces the workers, history frames give the events before it and may repeat some, and each delta's n is one more than the last. A client that falls behind gets a new snapshot. One frame comes at least every second. */
         Frame: {
             /** @description ZooKeeper does not answer */
             away?: boolean;
+            cluster?: components["schemas"]["Cluster"];
             /** @description With only the last line of stderr_tail */
-            events?: components["schemas"]["Event"][];
+            events?: components["schemas"]["ShownEvent"][];
+            /** @description The first 50, once the job has ended */
+            failed_tasks?: components["schemas"]["TaskResult"][];
+            health?: components["schemas"]["Health"];
+            /** @description Those that are new or have changed */
+            incidents?: components["schemas"]["Incident"][];
+            /** @description Those that have changed */
+            jobs?: components["schemas"]["ListedJob"][];
             /** @enum {unknown} */
             kind: "snapshot" | "history" | "delta";
+            labels?: components["schemas"]["Labels"];
+            /** @description The front page's jobs have been read */
+            listed?: boolean;
             /** @description Failures, root causes, generations and elections, also from before the history */
-            milestones?: components["schemas"]["Event"][];
+            milestones?: components["schemas"]["ShownEvent"][];
             n: number;
             notes?: string[];
             progress?: components["schemas"]["Progress"];
-            /** @description The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks] */
+            /** @description The IDs of those that have gone */
+            removed?: string[];
+            /** @description The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark] */
             rows?: unknown[][];
             sentence?: string;
             summary?: components["schemas"]["Summary"];
@@ -1060,20 +1218,54 @@ export interface components {
             message: string;
             workers: number[];
         };
+        Health: {
+            goodput?: components["schemas"]["Goodput"];
+            goodput_text?: string;
+            /** Format: date-time */
+            now: string;
+            /** @description The addresses of all masters or schedulers */
+            peers?: string[];
+            running_seconds?: number;
+            /** @description The addresses of those on record that do not answer */
+            silent?: string[];
+            /** @description Those that answer */
+            standbys: number;
+            /** @description Nobody leads, or the leader does not answer */
+            unled?: boolean;
+            warning?: string;
+        };
         Hook: {
             done: boolean;
             name: string;
             trouble?: string;
         };
+        Incident: {
+            cause: components["schemas"]["Event"];
+            evidence?: string;
+            knock_on_count?: number;
+            knock_ons?: string[];
+            number: number;
+            output?: string;
+            stacks?: string;
+            title: string;
+        };
         KeptFrom: {
             list: number;
             task: number;
+        };
+        Labels: {
+            size: string;
+            state: string;
+            trouble?: string;
         };
         Leader: {
             address: string;
             host: string;
             pid: number;
         } | null;
+        ListedJob: {
+            labels: components["schemas"]["Labels"];
+        } & components["schemas"]["Summary"];
         Load: {
             cores: number;
             free_cores: number;
@@ -1108,6 +1300,10 @@ export interface components {
             state: string;
         };
         OptionalEvent: components["schemas"]["Event"] | null;
+        Outage: {
+            epoch: number;
+            seconds: number;
+        };
         Placement: {
             /** Format: date-time */
             archived?: string;
@@ -1117,11 +1313,13 @@ export interface components {
             nodes?: {
                 [key: string]: number;
             };
+            pausing?: boolean;
             position?: number;
             priority: number;
             resources?: components["schemas"]["Resources"];
             time_limit_seconds?: number;
             waiting?: string;
+            yielding?: string;
         };
         Progress: {
             remaining_seconds?: number;
@@ -1149,6 +1347,9 @@ export interface components {
             on_failure: string;
             workers: number;
         };
+        ShownEvent: {
+            text: string;
+        } & components["schemas"]["Event"];
         SlowWorker: {
             peer_step_seconds: number;
             step_seconds: number;
@@ -1194,6 +1395,7 @@ export interface components {
             checkpoint_wanted?: number;
             /** Format: date-time */
             created: string;
+            draining?: number[];
             /** Format: date-time */
             ended?: string;
             epoch: number;
@@ -1207,9 +1409,11 @@ export interface components {
             max_size?: number;
             message?: string;
             min_size?: number;
+            no_handler?: boolean;
             numbers: number;
             oldest_seq: number;
             on_failure: string;
+            outages?: components["schemas"]["Outage"][];
             owner?: string;
             placement?: components["schemas"]["Placement"];
             restarts: number;
@@ -1227,6 +1431,14 @@ export interface components {
             state: string;
             stragglers?: components["schemas"]["Straggler"][];
             tasks?: components["schemas"]["TaskSummary"];
+        };
+        TaskPage: {
+            /** @description All the job's tasks by state */
+            counts?: {
+                [key: string]: number;
+            };
+            more: boolean;
+            tasks: components["schemas"]["TaskResult"][];
         };
         TaskResult: {
             attempt: number;
@@ -1288,7 +1500,10 @@ export interface components {
             pid: number;
             progress?: components["schemas"]["Progress"];
             rank: number;
+            /** Format: date-time */
+            reported?: string;
             role: string;
+            silent_seconds?: number;
             state: string;
             stopping?: boolean;
             tasks?: components["schemas"]["WorkerTasks"];

@@ -1,108 +1,34 @@
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { Drain } from "./actions";
-import {
-  type Access,
-  type Activity,
-  call,
-  type JobEvent,
-  jobPath,
-  openSocket,
-  type Worker,
-  type WorkerDetail,
-} from "./api";
+import { useActivity } from "./activity";
+import { Command } from "./advice";
+import { hasEnded, type Incident, type JobEvent, jobPath, type Worker, type WorkerDetail } from "./api";
+import { useFetched } from "./fetched";
 import { bytes, clock, readable, workload } from "./format";
-import { ProgressLine } from "./progress";
+import { IncidentEvidence } from "./incidents";
+import type { Job } from "./live";
+import { Log } from "./log";
+import { lookOf, slowWorkers } from "./looks";
+import { age, ProgressLine } from "./progress";
+import { useSession } from "./session";
 import { StateLabel } from "./shapes";
 
-const maxLogCharacters = 200_000;
-const retryDelay = 2000;
-const normalClosure = 1000;
-
-/** What the panel shows of a worker's activity. */
-interface Shown extends Pick<Activity, "usage" | "progress"> {
-  log: string;
-  /** Why there is no more. */
-  note?: string;
-}
-
-/** Follows a worker's log, usage and progress, and connects again if the feed breaks. */
-function useActivity(path: string, online: boolean): Shown {
-  const [shown, setShown] = useState<Shown>({ log: "" });
-  const [tries, setTries] = useState(0);
-  useEffect(() => {
-    if (!online) return;
-    let timer = 0;
-    const socket = openSocket(`${path}/log`);
-    const decoder = new TextDecoder();
-    let now: Shown = { log: "", note: "Asking the worker's host…" };
-    if (tries === 0) setShown(now);
-    socket.onmessage = (message) => {
-      const activity: Activity = JSON.parse(message.data);
-      const chunk = Uint8Array.from(atob(activity.log ?? ""), (character) => character.charCodeAt(0));
-      const log = now.log + (activity.skipped ? "[…]\n" : "") + decoder.decode(chunk, { stream: true });
-      const { usage = now.usage, progress, trouble } = activity;
-      now = {
-        log: log.slice(-maxLogCharacters),
-        ...(trouble ? { note: `${trouble}; still trying.` } : { usage, progress }),
-      };
-      setShown(now);
-    };
-    socket.onclose = (event) => {
-      const ended = event.code === normalClosure;
-      setShown((last) => ({
-        log: now.log || last.log,
-        note: ended ? "The log has ended." : event.reason || "The connection is lost; trying again.",
-      }));
-      if (!ended) timer = setTimeout(() => setTries(tries + 1), retryDelay);
-    };
-    return () => {
-      clearTimeout(timer);
-      socket.onmessage = socket.onclose = null;
-      socket.close();
-    };
-  }, [path, online, tries]);
-  return shown;
-}
-
-/** Reads a worker's attempts, again for each new version and after a failure. */
-function useDetail(path: string, version: string): { detail?: WorkerDetail; trouble?: string } {
-  const [state, setState] = useState<{ detail?: WorkerDetail; trouble?: string }>({});
-  useEffect(() => {
-    const superseded = new AbortController();
-    let timer = 0;
-    const read = () =>
-      call<WorkerDetail>(`${path}#${version}`, { signal: superseded.signal }).then(
-        (detail) => setState({ detail }),
-        (error: Error) => {
-          if (superseded.signal.aborted) return;
-          setState((last) => ({ ...last, trouble: error.message }));
-          timer = setTimeout(read, retryDelay);
-        },
-      );
-    read();
-    return () => {
-      superseded.abort();
-      clearTimeout(timer);
-    };
-  }, [path, version]);
-  return state;
-}
-
 interface Props {
-  job: string;
-  access: Access;
+  job: Job;
   worker: Worker;
-  /** The latest root cause, which may be about this worker. */
-  cause?: number;
-  online: boolean;
+  /** What the page has may no longer be true. */
+  outdated: boolean;
   close: () => void;
 }
 
 /** One worker's facts, attempts and log, beside the job's page. */
-export function Panel({ job, access, worker, cause, online, close }: Props) {
-  const path = `${jobPath(job)}/workers/${worker.worker}`;
-  const { detail, trouble } = useDetail(path, `${worker.state}-${worker.attempt}-${cause}`);
-  const activity = useActivity(path, online);
+export function Panel({ job, worker, outdated, close }: Props) {
+  const { summary } = job;
+  const { online } = useSession();
+  const path = `${jobPath(summary.job)}/workers/${worker.worker}`;
+  const version = `${worker.state} ${worker.attempt} ${summary.root_cause?.seq}`;
+  const { value: detail, trouble } = useFetched<WorkerDetail>(path, version);
+  const activity = useActivity(path);
   const self = useRef<HTMLElement>(null);
   useEffect(() => {
     const before = document.activeElement;
@@ -110,7 +36,11 @@ export function Panel({ job, access, worker, cause, online, close }: Props) {
     return () => (before instanceof HTMLElement ? before.focus({ preventScroll: true }) : undefined);
   }, []);
 
-  const { usage, progress } = worker.state === "running" ? activity : { usage: undefined, progress: undefined };
+  const isRunning = worker.state === "running";
+  const usage = isRunning ? activity.usage : undefined;
+  // Only the leader knows whether an estimate still holds.
+  const progress =
+    worker.progress ?? (isRunning && activity.progress && { ...activity.progress, remaining_seconds: 0 });
   const facts = [
     ["Role", worker.role !== "default" && worker.role],
     ["Rank", worker.rank !== worker.worker && (worker.rank < 0 ? "none" : String(worker.rank))],
@@ -120,15 +50,20 @@ export function Panel({ job, access, worker, cause, online, close }: Props) {
     ["Address", detail?.address],
     ["CPU", usage && `${Math.round(usage.cores * 100)}%`],
     ["Memory", usage && bytes(usage.memory_bytes)],
+    ["Files", detail?.log_dir],
     ...Object.entries(detail?.metadata ?? {}),
   ].filter(([, value]) => value);
+  // Without the server, the feed's shortened events stand in for those that were not fetched.
+  const fetched = detail?.events ?? [];
+  const isLater = (e: JobEvent) => e.worker === worker.worker && e.seq > (fetched.at(-1)?.seq ?? 0);
+  const events = online ? fetched : [...fetched, ...job.events.filter(isLater)];
   return (
-    <aside id="panel" ref={self} tabIndex={-1} aria-label={`Worker ${worker.worker}`}>
+    <aside id="panel" ref={self} class={outdated ? "stale" : ""} tabIndex={-1} aria-label={`Worker ${worker.worker}`}>
       <div class="toolbar">
         <h1>Worker {worker.worker}</h1>
-        <StateLabel state={worker.state} />
+        <StateLabel state={lookOf(worker, slowWorkers(summary))} />
         <span class="actions last">
-          {worker.state === "running" && <Drain job={job} worker={worker.worker} access={access} />}
+          {isRunning && <Drain job={summary.job} worker={worker.worker} />}
           <button type="button" onClick={close}>
             Close <kbd>Esc</kbd>
           </button>
@@ -145,38 +80,50 @@ export function Panel({ job, access, worker, cause, online, close }: Props) {
       {progress && (
         <p id="progress">
           <ProgressLine progress={progress} />
+          {worker.reported > 0 && <span class="muted"> · reported {age(worker.reported, job.now)}</span>}
         </p>
       )}
-      {trouble && online && <p class="failed">The attempts may be out of date: {trouble}</p>}
-      <Attempts events={detail?.events ?? []} />
-      <h2>Log</h2>
-      {worker.attempt === 0 ? (
-        <p class="empty">
-          It has not joined. Start it with <code>{`muster worker --job ${job} --id ${worker.worker} -- CMD`}</code>
-        </p>
+      {trouble && <p class="failed">The attempts may be out of date: {trouble}.</p>}
+      <Attempts events={events} incidents={job.incidents} />
+      {worker.attempt > 0 ? (
+        <Log
+          path={path}
+          name={`${summary.job}-worker-${worker.worker}`}
+          attempts={worker.attempt}
+          followed={activity}
+        />
       ) : (
-        <Log shown={activity} />
+        <p class="empty">
+          It has not joined.{" "}
+          {!summary.placement && !hasEnded(summary) && (
+            <>
+              Start it with <Command words={`worker --job ${summary.job} --id ${worker.worker} -- CMD`} />
+            </>
+          )}
+        </p>
       )}
     </aside>
   );
 }
 
-/** A worker's attempts, newest first. The latest failure with an error output is open. */
-function Attempts({ events }: { events: JobEvent[] }) {
+/** A worker's attempts, newest first. The latest that has failed is open. */
+function Attempts({ events, incidents }: { events: JobEvent[]; incidents: Incident[] }) {
   const attempts = [...Map.groupBy(events, (e) => e.attempt)].reverse();
-  const latestTail = events.findLast((e) => e.type === "worker_failed" && e.stderr_tail);
+  const latestFailure = events.findLast((e) => e.type === "worker_failed");
   return (
     <div id="attempts">
       {attempts.length > 0 && <h2>Attempts</h2>}
       {attempts.map(([attempt, own]) => {
         const end = own.find((e) => /^worker_(completed|failed|stopped|left)$/.test(e.type));
         const outcome = end?.type.replace("worker_", "") ?? "running";
+        const incident = incidents.find(({ cause }) => cause.worker === end?.worker && cause.attempt === attempt);
+        const output = end?.traceback ?? end?.stderr_tail;
         return (
-          <details key={attempt} open={end === latestTail && end !== undefined}>
+          <details key={attempt} open={end === latestFailure && end !== undefined}>
             <summary>
               <b>{attempt}</b> <span class={outcome === "failed" ? "failed" : ""}>{end?.cause ?? outcome}</span>{" "}
               {end?.message}{" "}
-              {own.some((e) => e.type === "root_cause") ? (
+              {own.some((e) => e.type === "root_cause" && !e.undetermined) ? (
                 <span class="badge failed">root cause</span>
               ) : (
                 end?.knock_on && <span class="badge muted">knock-on</span>
@@ -185,28 +132,10 @@ function Attempts({ events }: { events: JobEvent[] }) {
             <p class="muted">
               On {own[0]?.host} from {clock(own[0]?.time ?? 0)} {end && `to ${clock(end.time)}`}
             </p>
-            {end?.stderr_tail && <pre>{readable(end.traceback ?? end.stderr_tail)}</pre>}
+            {incident ? <IncidentEvidence incident={incident} /> : output && <pre>{readable(output)}</pre>}
           </details>
         );
       })}
     </div>
-  );
-}
-
-/** A log that scrolls with its end, unless the reader has scrolled up. */
-function Log({ shown }: { shown: Shown }) {
-  const element = useRef<HTMLPreElement>(null);
-  const following = useRef(true);
-  useLayoutEffect(() => {
-    if (following.current) element.current?.scrollTo(0, element.current.scrollHeight);
-  });
-  const onScroll = ({ currentTarget: log }: { currentTarget: HTMLElement }) => {
-    following.current = log.scrollHeight - log.scrollTop - log.clientHeight < 30;
-  };
-  return (
-    <pre id="log" ref={element} onScroll={onScroll}>
-      {readable(shown.log)}
-      <span class="muted">{shown.note ?? (shown.log ? "" : "No output yet.")}</span>
-    </pre>
   );
 }

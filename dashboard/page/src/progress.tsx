@@ -1,20 +1,24 @@
-import type { Progress } from "./api";
+import type { Progress, TaskSummary } from "./api";
+import { figure, span } from "./format";
 
-/** A length of time, in the unit that suits it. */
-export function span(seconds: number): string {
-  const minutes = Math.round(seconds / 60);
-  if (seconds < 90) return `${Math.ceil(seconds)} s`;
-  return minutes < 90 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+/** The time that is left. The style sheet hides it on a page that is not live. */
+function Estimate({ seconds }: { seconds?: number }) {
+  return seconds ? <span class="estimate"> · about {span(Math.ceil(seconds))} left</span> : null;
+}
+
+/** How long ago a report was made. Both times are in milliseconds. */
+export function age(reported: number, now: number): string {
+  return `${span(Math.max(now - reported, 0) / 1000)} ago`;
 }
 
 /** One worker's progress in full. */
-export function ProgressLine({ progress }: { progress: Progress }) {
-  const { step, total, text, remaining_seconds: left } = progress;
-  const steps = `step ${step.toLocaleString("en")}${total ? ` of ${total.toLocaleString("en")}` : ""}`;
+export function ProgressLine({ progress: { step, total, text, remaining_seconds: left } }: { progress: Progress }) {
   return (
     <>
-      {total ? <progress value={step} max={total} /> : null}{" "}
-      {[steps, left && `${span(left)} left`, text].filter(Boolean).join(" · ")}
+      {total ? <progress value={step} max={total} /> : null} step {figure(step)}
+      {total ? ` of ${figure(total)}` : ""}
+      <Estimate seconds={left} />
+      {text && ` · ${text}`}
     </>
   );
 }
@@ -24,7 +28,7 @@ export function ProgressCell({ progress: { step, total } }: { progress: Progress
   return (
     <>
       {total ? <progress value={step} max={total} /> : null}
-      {step.toLocaleString("en")}
+      {figure(step)}
     </>
   );
 }
@@ -35,7 +39,20 @@ export function Overall({ progress: { step, total, remaining_seconds: left } }: 
   return (
     <p id="overall">
       <progress value={step} max={total} /> {Math.min(Math.floor((100 * step) / total), 100)}%
-      {left ? ` · about ${span(left)} left` : ""}
+      <Estimate seconds={left} />
+    </p>
+  );
+}
+
+/** The progress of a task job. */
+export function TaskBar({ tasks }: { tasks: TaskSummary }) {
+  const ended = tasks.completed + tasks.failed;
+  const rate = tasks.rate.toLocaleString("en", { maximumSignificantDigits: 3 });
+  return (
+    <p id="overall">
+      <progress value={ended} max={tasks.total || 1} /> {figure(ended)} of {figure(tasks.total)}
+      {tasks.running > 0 && tasks.rate > 0 && <span class="estimate"> · {rate} a second</span>}
+      <Estimate seconds={tasks.remaining_seconds} />
     </p>
   );
 }

@@ -1,163 +1,213 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { KillTask } from "./actions";
-import { type Access, call, hasEnded, jobPath, type Summary, type TaskPage, type TaskSummary } from "./api";
-import { readable } from "./format";
-import { span } from "./progress";
+import { hasEnded, jobPath, type Summary, type Task, type TaskPage, type TaskSummary } from "./api";
+import { Choice, type Column, SearchBox } from "./columns";
+import { useFetched } from "./fetched";
+import { bytes, count, figure, matcher, preciseSpan, readable } from "./format";
+import type { Job } from "./live";
+import { useSession } from "./session";
+import { Table } from "./table";
+import { useView } from "./view";
 
 const tasksShown = 50;
-const shownStates = ["failed", "running", "waiting", "completed"] as const;
-type ShownState = (typeof shownStates)[number];
+const tabs = ["failed", "running", "waiting", "completed", "all"] as const;
+type Tab = (typeof tabs)[number];
 
-const figure = (n: number) => n.toLocaleString("en");
+const orders: [string, string][] = [
+  ["", "by number"],
+  ["-number", "last first"],
+  ["input", "by input"],
+  ["-seconds", "slowest first"],
+  ["seconds", "quickest first"],
+];
 
-/** The progress of a task job. */
-export function TaskBar({ tasks }: { tasks: TaskSummary }) {
-  const ended = tasks.completed + tasks.failed;
-  const rate = tasks.rate.toLocaleString("en", { maximumSignificantDigits: 3 });
-  return (
-    <p id="overall">
-      <progress value={ended} max={tasks.total || 1} /> {figure(ended)} of {figure(tasks.total)}
-      {tasks.running > 0 && tasks.rate > 0 && ` · ${rate} a second`}
-      {tasks.remaining_seconds ? ` · about ${span(tasks.remaining_seconds)} left` : ""}
-    </p>
-  );
-}
+const nameColumns: Column<TaskSummary["names"][number]>[] = [
+  { name: "name", title: "Name", cell: (n) => n.name, value: (n) => n.name },
+  { name: "total", title: "Total", cell: (n) => figure(n.total), value: (n) => n.total },
+  {
+    name: "completed",
+    title: "Completed",
+    cell: (n) => figure(n.completed),
+    value: (n) => n.completed,
+    optional: true,
+  },
+  { name: "failures", title: "Failed", cell: (n) => figure(n.failed), value: (n) => n.failed },
+  { name: "mean", title: "Mean", cell: (n) => preciseSpan(n.mean_seconds), value: (n) => n.mean_seconds },
+];
 
-/**
- * Reads a page of tasks, and again when the version has changed. The server reads the whole job for a page, so the
- * next read waits several times as long as the last took.
- */
-function useTasks(path: string, version: string): { page?: TaskPage; trouble?: string } {
-  const [state, setState] = useState<{ path?: string; page?: TaskPage; trouble?: string }>({});
-  const wanted = useRef(version);
-  wanted.current = version;
-  useEffect(() => {
-    const closed = new AbortController();
-    let timer = 0;
-    let have: string | undefined;
-    const read = async () => {
-      const began = Date.now();
-      const asked = wanted.current;
-      try {
-        if (asked !== have) setState({ path, page: await call<TaskPage>(path, { signal: closed.signal }) });
-        have = asked;
-      } catch (error) {
-        if (!closed.signal.aborted) setState((last) => ({ ...last, trouble: (error as Error).message }));
-      }
-      if (!closed.signal.aborted) timer = setTimeout(read, Math.max(1000, 10 * (Date.now() - began)));
-    };
-    read();
-    return () => {
-      closed.abort();
-      clearTimeout(timer);
-    };
-  }, [path]);
-  return state.path === path ? state : { trouble: state.trouble };
-}
-
-/** The tasks of one state, and the counts for each name. */
-export function Tasks({ summary, tasks, access }: { summary: Summary; tasks: TaskSummary; access: Access }) {
-  const [state, setState] = useState<ShownState>("failed");
-  const [from, setFrom] = useState(0);
+/** The tasks of one state or of a search, and the counts for each name. */
+export function Tasks({ job, tasks }: { job: Job; tasks: TaskSummary }) {
+  const view = useView();
+  const { online } = useSession();
+  const search = view.get("task");
+  const tab = tabs.find((name) => name === view.get("tasks")) ?? (search ? "all" : "failed");
+  const skip = Number(view.get("skip")) || 0;
+  const query = new URLSearchParams({
+    state: tab === "all" ? "" : tab,
+    q: search,
+    sort: view.get("order"),
+    skip: String(skip),
+    limit: String(tasksShown),
+  });
+  const version = [tasks.waiting, tasks.running, tasks.completed, tasks.failed, job.summary.seq].join();
+  const { value, trouble } = useFetched<TaskPage>(`${jobPath(job.summary.job)}/tasks?${query}`, version);
+  const isLeftOver = !online && hasEnded(job.summary) && tab === "failed" && (skip === 0 || !value);
+  const page = isLeftOver ? leftOver(job, search) : value;
+  // A page has the counts of its own moment, so that a tab agrees with its list.
+  const counts = online ? value?.counts : undefined;
+  const countOf = (name: Tab) => (name === "all" ? tasks.total : (counts?.[name] ?? tasks[name]));
   return (
     <div class="split">
       <section id="tasks">
         <div class="toolbar">
           <h2>Tasks</h2>
           <div class="legend">
-            {shownStates.map((name) => (
+            {tabs.map((name) => (
               <button
                 key={name}
                 type="button"
                 name={name}
-                aria-pressed={name === state}
-                onClick={() => {
-                  setState(name);
-                  setFrom(0);
-                }}
+                aria-pressed={name === tab}
+                onClick={() => view.set({ tasks: name, skip: undefined })}
               >
-                <b>{figure(tasks[name])}</b> {name}
+                <b>{figure(countOf(name))}</b> {name}
               </button>
             ))}
           </div>
         </div>
-        {tasks[state] === 0 ? (
-          <p class="empty">{state === "failed" ? "No task has failed." : `No task is ${state}.`}</p>
-        ) : (
-          <TaskList summary={summary} tasks={tasks} access={access} state={state} from={from} setFrom={setFrom} />
+        <div class="toolbar">
+          <SearchBox id="task" param="task" also={{ skip: undefined }} label="Number, or words of the input" />
+          <Choice id="order" param="order" also={{ skip: undefined }} label="Order of tasks" options={orders} />
+        </div>
+        {trouble && <p class="failed">The list may be out of date: {trouble}.</p>}
+        <div class="scroller tasks">
+          {page?.tasks.map((task, i) => (
+            <Entry
+              key={task.task}
+              summary={job.summary}
+              task={task}
+              open={i === 0 && tab === "failed"}
+              showsState={tab === "all"}
+            />
+          ))}
+        </div>
+        {page?.tasks.length === 0 && <p class="empty">{whyNone(tab, Boolean(search) || skip > 0)}</p>}
+        {!page && !trouble && (
+          <p class="empty">{online ? "Reading the tasks…" : "These cannot be read without the server."}</p>
+        )}
+        {isLeftOver && job.failedTasks.length < tasks.failed && (
+          <p class="more muted">This page has only the first {job.failedTasks.length}.</p>
+        )}
+        {online && (skip > 0 || page?.more) && (
+          <div class="toolbar more">
+            <button
+              id="previous"
+              type="button"
+              disabled={skip === 0}
+              onClick={() => view.set({ skip: Math.max(skip - tasksShown, 0) || undefined })}
+            >
+              Previous
+            </button>
+            <button
+              id="following"
+              type="button"
+              disabled={!page?.more}
+              onClick={() => view.set({ skip: skip + (page?.tasks.length ?? 0) })}
+            >
+              Next
+            </button>
+          </div>
         )}
       </section>
       <section id="names">
-        <table>
-          <thead>
-            <tr>
-              {["Name", "Total", "Completed", "Failed", "Mean"].map((title) => (
-                <th key={title}>{title}</th>
-              ))}
-            </tr>
-          </thead>
-          <tbody>
-            {tasks.names.map((n) => (
-              <tr key={n.name}>
-                <td>{n.name}</td>
-                <td>{figure(n.total)}</td>
-                <td>{figure(n.completed)}</td>
-                <td class={n.failed ? "failed" : ""}>{figure(n.failed)}</td>
-                <td>{n.mean_seconds < 1 ? `${(n.mean_seconds * 1000).toFixed(1)} ms` : span(n.mean_seconds)}</td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
+        <Table columns={nameColumns} sortParam="names" items={tasks.names} keyOf={(n) => n.name} />
       </section>
     </div>
   );
 }
 
-interface ListProps {
-  summary: Summary;
-  tasks: TaskSummary;
-  access: Access;
-  state: ShownState;
-  from: number;
-  setFrom: (from: number) => void;
+/** Searches the failed tasks that came with the job's end. */
+function leftOver(job: Job, search: string): TaskPage {
+  const matches = matcher(search);
+  return {
+    tasks: job.failedTasks.filter((task) => matches(task.input) || String(task.task) === search.trim()),
+    more: false,
+  };
 }
 
-/** One page of the tasks in a state. */
-function TaskList({ summary, tasks, access, state, from, setFrom }: ListProps) {
-  const query = new URLSearchParams({ state, from: String(from), limit: String(tasksShown) });
-  const version = `${summary.job_uid} ${tasks[state]} ${state === "running" && tasks.completed + tasks.failed}`;
-  const { page, trouble } = useTasks(`${jobPath(summary.job)}/tasks?${query}`, version);
+function whyNone(tab: Tab, narrowed: boolean): string {
+  if (narrowed) return "No task matches.";
+  return {
+    all: "There are no tasks.",
+    failed: "No task has failed.",
+    completed: "No task has completed.",
+    running: "No task is running.",
+    waiting: "No task is waiting.",
+  }[tab];
+}
+
+interface EntryProps {
+  summary: Summary;
+  task: Task;
+  open: boolean;
+  showsState: boolean;
+}
+
+function Entry({ summary, task, open, showsState }: EntryProps) {
+  const facts = [
+    task.worker !== null && `Attempt ${task.attempt} on worker ${task.worker}${task.host ? ` on ${task.host}` : ""}`,
+    task.cpu_seconds && `${preciseSpan(task.cpu_seconds)} of CPU`,
+    task.peak_memory_bytes && `${bytes(task.peak_memory_bytes)} at most`,
+  ];
+  const canBeKilled = (task.state === "running" || task.state === "waiting") && !hasEnded(summary);
+  const written = (n?: number) => (n ? ` of ${count(n, "byte")}` : "");
+  const hasAllStderr = (task.stderr_bytes ?? 0) <= new Blob([task.stderr_tail ?? ""]).size;
   return (
-    <div class="scroller tasks">
-      {trouble && <p class="failed">The list may be out of date: {trouble}</p>}
-      {page?.tasks.map((task, i) => (
-        <details key={task.task} open={i === 0 && state === "failed"}>
-          <summary>
-            <b>{task.task}</b> {task.input.slice(0, 200) || task.name}{" "}
-            <span class="failed">{task.message ?? task.cause}</span>
-          </summary>
-          <p class="muted">
-            {task.worker !== null && `Attempt ${task.attempt} on worker ${task.worker}`}
-            {task.truncated && " · its output is cut"}{" "}
-            {(task.state === "running" || task.state === "waiting") && !hasEnded(summary) && (
-              <KillTask job={summary.job} task={task.task} access={access} />
-            )}
-          </p>
-          {(task.stderr_tail || task.output) && <pre>{readable(task.stderr_tail || task.output.slice(0, 4096))}</pre>}
-        </details>
-      ))}
-      <div class="toolbar">
-        {from > 0 && (
-          <button type="button" onClick={() => setFrom(0)}>
-            First
+    <details open={open}>
+      <summary>
+        <b>{task.task}</b> {task.input.length > 200 ? `${task.input.slice(0, 200)}…` : task.input || task.name}{" "}
+        <span class="failed">{task.message ?? task.cause}</span>{" "}
+        <span class="muted">
+          {[showsState && task.state, task.seconds && preciseSpan(task.seconds)].filter(Boolean).join(" · ")}
+        </span>
+      </summary>
+      <p class="muted">
+        {facts.filter(Boolean).join(" · ")} {canBeKilled && <KillTask job={summary.job} task={task.task} />}
+      </p>
+      <Output
+        title={hasAllStderr ? "stderr" : `The end of stderr${written(task.stderr_bytes)}`}
+        text={task.stderr_tail}
+      />
+      <Output
+        title={task.truncated ? `The start of stdout${written(task.stdout_bytes)}` : "stdout"}
+        text={task.output}
+      />
+      {task.truncated && !task.output && <p class="muted">Its stdout is not stored.</p>}
+      {(task.truncated || !task.output) && <Output title="The end of stdout" text={task.stdout_tail} />}
+    </details>
+  );
+}
+
+const charactersShown = 4096;
+
+/** One stream of a task. Of a long one it shows the end, and the rest on request. */
+function Output({ title, text }: { title: string; text?: string }) {
+  const [whole, showWhole] = useState(false);
+  if (!text) return null;
+  const hidden = whole ? 0 : Math.max(text.length - charactersShown, 0);
+  return (
+    <>
+      <p class="muted stream">
+        {title}{" "}
+        {hidden > 0 && (
+          <button type="button" class="link" onClick={() => showWhole(true)}>
+            Show the {count(hidden, "character")} before this
           </button>
         )}
-        {page?.more && (
-          <button type="button" onClick={() => setFrom((page.tasks.at(-1)?.task ?? 0) + 1)}>
-            Next {tasksShown}
-          </button>
-        )}
-      </div>
-    </div>
+      </p>
+      <pre class="ending">
+        <span>{readable(text.slice(hidden))}</span>
+      </pre>
+    </>
   );
 }

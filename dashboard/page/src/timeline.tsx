@@ -1,22 +1,23 @@
 import { useMemo } from "preact/hooks";
-import type { JobEvent } from "./api";
+import { hasEnded, type JobEvent } from "./api";
 import { clock } from "./format";
-import { lanes } from "./history";
+import { lanes, outages } from "./history";
 import type { Job } from "./live";
 
-/** Epochs, generations and the attempts of some workers, as bars over time. */
-export function Timeline({
-  job,
-  story,
-  until,
-  select,
-}: {
+interface Props {
   job: Job;
   story: JobEvent[];
-  until: number;
+  /** The last moment at which a master is known to have led, in milliseconds. */
+  known: number;
   select: (worker?: number) => void;
-}) {
-  const all = useMemo(() => lanes(job.summary, story, job.workers), [job.summary, story, job.workers]);
+}
+
+/** Epochs, generations and the attempts of some workers, as bars over time. */
+export function Timeline({ job, story, known, select }: Props) {
+  const past = useMemo(() => outages(job.summary, story), [job.summary, story]);
+  const all = useMemo(() => lanes(job.summary, story, job.workers, past), [job.summary, story, job.workers, past]);
+  const until = hasEnded(job.summary) ? known : Math.max(job.now, known);
+  const gaps = job.health.unled ? [...past, { from: known, to: until }] : past;
   const from = Date.parse(story[0]?.time ?? job.summary.created);
   const share = (span: number) => (100 * span) / Math.max(until - from, 1);
   return (
@@ -38,7 +39,7 @@ export function Timeline({
           )}
           <div class={lane.worker === undefined ? "track terms" : "track"}>
             {lane.spans.map((span) => {
-              const width = share((span.to ?? until) - span.from);
+              const width = share((span.to ?? known) - span.from);
               const title = `${lane.worker === undefined ? lane.name : "Attempt"} ${span.label}: ${clock(span.from)} to ${span.to ? clock(span.to) : "now"} ${span.end ?? ""}`;
               return (
                 <span
@@ -51,6 +52,16 @@ export function Timeline({
                 </span>
               );
             })}
+            {gaps.map((gap) => (
+              <span
+                key={`gap ${gap.from}`}
+                class="span gap"
+                title={`No master from ${clock(gap.from)} to ${clock(gap.to)}`}
+                style={{ left: `${share(gap.from - from)}%`, width: `${share(gap.to - gap.from)}%` }}
+              >
+                {lane === all[0] && share(gap.to - gap.from) > 14 && "no master"}
+              </span>
+            ))}
           </div>
         </div>
       ))}

@@ -1,123 +1,106 @@
 import { useMemo } from "preact/hooks";
-import { type Worker, workerStates } from "./api";
-import { matcher, workload } from "./format";
+import { Choice, type Column, SearchBox } from "./columns";
+import { figure, matcher, workload } from "./format";
 import { Grid } from "./grid";
-import type { SetParams } from "./hooks";
 import type { Grouping } from "./layout";
-import { VirtualTable } from "./list";
-import { ProgressCell } from "./progress";
+import type { Job } from "./live";
+import { byUrgency, type Look, lookOf, type ShownWorker, slowWorkers } from "./looks";
+import { age, ProgressCell } from "./progress";
 import { restartedShape, Shape, StateLabel } from "./shapes";
+import { VirtualTable } from "./table";
+import { useView } from "./view";
 
-interface Props {
-  workers: Worker[];
-  /** Those that the oldest open barrier waits for. */
-  awaited?: number[];
-  params: URLSearchParams;
-  setParams: SetParams;
-  selected?: number;
+const groupings: Grouping[] = ["host", "role"];
+
+/** What the legend counts, and filters by. A slow or a silent worker is a running one too. */
+type Kind = Look | "restarted";
+const kinds: Kind[] = [
+  "running",
+  "slow",
+  "silent",
+  "gone",
+  "completed",
+  "failed",
+  "stopped",
+  "left",
+  "missing",
+  "unused",
+  "restarted",
+];
+
+function isOfKind(w: ShownWorker, kind: string): boolean {
+  if (kind === "restarted") return w.attempt > 1;
+  return w.look === kind || (kind === "running" && (w.look === "slow" || w.look === "silent"));
 }
 
-const groupings: Grouping[] = ["number", "host", "role"];
-/** The order of states in the table. */
-const urgency = { failed: 0, left: 1, missing: 2, stopped: 3, running: 4, completed: 5 };
-
-/** A kind is a state, or "restarted". */
-function isOfKind(w: Worker, kind: string): boolean {
-  return kind === "restarted" ? w.attempt > 1 : w.state === kind;
+/** Returns a test for a search: a worker's number or PID, or words. */
+function searchFor(search: string): (w: ShownWorker) => boolean {
+  if (!search.trim()) return () => true;
+  if (/^\d+$/.test(search.trim())) return (w) => w.worker === Number(search) || w.pid === Number(search);
+  const matches = matcher(search);
+  return (w) => matches(`${w.host} ${w.state} ${w.look} ${w.cause} ${w.role} ${w.tasks?.withheld ? "withheld" : ""}`);
 }
 
 /** The grid and the table of a job's workers, with their shared filters. */
-export function Workers({ workers, awaited, params, setParams, selected }: Props) {
-  const search = params.get("q") ?? "";
-  const states = params.get("state") ?? "";
-  const grouping = groupings.find((name) => name === params.get("group")) ?? "number";
+export function Workers({ job, selected }: { job: Job; selected?: number }) {
+  const view = useView();
+  const search = view.get("q");
+  const states = view.get("state");
+  const awaited = job.summary.barriers?.[0]?.missing;
+  // The summary is new in most frames, and this list seldom is.
+  const slowList = JSON.stringify(slowWorkers(job.summary));
+  const workers = useMemo(() => {
+    const slow: number[] = JSON.parse(slowList);
+    return job.workers.map((w) => ({ ...w, look: lookOf(w, slow) }));
+  }, [job.workers, slowList]);
   const matching = useMemo(() => {
-    const kinds = states.split(",").filter(Boolean);
-    const matches = matcher(search);
-    const number = /^\d+$/.test(search.trim()) ? Number(search) : undefined;
-    const found = (w: Worker) =>
-      number === undefined
-        ? matches(`${w.host} ${w.state} ${w.cause} ${w.role} ${w.tasks?.withheld ? "withheld" : ""}`)
-        : w.worker === number || w.pid === number;
-    return workers.filter(
-      (w) => (kinds.length === 0 || kinds.some((kind) => isOfKind(w, kind))) && (!search || found(w)),
-    );
+    const chosen = states.split(",").filter(Boolean);
+    return workers
+      .filter((w) => chosen.length === 0 || chosen.some((kind) => isOfKind(w, kind)))
+      .filter(searchFor(search));
   }, [workers, search, states]);
-  const late = useMemo(() => new Set(awaited), [awaited]);
   const troubleFirst = useMemo(() => {
-    const holdsUp = (w: Worker) => late.has(w.worker) || w.tasks?.withheld;
-    const place = (w: Worker) => (w.rank < 0 ? 9 : holdsUp(w) ? -1 : urgency[w.state]);
+    const late = new Set(awaited);
+    const holdsUp = (w: ShownWorker) => late.has(w.worker) || w.tasks?.withheld;
+    const place = (w: ShownWorker) => (w.rank < 0 ? byUrgency.length : holdsUp(w) ? -1 : byUrgency.indexOf(w.look));
     return matching.toSorted((a, b) => place(a) - place(b));
-  }, [matching, late]);
-  const select = (worker: number) => setParams({ worker: String(worker) });
+  }, [matching, awaited]);
+  const select = (worker: number) => view.set({ worker, attempt: undefined });
   return (
     <div class="split">
       <section>
         <div class="toolbar">
-          <Legend
-            workers={workers}
-            chosen={states.split(",").filter(Boolean)}
-            choose={(kinds) => setParams({ state: kinds.join(",") })}
-          />
-          <select
+          <Legend workers={workers} />
+          <Choice
             id="group"
-            aria-label="Arrange workers"
-            value={grouping}
-            onChange={(event) => setParams({ group: event.currentTarget.value })}
-          >
-            {groupings.map((name) => (
-              <option key={name} value={name}>
-                by {name}
-              </option>
-            ))}
-          </select>
+            param="group"
+            label="Arrange workers"
+            options={[["", "by number"], ...groupings.map((name): [string, string] => [name, `by ${name}`])]}
+          />
         </div>
         <Grid
           workers={workers}
           matching={matching}
           awaited={awaited}
-          grouping={grouping}
+          grouping={groupings.find((name) => name === view.get("group")) ?? "number"}
           selected={selected}
           select={select}
         />
       </section>
       <section>
         <div class="toolbar">
-          <input
-            id="search"
-            type="search"
-            aria-label="Search workers"
-            placeholder="Number, host, state or cause   /"
-            value={search}
-            onInput={(event) => setParams({ q: event.currentTarget.value })}
-          />
+          <SearchBox id="search" param="q" label="Number, host, state or cause" />
           <span id="matching" class="muted">
-            {matching.length.toLocaleString("en")} of {workers.length.toLocaleString("en")}
+            {figure(matching.length)} of {figure(workers.length)}
           </span>
         </div>
         <VirtualTable
           id="workers"
-          head={[
-            "Worker",
-            "State",
-            "Attempt",
-            "Host",
-            "PID",
-            workers.some((w) => w.progress || w.tasks) ? "Progress" : "Cause",
-          ]}
+          columns={columnsFor(job, awaited)}
+          sortParam="sort"
           items={troubleFirst}
           rows={14}
           keyOf={(w) => w.worker}
-          cells={(w) => [
-            w.worker,
-            <StateLabel key="state" state={w.state} />,
-            w.attempt || "",
-            w.host,
-            w.pid || "",
-            w.cause ||
-              (w.tasks && workload(w.tasks)) ||
-              (late.has(w.worker) ? "waited for" : w.progress && <ProgressCell progress={w.progress} />),
-          ]}
           action={(w) => () => select(w.worker)}
           empty="No worker matches."
         />
@@ -126,24 +109,53 @@ export function Workers({ workers, awaited, params, setParams, selected }: Props
   );
 }
 
+const firstColumns: Column<ShownWorker>[] = [
+  { name: "worker", title: "Worker", cell: (w) => w.worker, value: (w) => w.worker },
+  {
+    name: "state",
+    title: "State",
+    cell: (w) => <StateLabel state={w.look} />,
+    value: (w) => byUrgency.indexOf(w.look),
+  },
+  { name: "attempt", title: "Attempt", cell: (w) => w.attempt || "", value: (w) => w.attempt, optional: true },
+  { name: "host", title: "Host", cell: (w) => w.host, value: (w) => w.host || undefined, optional: true },
+];
+const pidColumn: Column<ShownWorker> = { name: "pid", title: "PID", cell: (w) => w.pid || "", optional: true };
+
+const causeOf = (w: ShownWorker) => w.cause || undefined;
+const stepsOf = (w: ShownWorker) => w.progress?.step ?? w.tasks?.completed;
+const ageOf = (w: ShownWorker) => (w.reported ? -w.reported : undefined);
+
+/** Once workers report progress, the age of each report takes the place of the PID. */
+function columnsFor({ workers, now }: Job, awaited: number[] = []): Column<ShownWorker>[] {
+  const doing = (w: ShownWorker) =>
+    w.cause ||
+    (w.tasks && workload(w.tasks)) ||
+    (awaited.includes(w.worker) && "waited for") ||
+    (w.mark === "stopping" && "stopping") ||
+    (w.progress && <ProgressCell progress={w.progress} />);
+  const progress = { name: "progress", title: "Progress", cell: doing, value: stepsOf };
+  if (workers.some((w) => w.reported)) {
+    const cell = (w: ShownWorker) => (w.reported ? age(w.reported, now) : "");
+    return [...firstColumns, progress, { name: "reported", title: "Reported", cell, value: ageOf }];
+  }
+  if (workers.some((w) => w.tasks)) return [...firstColumns, { ...progress, name: "tasks", title: "Tasks" }];
+  if (workers.some((w) => w.progress)) return [...firstColumns, pidColumn, progress];
+  return [...firstColumns, pidColumn, { name: "cause", title: "Cause", cell: doing, value: causeOf }];
+}
+
 /** Counts the workers of each kind, and is the filter by kind. */
-function Legend({
-  workers,
-  chosen,
-  choose,
-}: {
-  workers: Worker[];
-  chosen: string[];
-  choose: (kinds: string[]) => void;
-}) {
+function Legend({ workers }: { workers: ShownWorker[] }) {
+  const view = useView();
+  const chosen = view.get("state").split(",").filter(Boolean);
   const entries = useMemo(
-    () =>
-      [...workerStates, "restarted" as const].map((kind) => ({
-        kind,
-        n: workers.filter((w) => isOfKind(w, kind)).length,
-      })),
+    () => kinds.map((kind) => ({ kind, n: workers.filter((w) => isOfKind(w, kind)).length })),
     [workers],
   );
+  const toggle = (kind: Kind) =>
+    view.set({
+      state: (chosen.includes(kind) ? chosen.filter((other) => other !== kind) : [...chosen, kind]).join(","),
+    });
   return (
     <div id="legend" class="legend">
       {entries
@@ -154,10 +166,10 @@ function Legend({
             type="button"
             name={kind}
             aria-pressed={chosen.includes(kind)}
-            onClick={() => choose(chosen.includes(kind) ? chosen.filter((other) => other !== kind) : [...chosen, kind])}
+            onClick={() => toggle(kind)}
           >
             {kind === "restarted" ? <Shape state="running" path={restartedShape} /> : <Shape state={kind} />}{" "}
-            <b>{n.toLocaleString("en")}</b> {kind}
+            <b>{figure(n)}</b> {kind}
           </button>
         ))}
     </div>

@@ -44,6 +44,8 @@ func sizeLabel(s job.Summary) string {
 	// Until a generation has formed, the size of an elastic job is only its upper limit.
 	unsettled := s.State == job.Queued || s.State == job.Paused || s.State == job.Forming || s.State.Final() && s.Started.IsZero()
 	switch {
+	case s.Tasks != nil && s.State.Final():
+		return text.Count(s.Numbers, "worker") // all that it has had
 	case s.Tasks != nil || s.MaxSize == 0:
 		return text.Count(s.Size, "worker")
 	case unsettled:

@@ -101,6 +101,11 @@ func (c *Crowd) End(number int, result *pb.Result, again bool) {
 	c.must(err)
 }
 
+// Progress reports how far a worker has come.
+func (c *Crowd) Progress(number int, step, total int64) {
+	c.attempts[number].Progress(&pb.Progress{Step: step, Total: total})
+}
+
 // Exit returns the result of a command that failed, for End.
 func Exit(code int64, stderr string) *pb.Result {
 	return &pb.Result{
@@ -111,6 +116,9 @@ func Exit(code int64, stderr string) *pb.Result {
 		StderrTail: stderr,
 	}
 }
+
+// Stopped returns the result of a command that Muster has stopped, for End.
+func Stopped() *pb.Result { return &pb.Result{State: string(job.WorkerStateStopped)} }
 
 // Await returns when every host's phase is ready.
 func (c *Crowd) Await(ctx context.Context, ready func(*pb.Phase) bool) {
