@@ -301,3 +301,35 @@ func TestWhatCannotStartWarmStartsColdOnceAndSaysWhy(t *testing.T) {
 		})
 	}
 }
+
+// The stand-in for PyTorch tries the store once, where PyTorch would pause and try again.
+func TestARankThatComesBeforeTheStoreIsNotRefused(t *testing.T) {
+	t.Parallel()
+	const rendezvous = `import os, socket
+def connect(url):
+    socket.create_connection(("127.0.0.1", int(os.environ["MASTER_PORT"]))).close()
+_rendezvous_handlers = {"env": connect}
+`
+	const script = `import library, muster, os, socket, sys, time
+muster.barrier("imported")
+if os.environ["RANK"] == "0":
+    time.sleep(0.1)
+    store = socket.create_server(("127.0.0.1", int(os.environ["MASTER_PORT"])))
+else:
+    library.torch.distributed.rendezvous._rendezvous_handlers["env"]("env://")
+    print(sys.customized, [os.path.basename(entry)[:6] for entry in os.environ["PYTHONPATH"].split(":")])
+muster.barrier("connected")
+`
+	for _, flag := range []string{"--preload=library", "--preload="} {
+		t.Run(flag, func(t *testing.T) {
+			p := newWarmProject(&cluster{T: t}, script, "import torch.distributed.rendezvous")
+			dir := filepath.Dir(p.script)
+			env := []string{"MUSTER_LISTEN=127.0.0.1:0", "PYTHON_EXEC=" + p.python, "PYTHONPATH=" + dir + "/own", "SOURCE=" + rendezvous}
+			sh(t, dir, env, `mkdir -p own torch/distributed
+				echo 'import sys; sys.customized = True' > own/sitecustomize.py
+				echo "$SOURCE" > torch/distributed/rendezvous.py`)
+			run := rig.Start(t, env, rig.Build(t, "cmd/muster"), "torchrun", flag, "--standalone", "--nproc-per-node=2", p.script)
+			equal(t, run.Expect(0).Out.String(), "True ['own', 'muster']\n")
+		})
+	}
+}

@@ -98,6 +98,7 @@ func (a *app) torchrun(command *cobra.Command, script []string) error {
 	workers.Group.IsNode = true
 	workers.Group.Output = func(int) (io.Writer, io.Writer) { return a.console.Plain() }
 	workers.Group.Adapt = starter.Adapt
+	workers.Group.HastenRendezvous = true
 	workers.Group.Foresee = plan.Foresee
 	err = supervise.RunNode(supervise.NodeConfig{
 		Config: cfg,

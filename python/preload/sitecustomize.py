@@ -3,6 +3,8 @@
 Python imports this module after it has read its options and before it runs the program. The warm interpreter stays in this import.
 Each fork of it returns from here, and Python itself goes on to run the program. So __main__, sys.argv, sys.path[0], tracebacks and
 exit codes are those of a cold start, and no frame of Muster's is on the stack.
+
+The wrapper's archive has this module in the folder "cold" too. From there it only shortens the wait for PyTorch's store.
 """
 
 import os
@@ -49,10 +51,20 @@ def _serve() -> None:
             os._exit(1)
 
 
-# A script that stands for python, as pyenv's does, may run other interpreters first. The command itself leads its session.
-if os.getsid(0) == os.getpid():
+def _hasten_rendezvous() -> None:
+    import _muster_rendezvous
+
+    del sys.modules["_muster_rendezvous"]
+    sys.meta_path.insert(0, _muster_rendezvous.HastenOnImport())
+
+
+if os.path.basename(_HERE) == "cold":
+    if sys.version_info >= (3, 9):  # noqa: UP036
+        _hasten_rendezvous()
+    _customize()
+elif os.getsid(0) == os.getpid():
     _serve()
-else:
+else:  # a script that stands for python, as pyenv's does, has run another interpreter first; only the command leads its session
     _customize()
 
 if "sitecustomize" not in sys.modules:

@@ -21,11 +21,12 @@ var pythonName = regexp.MustCompile(`^python[\d.]*[dt]?$`)
 
 var errNoProgram = errors.New("python is given no script, -m or -c")
 
-func isPython(program string) bool { return pythonName.MatchString(filepath.Base(program)) }
+// IsPython reports whether a program has the name of a Python interpreter.
+func IsPython(program string) bool { return pythonName.MatchString(filepath.Base(program)) }
 
 // interpreterOf returns the Python that runs a program, with its options.
 func interpreterOf(program proctree.Program) ([]string, error) {
-	if isPython(program.Argv[0]) {
+	if IsPython(program.Argv[0]) {
 		return withoutProgram(program.Argv)
 	}
 	path, err := program.Find()
@@ -57,7 +58,7 @@ func interpreterOfScript(name, line string) ([]string, error) {
 			words = words[1:]
 		}
 	}
-	if !isScript || len(words) == 0 || !isPython(words[0]) {
+	if !isScript || len(words) == 0 || !IsPython(words[0]) {
 		return nil, fmt.Errorf("%s is neither Python nor a script whose first line names Python; make python the command", name)
 	}
 	return withoutProgram(append(words, "script"))

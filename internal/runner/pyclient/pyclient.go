@@ -29,6 +29,8 @@ const (
 	pathVariable = "PYTHONPATH"
 	// preloadFolder is the archive's folder for the code of a warm interpreter.
 	preloadFolder = "preload"
+	// coldFolder has the part of that code which serves an interpreter that starts cold.
+	coldFolder = "cold"
 	// readable lets commands import the archive also if they run as another user.
 	readable = 0o644
 )
@@ -88,6 +90,18 @@ func (a *Archive) AddTo(env []string) []string {
 func (a *Archive) PreloadHook() (string, error) {
 	archive, err := a.write()
 	return filepath.Join(archive, preloadFolder), err
+}
+
+// AddRendezvousHook returns an environment in which Python waits for PyTorch's store with short pauses. Python takes the hook out
+// of its environment as it starts. If the archive cannot be written, env stays as it is, and AddTo has said so.
+func (a *Archive) AddRendezvousHook(env []string) []string {
+	archive, err := a.write()
+	if err != nil {
+		return env
+	}
+	given, _ := procrun.LookupEnv(env, pathVariable)
+	entries := slices.Insert(filepath.SplitList(given), 0, filepath.Join(archive, coldFolder))
+	return procrun.MergeEnv(env, []string{pathVariable + "=" + strings.Join(entries, string(filepath.ListSeparator))})
 }
 
 // write returns the path of the file. It looks each time, because such folders are cleaned while jobs run.
@@ -151,27 +165,41 @@ func (a *Archive) isWhole(name string) bool {
 
 // pack returns the archive, which is the same each time. It is not compressed, since a Python may lack zlib.
 func pack() ([]byte, error) {
-	folders := map[string]string{"shim/": "", "muster/": "client/muster/", "preload/": preloadFolder + "/"}
-	names, err := fs.Glob(python.Source, "*/*.py")
-	if err != nil {
-		return nil, err
-	}
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
+	for _, part := range []struct{ sources, folder string }{
+		{"shim/*.py", ""},
+		{"muster/*.py", "client/muster"},
+		{"preload/*.py", preloadFolder},
+		{"preload/sitecustomize.py", coldFolder},
+		{"preload/_muster_rendezvous.py", coldFolder},
+	} {
+		if err := addFiles(archive, part.sources, part.folder); err != nil {
+			return nil, err
+		}
+	}
+	err := archive.Close()
+	return packed.Bytes(), err
+}
+
+// addFiles copies the sources that match a pattern into a folder of an archive.
+func addFiles(archive *zip.Writer, pattern, folder string) error {
+	names, err := fs.Glob(python.Source, pattern)
+	if err != nil {
+		return err
+	}
 	for _, name := range names {
 		source, err := python.Source.ReadFile(name)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		folder, base := path.Split(name)
-		entry, err := archive.CreateHeader(&zip.FileHeader{Name: folders[folder] + base, Method: zip.Store})
+		entry, err := archive.CreateHeader(&zip.FileHeader{Name: path.Join(folder, path.Base(name)), Method: zip.Store})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if _, err := entry.Write(source); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	err = archive.Close()
-	return packed.Bytes(), err
+	return nil
 }

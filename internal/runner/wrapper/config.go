@@ -79,6 +79,8 @@ type GroupConfig struct {
 	Adapt func(*Launch) error
 	// Preload names Python modules. If there are any, commands start from an interpreter that has imported them.
 	Preload []string
+	// HastenRendezvous has a Python command wait for PyTorch's store with short pauses, as it does anyway after a warm start.
+	HastenRendezvous bool
 	// Foresee, if set, changes a command and its variables as Adapt is going to, and does nothing else.
 	Foresee func(*Launch)
 	// SharedDevices, if not nil, has the GPUs of each worker as CUDA_VISIBLE_DEVICES lists them. Each command then sees those of

@@ -61,10 +61,14 @@ func (w *wrapper) expectedProgram() proctree.Program {
 	return proctree.Program{Argv: launch.Argv, Env: launch.Env}
 }
 
-// awaitLauncher returns what starts the command. With --preload it may wait for the imports, and then return errCalledOff.
+// awaitLauncher returns what starts the command, and may add to the command's variables. With --preload it may wait for the imports,
+// and then return errCalledOff.
 func (g *groupCommand) awaitLauncher(launch *Launch) (launcher procrun.Launcher, release func(), err error) {
 	w := g.worker
 	if w.warm == nil {
+		if local, isLocal := w.launcher.(localLauncher); isLocal && g.cfg.HastenRendezvous && preload.IsPython(launch.Argv[0]) {
+			launch.Env = local.python.AddRendezvousHook(launch.Env)
+		}
 		return w.launcher, func() {}, nil
 	}
 	ctx, cancel := context.WithCancelCause(w.signals.leaving)
