@@ -246,7 +246,9 @@ func BenchmarkRunningJob(b *testing.B) {
 		response.Body.Close()
 		http.DefaultClient.CloseIdleConnections()
 		var status job.Snapshot
-		rig.OK(b, json.Unmarshal(document, &status))
+		if err := json.Unmarshal(document, &status); err != nil || response.StatusCode != http.StatusOK {
+			b.Fatalf("after %s the status route answered %s (%v): %.300s", time.Since(began), response.Status, err, document)
+		}
 		if status.State != job.Running || status.Epoch != int64(round+2) ||
 			slices.ContainsFunc(status.Workers, func(w job.Worker) bool { return w.State != job.WorkerStateRunning }) {
 			b.Fatalf("the status is wrong: %+v", status.Summary)

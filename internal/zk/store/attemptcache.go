@@ -91,8 +91,19 @@ func (c *AttemptCache) Refresh(ctx context.Context) (Changes, error) {
 		if err := c.refresh(ctx, slices.Compact(dirty), withRecords, &changes); err != nil {
 			return changes, err
 		}
+		if onlyClaims(changes.Attempts) {
+			break
+		}
 	}
 	return changes, nil
+}
+
+// onlyClaims reports whether there are attempts, and all have just registered. No failure is judged by a claim, so it needs
+// no second look. While thousands join, that look would list nearly every bucket again.
+func onlyClaims(attempts []jobstate.Attempt) bool {
+	return len(attempts) > 0 && !slices.ContainsFunc(attempts, func(a jobstate.Attempt) bool {
+		return !a.Alive || a.Record == nil || a.Answered
+	})
 }
 
 // refresh lists the records of the buckets withRecords, and then the liveness nodes of all dirty buckets. An
