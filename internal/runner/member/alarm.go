@@ -30,13 +30,8 @@ func (p *Process) raiseAlarm(ctx context.Context) {
 	}
 }
 
-// answerAlarm gives a sign of life for each attempt if there is an alarm in the running generation, and that is not the one
-// which has been answered before. It returns the generation that has been answered now.
-func (p *Process) answerAlarm(answered int64) (int64, error) {
-	generation, err := p.job.Worker().Alarm(p.life)
-	if err != nil || generation == answered || !jobstate.Current(p.View().Phase, generation) {
-		return answered, err
-	}
+// answerAlarm gives a sign of life for each attempt.
+func (p *Process) answerAlarm(generation int64) {
 	for _, a := range p.liveAttempts() {
 		if a.view.Get().Grant == nil {
 			continue
@@ -45,5 +40,4 @@ func (p *Process) answerAlarm(answered int64) (int64, error) {
 			p.Log().Debugf("could not give a sign of life: %v", err)
 		}
 	}
-	return generation, nil
 }

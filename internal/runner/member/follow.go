@@ -64,9 +64,7 @@ func (p *Process) awaitNoLink(ctx context.Context) error {
 // fired at thousands of workers costs far more than a push.
 func (p *Process) followPhase() error {
 	bell := notify.NewBell()
-	defer p.job.Reader().WatchPhase(bell.Ring)()
-	defer p.job.Reader().WatchCancel(bell.Ring)()
-	defer p.job.Worker().WatchAlarm(bell.Ring)()
+	defer p.job.Worker().WatchSituation(bell.Ring)()
 	var alarmAnswered int64
 	for {
 		if err := cmp.Or(p.awaitNoLink(p.life), p.stagger()); err != nil {
@@ -75,17 +73,14 @@ func (p *Process) followPhase() error {
 		if !p.unlinked.Get() {
 			continue
 		}
-		phase, err := p.job.Reader().Phase(p.life)
+		situation, err := p.job.Worker().Situation(p.life)
 		if err != nil {
 			return err
 		}
-		cancel, err := p.job.Reader().Cancelled(p.life)
-		if err != nil {
-			return err
-		}
-		p.learn(func(v *JobView) { v.Read(phase, cancel) })
-		if alarmAnswered, err = p.answerAlarm(alarmAnswered); err != nil {
-			return err
+		p.learn(func(v *JobView) { v.Read(situation.Phase, situation.Cancel) })
+		if situation.Alarm != alarmAnswered && jobstate.Current(p.View().Phase, situation.Alarm) {
+			p.answerAlarm(situation.Alarm)
+			alarmAnswered = situation.Alarm
 		}
 		if err := bell.Wait(p.life); err != nil {
 			return err

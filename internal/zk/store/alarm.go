@@ -15,7 +15,9 @@ import (
 // outlivedMarker is followed by the generation in the name of a sign of life.
 const outlivedMarker = "outlived"
 
-func (d jobDir) alarm() string { return d.child("/alarm") }
+const alarmName = "alarm"
+
+func (d jobDir) alarm() string { return d.control(alarmName) }
 
 // RaiseAlarm says that an attempt has failed in a generation.
 func (w Worker) RaiseAlarm(ctx context.Context, generation int64) error {
@@ -27,18 +29,13 @@ func (w Worker) RaiseAlarm(ctx context.Context, generation int64) error {
 	return err
 }
 
-// Alarm returns the generation of the latest alarm, or 0.
-func (w Worker) Alarm(ctx context.Context) (int64, error) {
+// alarm returns the generation of the latest alarm, or 0.
+func (w Worker) alarm(ctx context.Context) (int64, error) {
 	alarm, err := readOptional[pb.Alarm](ctx, w.job.conn, w.job.dir.alarm())
 	if errors.Is(err, ErrDamaged) {
 		return 0, nil
 	}
 	return alarm.GetGeneration(), err
-}
-
-// WatchAlarm watches what Alarm reads.
-func (w Worker) WatchAlarm(changed func()) (stop func()) {
-	return w.job.conn.Watch(w.job.dir.alarm(), changed)
 }
 
 // AnswerAlarm stores that an attempt is alive, unless it has ended. A master sees the marker while the attempt's session lasts,

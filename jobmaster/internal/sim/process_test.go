@@ -132,8 +132,7 @@ func (p *process) connect() {
 	p.leaderChanged = true
 	p.phaseChanged = true
 	p.store.Election().WatchLeader(func() { p.leaderChanged = true })
-	p.store.Reader().WatchPhase(func() { p.phaseChanged = true })
-	p.store.Reader().WatchCancel(func() { p.phaseChanged = true })
+	p.store.Worker().WatchSituation(func() { p.phaseChanged = true })
 }
 
 func (p *process) step() {
@@ -183,16 +182,15 @@ func (p *process) followPhase() {
 		return
 	}
 	p.phaseChanged = false
-	phase, phaseErr := p.store.Reader().Phase(ctx)
-	cancel, cancelErr := p.store.Reader().Cancelled(ctx)
-	if phaseErr != nil || cancelErr != nil {
+	situation, err := p.store.Worker().Situation(ctx)
+	if err != nil {
 		return // the session has ended
 	}
 	known := p.view.Phase.GetRevision()
-	if phase.GetRevision() < known {
+	if situation.Phase.GetRevision() < known {
 		p.count("links ahead of ZooKeeper")
 	}
-	p.view.Read(phase, cancel)
+	p.view.Read(situation.Phase, situation.Cancel)
 	if p.view.Phase.GetRevision() < known {
 		p.violate("NeverGoesBack", "%s has gone from revision %d of the phase to %d", p.name, known, p.view.Phase.GetRevision())
 	}
