@@ -30,6 +30,7 @@ type stage struct {
 	*testing.B
 	zk     zkstate.Config
 	client *zkstate.Client
+	server *rig.Server
 }
 
 func newStage(b *testing.B) *stage {
@@ -37,7 +38,7 @@ func newStage(b *testing.B) *stage {
 		"tickTime=2000\nclientPortListenBacklog=4096\n")
 	server.Launch(b)
 	server.AwaitReady(b)
-	s := &stage{B: b, zk: zkstate.Config{Servers: server.Addr, Log: rig.Quiet()}}
+	s := &stage{B: b, server: server, zk: zkstate.Config{Servers: server.Addr, Log: rig.Quiet()}}
 	s.client = rig.Must(zkstate.Dial(b.Context(), s.zk))
 	b.Cleanup(s.client.Close)
 	return s

@@ -4,10 +4,13 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -136,6 +139,103 @@ func BenchmarkFailureNoticeWithViewers(b *testing.B) {
 		}
 	}
 	record(b, viewed, alone)
+}
+
+// fetch times a GET, which must succeed.
+func fetch(b *testing.B, url string) time.Duration {
+	began := time.Now()
+	response := rig.Must(http.Get(url))
+	defer response.Body.Close()
+	if body := rig.Must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK {
+		b.Errorf("%s: %s", url, body)
+	}
+	return time.Since(began)
+}
+
+func BenchmarkTasksRoute(b *testing.B) {
+	const few, many = 10_000, 1_000_000
+	s := newStage(b)
+	s.emptyTasksAs(fmt.Sprint("n", few), few)
+	s.emptyTasksAs(fmt.Sprint("n", many), many)
+	dashboard := s.muster("", "dashboard")
+	url := dashboard.Err.Await(b, `dashboard: (http://[^/]+)`)[1]
+	route := func(size int) string { return fmt.Sprint(url, "/api/v1/jobs/n", size, "/tasks?limit=50&") }
+
+	began := time.Now()
+	var six sync.WaitGroup
+	for range 6 {
+		six.Go(func() { fetch(b, route(many)) })
+	}
+	six.Wait()
+	first := samples{time.Since(began)}
+
+	// Each round asks for every tab, and for a place in the list that no round has seen.
+	took := map[int]samples{}
+	fetch(b, route(few))
+	for round := range 30 {
+		for _, size := range []int{few, many} {
+			queries := []string{"state=failed", "state=running", "state=waiting", "sort=-number", fmt.Sprint("state=completed&from=", size/31*round)}
+			var sum time.Duration
+			for _, query := range queries {
+				sum += fetch(b, route(size)+query)
+			}
+			took[size] = append(took[size], sum/time.Duration(len(queries)))
+		}
+	}
+	for _, query := range []string{"q=shard-999999", "sort=-seconds", "sort=input"} {
+		b.Logf("%s takes %v", query, fetch(b, route(many)+query))
+	}
+	peak := series[kibibytes]{memoryOf(dashboard.PID(), "VmHWM")}
+	b.Run("page", func(b *testing.B) { record(b, took[many], took[few]) })
+	b.Run("first", func(b *testing.B) { record(b, first, nil) })
+	b.Run("memory", func(b *testing.B) { record(b, peak, nil) })
+}
+
+// BenchmarkLossOfASource takes each source away from each view, and brings it back. A kill is noticed sooner than a freeze.
+func BenchmarkLossOfASource(b *testing.B) {
+	s, tab := newStage(b), rig.Browser(b)
+	const patient = "--session-timeout=40s"
+	listen := "--listen=" + rig.FreeAddress()
+	urlOf := func(p *rig.Process) string { return p.Err.Await(b, `dashboard: (http://[^/]+)`)[1] }
+	scheduler, master := s.muster("", "scheduler", patient), s.muster("job", "master", "-n", "1", patient)
+	dashboard := s.muster("", "dashboard", listen, patient)
+	relaunch := func() {
+		dashboard = s.muster("", "dashboard", listen, patient)
+		urlOf(dashboard)
+	}
+	restartZooKeeper := func() {
+		s.server.Launch(b)
+		s.server.AwaitReady(b)
+	}
+	front, ofJob := urlOf(dashboard), urlOf(dashboard)+"/?job=job"
+	var noticed, back samples
+	for _, c := range []struct {
+		name, url     string
+		lose, restore func()
+	}{
+		{"a frozen scheduler, on its page", urlOf(scheduler), scheduler.Freeze, scheduler.Thaw},
+		{"a frozen scheduler, on the dashboard", front, scheduler.Freeze, scheduler.Thaw},
+		{"a frozen master, on its page", urlOf(master), master.Freeze, master.Thaw},
+		{"a frozen master, on the dashboard", ofJob, master.Freeze, master.Thaw},
+		{"a frozen ZooKeeper, on the front page", front, s.server.Freeze, s.server.Thaw},
+		{"a killed ZooKeeper, on a job's page", ofJob, s.server.Kill, restartZooKeeper},
+		{"a killed dashboard", ofJob, dashboard.Kill, relaunch},
+	} {
+		tab.Open(c.url).IsLive()
+		settle(len(noticed), 7, time.Second)
+		began := time.Now()
+		c.lose()
+		tab.Until("document.querySelector('[role=alert]')")
+		noticed = append(noticed, time.Since(began))
+		time.Sleep(6 * time.Second) // retries that back off have had time to do so
+		c.restore()
+		began = time.Now()
+		tab.IsLive()
+		back = append(back, time.Since(began))
+		b.Logf("%s: noticed in %v, back in %v", c.name, noticed[len(noticed)-1], back[len(back)-1])
+	}
+	b.Run("noticed", func(b *testing.B) { record(b, samples{slices.Max(noticed)}, nil) })
+	b.Run("back", func(b *testing.B) { record(b, samples{slices.Max(back)}, nil) })
 }
 
 // BenchmarkScreenshots stages an incident at three sizes, to be looked at.

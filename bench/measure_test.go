@@ -75,6 +75,11 @@ func atMostTimes(most float64) target {
 	}}
 }
 
+// within is a bound on time, which needs no baseline.
+func within(most time.Duration) target {
+	return target{"At most " + format(most), func(muster, _ float64) (string, bool) { return "", muster <= float64(most) }}
+}
+
 // atMost is a bound on memory, which needs no baseline.
 func atMost(most kibibytes) target {
 	return target{"At most " + format(most), func(muster, _ float64) (string, bool) { return "", muster <= float64(most) }}

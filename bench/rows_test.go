@@ -1,5 +1,7 @@
 package bench
 
+import "time"
+
 // row is one comparison of docs/performance.md.
 type row struct {
 	// benchmark is the name of the benchmark that measures it, without "Benchmark".
@@ -17,11 +19,12 @@ type section struct {
 }
 
 const (
-	noCommands  = "The workers are library workers in 10 processes, and start no command"
-	noTraining  = "Python and PyTorch: the commands are a shell's"
-	onlyCPU     = "Starting CUDA and NCCL, and loading a checkpoint or data: a small model trains on gloo"
-	smallModel  = "A GPU, and a model of any size. Shared pages count once"
-	stoppedHost = "A host that dies or freezes, which takes the session timeout"
+	noCommands   = "The workers are library workers in 10 processes, and start no command"
+	noTraining   = "Python and PyTorch: the commands are a shell's"
+	onlyCPU      = "Starting CUDA and NCCL, and loading a checkpoint or data: a small model trains on gloo"
+	smallModel   = "A GPU, and a model of any size. Shared pages count once"
+	overLoopback = "A slow network"
+	stoppedHost  = "A host that dies or freezes, which takes the session timeout"
 )
 
 var sections = []section{
@@ -81,6 +84,11 @@ var sections = []section{
 			"FailureNoticeWithViewers", "A failure reaching 10,000 workers, with 101 viewers", "No viewer", atMostTimes(1.2),
 			"The viewers draw nothing",
 		},
+		{"TasksRoute/page", "A page of 50 among 1,000,000 tasks", "Among 10,000", atMostTimes(3), "A search or a sort, which reads every task"},
+		{"TasksRoute/first", "The first six requests for those tasks, at once", "", within(10 * time.Second), "The tasks have no output"},
+		{"TasksRoute/memory", "The dashboard's peak memory for them", "", atMost(512 * mebibyte), "The tasks have no output"},
+		{"LossOfASource/noticed", "A lost server, leader or ZooKeeper to the banner, at worst", "", within(3 * time.Second), overLoopback},
+		{"LossOfASource/back", "Its return to a live page, at worst", "", within(3 * time.Second), overLoopback},
 	}},
 	{"Overhead on a node", []row{
 		{

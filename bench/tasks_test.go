@@ -62,7 +62,12 @@ func BenchmarkMapOfTrue(b *testing.B) {
 
 // emptyTasks times a master from its start, with the upload, to its exit. It also returns its peak memory.
 func (s *stage) emptyTasks(n int) (took time.Duration, peak kibibytes) {
-	id, list := "bench-"+store.RandomHex(4), writeList(s.B, n)
+	return s.emptyTasksAs("bench-"+store.RandomHex(4), n)
+}
+
+// emptyTasksAs is emptyTasks for a job of a given ID.
+func (s *stage) emptyTasksAs(id string, n int) (took time.Duration, peak kibibytes) {
+	list := writeList(s.B, n)
 	served := make(chan error, 1)
 	go func() {
 		served <- worker.Serve(s.Context(), worker.Config{ZooKeeper: s.zk, Job: id}, 2, map[string]worker.TaskHandler{

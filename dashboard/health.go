@@ -48,8 +48,8 @@ type checkup struct {
 	scheduled bool
 	leader    *job.Leader
 	standbys  []string
-	// silent has an entry for each address that has been probed.
-	silent map[string]bool
+	// reached has an entry for each address that has been probed.
+	reached map[string]reach
 }
 
 // schedulerSource is the further method with which a Source names the schedulers.
@@ -68,15 +68,15 @@ func (c checkup) addresses() []string {
 func (a *api) keepChecking(ctx context.Context, s *stream, id string) {
 	var last checkup
 	for {
-		var silent map[string]bool
+		var reached map[string]reach
 		var probing sync.WaitGroup
-		probing.Go(func() { silent = a.probeAll(last, s.state.Get().listing.masters()) })
+		probing.Go(func() { reached = a.probeAll(last, s.state.Get().listing.masters()) })
 		next, summary := a.checkStore(ctx, id, last)
 		probing.Wait()
 		if ctx.Err() != nil {
 			return
 		}
-		next.silent = silent
+		next.reached = reached
 		s.state.Update(func(state *streamState) {
 			state.checkup = next
 			if summary != nil {
@@ -118,21 +118,29 @@ func (a *api) checkStore(ctx context.Context, id string, last checkup) (checkup,
 	return next, summary
 }
 
-// probeAll probes the leader and the standbys of a checkup, and some others. A leader need not ask itself.
-func (a *api) probeAll(c checkup, others []string) map[string]bool {
+// probeAll probes the leader and the standbys of a checkup, and some other leaders. A leader need not ask itself.
+func (a *api) probeAll(c checkup, others []job.Leader) map[string]reach {
+	processes := slices.Clone(others)
+	for _, address := range c.standbys {
+		processes = append(processes, job.Leader{Address: address})
+	}
+	if c.leader != nil {
+		processes = append(processes, *c.leader)
+	}
 	host, _ := os.Hostname() // without one it asks
-	addresses := slices.Concat(c.addresses(), others)
-	silent := make([]bool, len(addresses))
+	found := make([]reach, len(processes))
 	var probing sync.WaitGroup
-	for i, address := range addresses {
-		if isSelf := i == 0 && c.leader != nil && c.leader.Host == host && c.leader.PID == os.Getpid(); !isSelf {
-			probing.Go(func() { silent[i] = a.prober.silent(address) })
+	for i, process := range processes {
+		if process.Host == host && process.PID == os.Getpid() {
+			found[i] = answering
+		} else {
+			probing.Go(func() { found[i] = a.prober.reach(process) })
 		}
 	}
 	probing.Wait()
-	byAddress := map[string]bool{}
-	for i, address := range addresses {
-		byAddress[address] = silent[i]
+	byAddress := map[string]reach{}
+	for i, process := range processes {
+		byAddress[process.Address] = found[i]
 	}
 	return byAddress
 }
@@ -147,18 +155,18 @@ func (c checkup) judge(store explain.Store, summary, checked *job.Summary, now t
 		needsLeader = summary.Placement == nil
 	}
 	h.Peers = c.addresses()
-	for _, address := range slices.Sorted(maps.Keys(c.silent)) {
-		if c.silent[address] {
+	for _, address := range slices.Sorted(maps.Keys(c.reached)) {
+		if c.reached[address] == silent {
 			h.Silent = append(h.Silent, address)
 		}
 	}
 	for _, address := range c.standbys {
-		if silent, probed := c.silent[address]; probed && !silent {
+		if c.reached[address] == answering {
 			h.Standbys++
 		}
 	}
 	ended := summary != nil && summary.State.Final()
-	if needsLeader && !ended && (c.leader == nil || c.silent[c.leader.Address]) {
+	if needsLeader && !ended && (c.leader == nil || c.reached[c.leader.Address] == silent) {
 		h.Unled = true
 		h.Warning = store.Unled(summary, c.leader)
 	}

@@ -33,14 +33,14 @@ type listing struct {
 	cluster *job.Cluster
 }
 
-// masters returns the addresses of the leaders of jobs that run without a scheduler.
-func (l listing) masters() (addresses []string) {
+// masters returns the leaders of the jobs that run without a scheduler.
+func (l listing) masters() (leaders []job.Leader) {
 	for _, j := range l.jobs {
-		if j.Leader != nil && j.Placement == nil && !j.State.Final() && len(addresses) < maxMastersProbed {
-			addresses = append(addresses, j.Leader.Address)
+		if j.Leader != nil && j.Placement == nil && !j.State.Final() && len(leaders) < maxMastersProbed {
+			leaders = append(leaders, *j.Leader)
 		}
 	}
-	return addresses
+	return leaders
 }
 
 // overview is the page's feed of all jobs and of the cluster. Its messages are frames.

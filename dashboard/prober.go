@@ -2,16 +2,22 @@ package dashboard
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"os"
 	"sync"
+	"syscall"
 	"time"
+
+	"github.com/muster/muster/job"
 )
 
 const (
-	// An address that has never answered may be out of this server's reach. It counts as silent only for doubtTime, after which
-	// ZooKeeper would have noticed a death.
+	// An address that has never answered may be out of this server's reach. Unless its host refuses the connection, it counts
+	// as silent only for doubtTime, after which ZooKeeper would usually have noticed a death.
 	doubtTime = 15 * time.Second
 	// probeAge is for how long one probe serves all who ask, and probeMemory how long an address is remembered.
 	probeAge    = 300 * time.Millisecond
@@ -25,26 +31,49 @@ type prober struct {
 	byAddress map[string]*probed
 }
 
+// reach is what a probe has shown of a master or a scheduler.
+type reach int
+
+const (
+	// outOfReach means that this server cannot tell, so that ZooKeeper's record must do.
+	outOfReach reach = iota
+	answering
+	silent
+)
+
 // probed is what is known of one address. The prober's mutex guards it.
 type probed struct {
 	first, latest time.Time
-	// answer waits for the latest probe, and says whether that was answered.
-	answer       func() bool
+	// answer waits for the latest probe, and returns its error.
+	answer       func() error
 	everAnswered bool
 }
 
-// silent reports whether an address should answer, and does not. It takes at most answerTimeout.
-func (p *prober) silent(address string) bool {
-	known, answer := p.probe(address)
-	answered := answer()
+// reach probes a process, whose Host may be unknown. It takes at most answerTimeout.
+func (p *prober) reach(process job.Leader) reach {
+	known, answer := p.probe(process.Address)
+	err := answer()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	known.everAnswered = known.everAnswered || answered
-	return !answered && (known.everAnswered || time.Since(known.first) < doubtTime)
+	switch {
+	case err == nil:
+		known.everAnswered = true
+		return answering
+	case known.everAnswered, time.Since(known.first) < doubtTime, errors.Is(err, syscall.ECONNREFUSED) && !onOthersLoopback(process):
+		return silent
+	}
+	return outOfReach
+}
+
+// onOthersLoopback reports whether a process's address may mean something else on this host than on its own.
+func onOthersLoopback(process job.Leader) bool {
+	here, _ := os.Hostname() // without one, no host is this one
+	address, err := netip.ParseAddrPort(process.Address)
+	return err == nil && address.Addr().IsLoopback() && process.Host != here
 }
 
 // probe returns a recent probe of an address, or a new one.
-func (p *prober) probe(address string) (*probed, func() bool) {
+func (p *prober) probe(address string) (*probed, func() error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	known := p.byAddress[address]
@@ -58,23 +87,27 @@ func (p *prober) probe(address string) (*probed, func() bool) {
 	}
 	if time.Since(known.latest) > probeAge {
 		known.latest = time.Now()
-		known.answer = sync.OnceValue(func() bool { return answers(address) })
+		known.answer = sync.OnceValue(func() error { return askHealth(address) })
 	}
 	return known, known.answer
 }
 
-// answers asks an address for /healthz, with no token. A server that speaks TLS refuses that with a status, which will do.
-func answers(address string) bool {
+// askHealth asks an address for /healthz, with no token. A server that speaks TLS refuses that with a status, which will do.
+func askHealth(address string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, (&url.URL{Scheme: "http", Host: address, Path: "/healthz"}).String(), nil)
+	target := url.URL{Scheme: "http", Host: address, Path: "/healthz"}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return false
+		return err
 	}
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return false
+		return err
 	}
 	_ = response.Body.Close()
-	return response.StatusCode < http.StatusInternalServerError // a proxy answers for a server that does not
+	if response.StatusCode >= http.StatusInternalServerError { // a proxy answers for a server that does not
+		return errors.New(response.Status)
+	}
+	return nil
 }

@@ -38,7 +38,7 @@ func TestTheFrontPageSearchesJobsAndSaysWhatEachNeeds(t *testing.T) {
 	page.Choose("#states", "queued").Shows("#matching", "2 of 4 jobs")
 
 	page.Open(url+"/?job=big").Shows("#facts", "20 to 30 workers")
-	page.Lacks("main", "30 missing")
+	page.Lacks("main", "missing")
 	page.Picture("queued")
 	page.Open(url+"/?job=then").Shows("#particulars", "Owner "+owner, "Starts after elastic (ok): not ended")
 	page.Click("#particulars a").Shows("#particulars", "Each worker needs 2 CPUs", "Nodes a (1)", "Command sh -c")

@@ -18,7 +18,7 @@ const (
 )
 
 // FindTasks returns one page of a task job's tasks. The first call for a job reads all that the job has stored. The client
-// then keeps about 40 bytes for each task, so that later calls read only what is new and what they return.
+// then keeps an index for ten minutes, so that later calls read only what is new and what they return.
 func (c *Client) FindTasks(ctx context.Context, id string, search job.TaskSearch) (job.TaskPage, error) {
 	if err := search.Validate(); err != nil {
 		return job.TaskPage{}, err

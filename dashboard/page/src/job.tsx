@@ -41,7 +41,7 @@ export function JobPage({ job, stale }: { job: Job; stale: boolean }) {
         <Heading job={job} outdated={outdated} select={select} />
         {summary.tasks && <Tasks job={job} tasks={summary.tasks} />}
         {!hasHadNoWorker && <Workers job={job} selected={selected?.worker} />}
-        <History job={job} select={select} />
+        {hasHadNoWorker ? <Events job={job} /> : <History job={job} select={select} />}
       </main>
       {selected && (
         <Panel key={selected.worker} job={job} worker={selected} outdated={outdated} close={() => select()} />

@@ -25,7 +25,9 @@ export function Timeline({ job, story, known, select }: Props) {
       <h2>
         Timeline{" "}
         <span class="muted">
-          {all.length - 2 < job.workers.length && "with the attempts of the workers that failed most"}
+          {job.incidents.length > 0 &&
+            all.length - 2 < job.workers.length &&
+            "with the attempts of the workers that failed most"}
         </span>
       </h2>
       {all.map((lane) => (
