@@ -14,11 +14,17 @@ import (
 func TestTheReportAndTheDashboardShowACrashFromADataFolder(t *testing.T) {
 	c := alone(t)
 	dir, page := t.TempDir(), t.TempDir()+"/report.html"
-	c.muster("run", "-n2", "--data-dir", dir, "sh", "-c", `echo "<script>document.title=1</script>"; `+failsOnce).Expect(0)
+	gate, open := c.gates()
+	run := c.muster("run", "-n2", "--data-dir", dir, "sh", "-c", gate+`gate start; echo "<script>document.title=1</script>"; `+failsOnce)
+	tab := rig.Browser(t).Open(urlOf(c, run))
+	tab.IsLive()
+	open("start")
+	run.Expect(0)
+	tab.Shows("[role=alert]", "To open it again, run: muster dashboard --data-dir "+dir)
 	c.read(dir, "report", "--output", page)
 	c.muster("report", "--data-dir", dir, "--output", dir+"/no/such.html").Expect(2, "--output")
 
-	tab := rig.Browser(t).Open("file://" + page)
+	tab.Open("file://" + page)
 	tab.Shows("#summary", "completed", "Completed after 1 restart.")
 	tab.Shows("#goodput", "kept", "lost", "noticing", "restarting", "waiting")
 	tab.Shows("#causes", "worker 1, attempt 1", "KeyError: 7")

@@ -87,7 +87,7 @@ export function Events({ job }: { job: Job }) {
         rowHeight={narrow ? 82 : undefined}
         keyOf={(e) => e.seq}
         action={(e) => (e.worker === undefined ? undefined : () => view.set({ worker: e.worker, attempt: undefined }))}
-        empty="No event matches."
+        empty={job.events.length > 0 ? "No event matches." : "Nothing has happened yet."}
       />
     </section>
   );
