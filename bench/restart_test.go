@@ -16,7 +16,7 @@ const (
 	// trainingRanks is one for each core of the smallest machine that the figures come from.
 	trainingRanks = 2
 	// trainingKills is how often each launcher is measured. Each kill has a job of its own, as only a first restart has no delay.
-	trainingKills = 6
+	trainingKills = 9
 	// preloadTorch names the two large imports of a DDP script. An optimizer imports the second when it is made.
 	preloadTorch = "--preload=torch,torch._dynamo"
 )
