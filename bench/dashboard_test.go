@@ -174,7 +174,8 @@ func BenchmarkTasksRoute(b *testing.B) {
 	fetch(b, route(few))
 	for round := range 30 {
 		for _, size := range []int{few, many} {
-			queries := []string{"state=failed", "state=running", "state=waiting", "sort=-number", fmt.Sprint("state=completed&from=", size/31*round)}
+			unseen := fmt.Sprint("state=completed&from=", size/31*round)
+			queries := []string{"state=failed", "state=running", "state=waiting", "sort=-number", unseen}
 			var sum time.Duration
 			for _, query := range queries {
 				sum += fetch(b, route(size)+query)

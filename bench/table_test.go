@@ -62,13 +62,13 @@ func measuredLine[T time.Duration | kibibytes](r row, muster, baseline series[T]
 func tableLine(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
 // lineOf returns the first line that belongs to a row. A row that has none has not been measured.
-func lineOf(r row, lines []string) (line string, measured bool) {
+func lineOf(r row, lines []string) string {
 	for _, line := range lines {
 		if strings.HasPrefix(line, "| "+r.work+" |") {
-			return line, true
+			return line
 		}
 	}
-	return tableLine(r.work, "", r.baseline, "", r.target.words+": not measured", r.leavesOut), false
+	return tableLine(r.work, "", r.baseline, "", r.target.words+": not measured", r.leavesOut)
 }
 
 // withLine writes the page's tables anew, with one line replaced. So a run of a few benchmarks keeps the other figures.
@@ -82,7 +82,7 @@ func withLine(page, line string) string {
 		tables.WriteString(tableLine("Work", "Muster", "Baseline", "Ratio", "Target", "Leaves out"))
 		tables.WriteString("|---|---|---|---|---|---|\n")
 		for _, r := range s.rows {
-			line, _ := lineOf(r, lines)
+			line := lineOf(r, lines)
 			tables.WriteString(line)
 			if strings.Contains(line, missed) {
 				fmt.Fprintf(&misses, "- %s (`%s`)\n", r.work, r.benchmark)
@@ -99,7 +99,7 @@ func TestThePageHasEveryRowWithItsTarget(t *testing.T) {
 	page := string(rig.Must(os.ReadFile(figuresPage)))
 	for _, s := range sections {
 		for _, r := range s.rows {
-			line, _ := lineOf(r, slices.Collect(strings.Lines(page)))
+			line := lineOf(r, slices.Collect(strings.Lines(page)))
 			if !strings.Contains(page, line) || !strings.Contains(line, "| "+r.target.words+": ") {
 				t.Errorf("the page lacks this row, or shows another target; run: make bench BENCH=%s", r.benchmark)
 			}

@@ -142,9 +142,11 @@ func fromAgents(ctx context.Context, agents outputSource, id string, w job.Worke
 			return nil, err
 		case output.Trouble != "":
 			troubles = appendBounded(troubles, maxTroubles, job.Activity{Trouble: output.Trouble})
-		case output.Worker == w.Worker && !(exceptLatest && isLatest):
+		case output.Worker == w.Worker && (!exceptLatest || !isLatest):
 			// It goes behind all that its attempt, and earlier ones, have written.
-			at, _ := slices.BinarySearchFunc(kept, output.Attempt+1, func(a job.Activity, next int) int { return cmp.Compare(a.Attempt, next) })
+			at, _ := slices.BinarySearchFunc(kept, output.Attempt+1, func(a job.Activity, next int) int {
+				return cmp.Compare(a.Attempt, next)
+			})
 			kept = slices.Insert(kept, at, job.Activity{Log: output.Data, Attempt: output.Attempt})
 			for size += len(output.Data); size > maxLogBytes; kept = kept[1:] {
 				size -= len(kept[0].Log)

@@ -98,7 +98,8 @@ func TestThePageFindsTheSlowAndTheSilentWorker(t *testing.T) {
 
 func TestEachRootCauseIsAnIncidentAndTheEndingOutlastsTheMaster(t *testing.T) {
 	c := onEmbedded(t)
-	const outOfMemory = "Traceback (most recent call last):\n  File \"train.py\", line 212, in step\ntorch.OutOfMemoryError: CUDA out of memory\n"
+	const outOfMemory = "Traceback (most recent call last):\n  File \"train.py\", line 212, in step\n" +
+		"torch.OutOfMemoryError: CUDA out of memory\n"
 	const diskFull = "Traceback (most recent call last):\n  File \"train.py\", line 90, in save\nOSError: No space left on device\n"
 	master := c.master("-n", "12", "--max-restarts=1", "--on-failure=restart-all", "--log-level=warn")
 	workers := crowd.Join(c, store.Config(c.zk), "demo", 12, 12, nil)
@@ -123,7 +124,8 @@ func TestEachRootCauseIsAnIncidentAndTheEndingOutlastsTheMaster(t *testing.T) {
 
 	page.Shows("[role=alert]", "The job has ended, and its master has exited", "muster dashboard --zk "+c.zk.Servers)
 	page.Shows("#failures", "2 incidents")
-	page.Shows(".incident:nth-of-type(1)", "worker 0 on node1", "CUDA out of memory", "10 knock-ons workers 1-10 on node1: exited with status 1")
+	page.Shows(".incident:nth-of-type(1)", "worker 0 on node1", "CUDA out of memory",
+		"10 knock-ons workers 1-10 on node1: exited with status 1")
 	c.why("workers 1-10 on node1: exited with status 1")
 	page.Shows(".incident:nth-of-type(2)", "worker 11 on node1", "No space left on device")
 	page.Lacks(".incident:nth-of-type(2)", "knock-on")
@@ -158,7 +160,9 @@ func TestThePageShowsStacksAndTheEvidenceForAHang(t *testing.T) {
 	c.shell(`echo "key $API_KEY"; [ $MUSTER_ATTEMPT = 1 ] && exec `+line+"; sleep 600", "--procs=3")
 	page := rig.Browser(c).Open(urlOf(c, master) + "/?token=" + pageToken)
 	page.Shows("#state", "running")
-	c.eventually("all have passed the barrier", func() bool { return strings.Contains(c.muster("stacks").Expect(0).Out.String(), "train.py:8") })
+	c.eventually("all have passed the barrier", func() bool {
+		return strings.Contains(c.muster("stacks").Expect(0).Out.String(), "train.py:8")
+	})
 	page.Click("#stacks", "#confirm").Shows("dialog pre", "workers 0, 1 and 2", "train.py:8")
 	page.Picture("stacks")
 	page.Click("dialog button")

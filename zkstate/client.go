@@ -69,7 +69,7 @@ func (c *Client) Close() {
 }
 
 // Address returns the Servers and the Root that the client uses, with what the environment and the defaults have filled in.
-func (c *Client) Address() (servers, root string) { return c.store.Servers, c.store.Root.Path() }
+func (c *Client) Address() (servers, root string) { return c.store.Servers, c.store.Path() }
 
 // open finds a job. What is read of it then includes every write that had finished before, whichever server took that
 // write.

@@ -58,7 +58,9 @@ func (a *app) checkScheduler(ctx context.Context, client *zkstate.Client) {
 }
 
 func nodeRows(nodes []job.Node) [][]any {
-	rows := [][]any{{"NODE", "STATE", "BOOKED", "CPUS", "MEMORY", "GPUS", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"}}
+	rows := [][]any{
+		{"NODE", "STATE", "BOOKED", "CPUS", "MEMORY", "GPUS", "FREE CORES", "FREE MEMORY", "FREE DISK", "LABELS", "JOBS", "REASON"},
+	}
 	for _, n := range nodes {
 		load := []any{"-", "-", "-"}
 		if l := n.Load; l != nil {

@@ -78,7 +78,8 @@ var simulated = []mutant{
 	}},
 	{"NoSlotBookedTwice", "the slots of a job that is stopping count as free", "internal/model/queue/slots.go", simulation, []string{
 		"			p.coming.add(b.GetNode(), held)\n",
-		"			p.coming.add(b.GetNode(), held)\n			if !e.running() {\n				p.free.add(b.GetNode(), held)\n			}\n",
+		"			p.coming.add(b.GetNode(), held)\n" +
+			"			if !e.running() {\n				p.free.add(b.GetNode(), held)\n			}\n",
 	}},
 	{"NoStarvation", "backfill keeps nothing for the first in line", "internal/model/queue/admission.go", simulation, []string{
 		"		if keep {\n",

@@ -24,7 +24,8 @@ func Order(submissions []job.Submission) (order []int, err error) {
 	visit = func(i int, path []string) error {
 		id := submissions[i].Job
 		if at := slices.Index(path, id); at >= 0 {
-			return fmt.Errorf("the jobs depend on each other in a cycle, so none could start: %s -> %s", strings.Join(path[at:], " -> "), id)
+			cycle := strings.Join(path[at:], " -> ")
+			return fmt.Errorf("the jobs depend on each other in a cycle, so none could start: %s -> %s", cycle, id)
 		}
 		if done[i] {
 			return nil

@@ -147,7 +147,8 @@ func checkAtRest(t *rapid.T, s *scene) {
 		if n.Booked > n.Slots || n.State == job.NodeDown && n.Booked > 0 {
 			t.Fatalf("node %s is %s, and %d of its %d slots are booked", n.Name, n.State, n.Booked, n.Slots)
 		}
-		if booked, all := n.BookedResources, n.Resources; booked.CPUs > all.CPUs || booked.MemoryBytes > all.MemoryBytes || booked.GPUs > all.GPUs {
+		booked, all := n.BookedResources, n.Resources
+		if booked.CPUs > all.CPUs || booked.MemoryBytes > all.MemoryBytes || booked.GPUs > all.GPUs {
 			t.Fatalf("node %s offers %v, and %v is booked", n.Name, all, booked)
 		}
 		ordered := map[string]bool{}

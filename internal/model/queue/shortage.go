@@ -72,7 +72,8 @@ func whyNeedsTooMuch(e *entry, suited []*Node) string {
 	for kind, need := range amountOf(0, e.Ticket.GetNeeds()) {
 		largest := slices.MaxFunc(offering, func(a, b *Node) int { return int(a.total()[kind] - b.total()[kind]) })
 		if most := largest.total()[kind]; most < need {
-			return fmt.Sprintf("no node has enough %s: a worker needs %s, and the largest has %s", nameOf(kind), phrase(kind, need), phrase(kind, most))
+			return fmt.Sprintf("no node has enough %s: a worker needs %s, and the largest has %s",
+				nameOf(kind), phrase(kind, need), phrase(kind, most))
 		}
 	}
 	return fmt.Sprintf("it is larger than the cluster: it needs %s, and its nodes could hold %d, for lack of %s",

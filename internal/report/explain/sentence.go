@@ -143,7 +143,8 @@ func running(s job.Snapshot) string {
 	case s.ScalingTo > s.Size:
 		return fmt.Sprintf("%s, and waiting for %d more to scale out to %d", sentence, s.ScalingTo-s.Size, s.ScalingTo) + whyNoSlots(s)
 	case s.NoHandler:
-		return fmt.Sprintf("%s; checkpoint %d was asked for, but no worker has a handler (see --checkpoint-signal)", sentence, s.CheckpointWanted)
+		return fmt.Sprintf("%s; checkpoint %d was asked for, but no worker has a handler (see --checkpoint-signal)",
+			sentence, s.CheckpointWanted)
 	case s.CheckpointWanted > 0:
 		return fmt.Sprintf("%s, and waiting for checkpoint %d to be saved", sentence, s.CheckpointWanted)
 	case len(lost) > 0:

@@ -109,7 +109,8 @@ func (r Root) publish(ctx context.Context, u *upload, tally *pb.Tally, err error
 		guards, err = r.linkParents(ctx, j.Def)
 	}
 	if err == nil {
-		ops := slices.Concat(first, []session.Op{remove(j.dir.child(uploadMarker))}, r.createOps(j, jobstate.FirstHead(j.Def, tally)), guards)
+		create := r.createOps(j, jobstate.FirstHead(j.Def, tally))
+		ops := slices.Concat(first, []session.Op{remove(j.dir.child(uploadMarker))}, create, guards)
 		err = explainGuards(persist(ctx, r.conn, ops...), guards)
 	}
 	holder, openErr := r.Open(ctx, j.Def.GetId())

@@ -64,7 +64,9 @@ func (l *lifecycle) conclude(outcome job.State, message string) {
 	}
 	// A generation that never formed is not counted.
 	l.phase.Generation = max(l.phase.GetFormed().GetGeneration(), 1)
-	event := l.emit(kind, &pb.Event{Message: message, Missing: l.head.GetGivenUp(), Cause: l.head.GetStopCause(), By: l.head.GetStoppedBy()})
+	event := l.emit(kind, &pb.Event{
+		Message: message, Missing: l.head.GetGivenUp(), Cause: l.head.GetStopCause(), By: l.head.GetStoppedBy(),
+	})
 	l.transition(outcome)
 	l.phase.Message = event.GetMessage()
 	// Nothing is under way in a job that has ended.

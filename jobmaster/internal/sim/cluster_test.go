@@ -132,7 +132,7 @@ func (c *cluster) disturb() {
 		_ = target.Operator().SetPaused(ctx, c.chance(0.4))
 	case c.faultChance(0.03) && target != c.job:
 		_ = target.Operator().Cancel(ctx, "")
-	case c.faultChance(0.03):
+	case c.faultChance(0.025):
 		_ = target.Operator().SetPriority(ctx, c.rand.Int64N(3))
 	case c.faultChance(0.1):
 		c.removeAnEndedJob()
@@ -173,12 +173,13 @@ func (c *cluster) operateCalmly(round int) {
 			}
 		}
 	}
-	if round == wideJobRound {
+	switch {
+	case round == wideJobRound:
 		uid := c.submit(nodeCount*c.slots, &pb.Submission{}, "")
 		c.jobs[uid].Steady = true
-	} else if round == newcomerRound && c.rules.GetFairShare() {
+	case round == newcomerRound && c.rules.GetFairShare():
 		c.jobs[c.submit(1, &pb.Submission{}, "newcomer")].Steady = true
-	} else if round < smallJobRounds && round%2 == 0 {
+	case round < smallJobRounds && round%2 == 0:
 		c.submit(1+c.rand.IntN(2), &pb.Submission{TimeLimitNanos: c.anyTimeLimit()}, "")
 	}
 }
