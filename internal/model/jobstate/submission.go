@@ -116,6 +116,20 @@ func Needs(s *pb.Submission) *pb.Resources {
 	return &pb.Resources{Cpus: s.GetCpus(), MemoryBytes: s.GetMemoryBytes(), Gpus: s.GetGpus()}
 }
 
+// FlagsForNewScheduler names the flags that an older scheduler would ignore, if a submitted job has one of them. Otherwise it
+// returns "".
+func FlagsForNewScheduler(def *pb.Job) string {
+	s := def.GetSubmission()
+	halt := def.GetSpec().GetTasks().GetHalt()
+	switch {
+	case Needs(s) != nil || len(s.GetDependsOn()) > 0 || s.GetTimeLimitNanos() > 0:
+		return "--cpus, --memory, --gpus, --depends-on and --time-limit"
+	case def.GetStreamed() || halt != "" && halt != "never" || s.GetVisibleDevices() == job.DevicesOfJob:
+		return "--stream, --halt and --visible-devices job"
+	}
+	return ""
+}
+
 // Resources is the public form of stored resources, which may be nil.
 func Resources(r *pb.Resources) job.Resources {
 	return job.Resources{CPUs: int(r.GetCpus()), MemoryBytes: r.GetMemoryBytes(), GPUs: int(r.GetGpus())}

@@ -53,7 +53,9 @@ func (p *planner) whyTooLarge(e *entry, nodes []*Node) string {
 	}
 	var labels []string
 	for _, name := range slices.Sorted(maps.Keys(e.Ticket.GetRequire())) {
-		labels = append(labels, name+"="+e.Ticket.GetRequire()[name])
+		if name != newerLabel {
+			labels = append(labels, name+"="+e.Ticket.GetRequire()[name])
+		}
 	}
 	need := describeNeeds(e)
 	suited := only(p.nodes, func(n *Node) bool { return n.suits(e.Ticket) })

@@ -113,7 +113,7 @@ func (n *Node) draining() bool { return n.Record.GetLeaving() || n.Cordon.GetDra
 // suits reports whether the node has the labels that a job requires.
 func (n *Node) suits(t *pb.Ticket) bool {
 	for label, value := range t.GetRequire() {
-		if have, ok := n.Record.GetLabels()[label]; !ok || have != value {
+		if have, ok := n.Record.GetLabels()[label]; label != newerLabel && (!ok || have != value) {
 			return false
 		}
 	}
@@ -213,10 +213,18 @@ func NodesOf(t *pb.Ticket) []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
+// newerLabel keeps an older scheduler, such as a standby that takes over, from starting a job that it would run wrongly. No
+// node can have a label with a space in its name, and this scheduler does not ask for it.
+const newerLabel = "muster release"
+
 // NewTicket returns the ticket that a job is submitted with.
 func NewTicket(def *pb.Job) *pb.Ticket {
 	s := def.GetSubmission()
 	t := &pb.Ticket{Job: def.GetId(), Priority: s.GetPriority(), Require: s.GetRequire(), Farm: jobstate.IsTaskJob(def.GetSpec())}
+	if jobstate.FlagsForNewScheduler(def) != "" {
+		t.Require = map[string]string{newerLabel: "newer than this one"}
+		maps.Copy(t.Require, s.GetRequire())
+	}
 	t.Owner = def.GetOwner()
 	t.Needs = jobstate.Needs(s)
 	t.Parents = def.GetParents()

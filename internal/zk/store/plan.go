@@ -175,14 +175,8 @@ func (c *Client) prepareFor(ctx context.Context, def *pb.Job, count int) error {
 	if err != nil {
 		return err
 	}
-	if s := def.GetSubmission(); jobstate.Needs(s) != nil || len(s.GetDependsOn()) > 0 || s.GetTimeLimitNanos() > 0 {
-		if err := cluster.RequireNewScheduler(ctx, "--cpus, --memory, --gpus, --depends-on and --time-limit"); err != nil {
-			return err
-		}
-	}
-	halts := !slices.Contains([]string{"", "never"}, def.GetSpec().GetTasks().GetHalt())
-	if def.GetStreamed() || halts || def.GetSubmission().GetVisibleDevices() == job.DevicesOfJob {
-		if err := cluster.RequireNewScheduler(ctx, "--stream, --halt and --visible-devices job"); err != nil {
+	if flags := jobstate.FlagsForNewScheduler(def); flags != "" {
+		if err := cluster.RequireNewScheduler(ctx, flags); err != nil {
 			return err
 		}
 	}
