@@ -9,7 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/zk/session"
 	"github.com/muster/muster/job"
 )
 
@@ -197,4 +201,18 @@ func TestFairSharesPrioritiesAndWhoAsked(t *testing.T) {
 	s.muster("priority", "--job", "demo", "--", "-5").Expect(0)
 	s.as("eve").muster("cancel", "--job", "demo").Expect(0)
 	equal(s, []string{s.last(job.JobPaused).By, s.last(job.JobCancelled).By}, []string{"cy", "eve"})
+}
+
+func TestAJobThatAnOlderReleaseRetriesKeepsItsResources(t *testing.T) {
+	c := onEmbedded(t)
+	s := c.site()
+	s.muster("submit", "-d", "--job", "demo", "--gpus", "2", "--set", "n=1", "--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES").Expect(0)
+	// A released retry copies the job's definition whole, but writes a ticket with only the fields that it knows.
+	conn, _ := c.raw()
+	ticket := rig.Must(proto.Marshal(&pb.Ticket{Job: "demo", Farm: true}))
+	path := c.zk.Root + "/cluster/inbox/" + s.summary("demo").UID
+	rig.OK(s, conn.Multi(s.ctx, session.Op{Kind: session.Set, Path: path, Data: ticket}))
+	s.scheduler()
+	s.agent("a", 2, "--gpus", "2")
+	equal(s, s.muster("logs", "--follow", "--raw", "--job", "demo").Expect(0).Out.String(), "0,1\n")
 }

@@ -132,10 +132,43 @@ func (c *ClusterCache) readInbox(ctx context.Context) error {
 		return err
 	}
 	uids = slices.DeleteFunc(uids, func(uid string) bool { return c.Jobs[uid] != nil })
-	return readChildren(ctx, c, inboxDir, uids, func(uid string, ticket *pb.Ticket, node session.Node) {
+	err = readChildren(ctx, c, inboxDir, uids, func(uid string, ticket *pb.Ticket, node session.Node) {
 		ticket.Arrival = node.Created
 		c.addJob(uid, ticket, true)
 	})
+	if err != nil {
+		return err
+	}
+	return c.completeRetries(ctx, uids)
+}
+
+// completeRetries adds to new tickets what an older release leaves out when it retries a task job that a newer one has submitted.
+// Such a ticket has no owner. Its parents stay out, since the definition holds those of the earlier run, which may be gone.
+func (c *ClusterCache) completeRetries(ctx context.Context, uids []string) error {
+	uids = slices.DeleteFunc(uids, func(uid string) bool {
+		j := c.Jobs[uid]
+		return j == nil || !j.Ticket.GetFarm() || j.Ticket.GetOwner() != ""
+	})
+	if len(uids) == 0 {
+		return nil
+	}
+	paths := pathsOf(uids, func(uid string) string { return c.root.jobPath(c.Jobs[uid].Ticket.GetJob()) })
+	nodes, err := c.root.conn.Get(ctx, paths...)
+	if err != nil {
+		return err
+	}
+	for i, node := range nodes {
+		// A definition that cannot be decoded is reported by the job's master.
+		def := &pb.Job{}
+		if decode(paths[i], node, def) != nil || def.GetUid() != uids[i] || def.GetOwner() == "" {
+			continue
+		}
+		ticket := queue.NewTicket(def)
+		ticket.Parents = nil
+		ticket.Arrival = c.Jobs[uids[i]].Ticket.GetArrival()
+		c.addJob(uids[i], ticket, true)
+	}
+	return nil
 }
 
 // load reads what only schedulers write: the rules, the shares, the tickets and the nodes' orders.
