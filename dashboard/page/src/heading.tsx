@@ -92,7 +92,11 @@ function Verdict({ job, select }: Pick<Props, "job" | "select">) {
           {note}
         </p>
       ))}
-      {summary.tasks ? <TaskBar tasks={summary.tasks} /> : job.progress && <Overall progress={job.progress} />}
+      {summary.tasks ? (
+        <TaskBar tasks={summary.tasks} quietSeconds={(job.now - job.advanced) / 1000} />
+      ) : (
+        job.progress && <Overall progress={job.progress} />
+      )}
       {output && <pre>{readable(output).trimEnd().split("\n").slice(-linesShown).join("\n")}</pre>}
       <p class="suspects">
         {[...new Set(suspects)].slice(0, maxNamed).map((worker) => (

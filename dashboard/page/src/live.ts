@@ -41,6 +41,8 @@ export interface Job extends Checked {
   now: number;
   /** The same for the latest frame at which a master was recording the job, or 0. */
   recorded: number;
+  /** The same for the frame that last changed the number of tasks that have ended. */
+  advanced: number;
 }
 
 /** The events of more that come after all known ones. */
@@ -53,7 +55,7 @@ function fromSnapshot(before: Job | undefined, { summary, labels, health }: Fram
   if (!summary || !labels || !health) return undefined;
   const fresh = { summary, labels, health, away: false, sentence: "", workers: [], incidents: [], now: 0 };
   if (before?.summary.job_uid === summary.job_uid) return { ...before, ...fresh };
-  return { ...fresh, events: [], milestones: [], failedTasks: [], recorded: 0 };
+  return { ...fresh, events: [], milestones: [], failedTasks: [], recorded: 0, advanced: 0 };
 }
 
 function withIncidents(known: Incident[], changed: Incident[]): Incident[] {
@@ -61,6 +63,8 @@ function withIncidents(known: Incident[], changed: Incident[]): Incident[] {
   const all = [...byNumber.values()].sort((a, b) => a.number - b.number);
   return all.toSpliced(1, Math.max(all.length - maxIncidents, 0));
 }
+
+const endedTasks = ({ summary: { tasks } }: Job) => (tasks ? tasks.completed + tasks.failed : 0);
 
 function applyToJob(before: Job | undefined, frame: Frame): Job | undefined {
   const job = frame.kind === "snapshot" ? fromSnapshot(before, frame) : before;
@@ -81,6 +85,7 @@ function applyToJob(before: Job | undefined, frame: Frame): Job | undefined {
     next.now = Date.parse(frame.health.now);
     if (!next.away && !frame.health.unled) next.recorded = next.now;
   }
+  if (!before || !job.advanced || endedTasks(next) !== endedTasks(before)) next.advanced = next.now;
   const events = newer(job.events, frame.events);
   if (events[0]) {
     const unbroken = events[0].seq === (job.events.at(-1)?.seq ?? 0) + 1;

@@ -44,15 +44,20 @@ export function Overall({ progress: { step, total, remaining_seconds: left } }: 
   );
 }
 
-/** The progress of a task job. */
-export function TaskBar({ tasks }: { tasks: TaskSummary }) {
+/** An estimate of fewer seconds than this is kept for this long, so that it does not flicker. */
+const minEstimateLife = 5;
+
+/** The progress of a task job, in which the page has seen no task end for quietSeconds. */
+export function TaskBar({ tasks, quietSeconds }: { tasks: TaskSummary; quietSeconds: number }) {
+  // The master works out the rate only when a task ends, so its estimate can outlast the time that it gave.
+  const holds = quietSeconds <= Math.max(tasks.remaining_seconds ?? 0, minEstimateLife);
   const ended = tasks.completed + tasks.failed;
   const rate = tasks.rate.toLocaleString("en", { maximumSignificantDigits: 3 });
   return (
     <p id="overall">
       <progress value={ended} max={tasks.total || 1} /> {figure(ended)} of {figure(tasks.total)}
-      {tasks.running > 0 && tasks.rate > 0 && <span class="estimate"> · {rate} a second</span>}
-      <Estimate seconds={tasks.remaining_seconds} />
+      {holds && tasks.running > 0 && tasks.rate > 0 && <span class="estimate"> · {rate} a second</span>}
+      {holds && <Estimate seconds={tasks.remaining_seconds} />}
     </p>
   );
 }

@@ -1,0 +1,26 @@
+package test
+
+import (
+	"testing"
+
+	"github.com/muster/muster/internal/testkit/rig"
+)
+
+// stalledTasks opens the page of a job of four tasks, of which the first has failed at once and the others wait for release.
+func stalledTasks(t *testing.T) (c *cluster, page rig.Tab, release func()) {
+	c = onEmbedded(t)
+	gate, open := c.gates()
+	master := c.master("--tasks", writeFile(c, "list", "7\n8\n9\n10\n"))
+	page = rig.Browser(c).Open(urlOf(c, master))
+	page.IsLive()
+	c.shell(gate + `[ $0 = 7 ] && exit 3; gate $0`)
+	page.Shows("#tasks", "1 failed", "1 running")
+	return c, page, func() { open("8") }
+}
+
+func TestThePageDropsAnEstimateThatTasksHaveOverrun(t *testing.T) {
+	_, page, release := stalledTasks(t)
+	page.Until("document.getElementById('overall').innerText.trim() === '1 of 4'")
+	release()
+	page.Shows("#overall", "2 of 4", "a second", "left")
+}
