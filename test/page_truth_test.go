@@ -24,3 +24,10 @@ func TestThePageDropsAnEstimateThatTasksHaveOverrun(t *testing.T) {
 	release()
 	page.Shows("#overall", "2 of 4", "a second", "left")
 }
+
+func TestThePageHasNoMeanUntilATaskHasCompleted(t *testing.T) {
+	c, page, release := stalledTasks(t)
+	equal(c, page.Eval("document.querySelector('#names td.column-mean').innerText.trim()"), "")
+	release()
+	page.Shows("#names td.column-mean", "s")
+}

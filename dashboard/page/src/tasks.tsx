@@ -32,7 +32,12 @@ const nameColumns: Column<TaskSummary["names"][number]>[] = [
     optional: true,
   },
   { name: "failures", title: "Failed", cell: (n) => figure(n.failed), value: (n) => n.failed },
-  { name: "mean", title: "Mean", cell: (n) => preciseSpan(n.mean_seconds), value: (n) => n.mean_seconds },
+  {
+    name: "mean",
+    title: "Mean",
+    cell: (n) => (n.completed > 0 ? preciseSpan(n.mean_seconds) : ""),
+    value: (n) => (n.completed > 0 ? n.mean_seconds : undefined),
+  },
 ];
 
 /** The tasks of one state or of a search, and the counts for each name. */
