@@ -31,3 +31,10 @@ func TestThePageHasNoMeanUntilATaskHasCompleted(t *testing.T) {
 	release()
 	page.Shows("#names td.column-mean", "s")
 }
+
+func TestTheChartOfFailuresSaysThatItCountsWorkers(t *testing.T) {
+	_, page, _ := stalledTasks(t)
+	page.Shows("#charts", "Workers by state")
+	page.Lacks("#charts", "Failures over time")
+	page.Shows("#charts", "Worker failures over time")
+}

@@ -27,7 +27,7 @@ const wholeSteps = [1, 2, 5]
   .flatMap((n) => [1, 10, 100, 1e3, 1e4, 1e5].map((scale) => n * scale))
   .sort((a, b) => a - b);
 
-/** The charts of workers by state, and of failures over time. */
+/** The charts of workers by state, and of their failures over time. */
 export function Charts({ job, story, until }: { job: Job; story: JobEvent[]; until: number }) {
   const { times, running, completed, down } = useMemo(
     () => series(job.events, job.workers, until, outages(job.summary, job.events)),
@@ -42,7 +42,7 @@ export function Charts({ job, story, until }: { job: Job; story: JobEvent[]; unt
   return (
     <div id="charts" class="split even">
       <Chart title="Workers by state" lines={lines} data={[times, ...counts]} />
-      <Chart title="Failures over time" lines={failureLines} data={[long.times, long.failures]} />
+      <Chart title="Worker failures over time" lines={failureLines} data={[long.times, long.failures]} />
     </div>
   );
 }
