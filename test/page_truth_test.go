@@ -38,3 +38,9 @@ func TestTheChartOfFailuresSaysThatItCountsWorkers(t *testing.T) {
 	page.Lacks("#charts", "Failures over time")
 	page.Shows("#charts", "Worker failures over time")
 }
+
+func TestTheTimelineOfATaskJobHasNoGenerations(t *testing.T) {
+	c, page, _ := stalledTasks(t)
+	page.Shows("#timeline", "Worker 0")
+	equal(c, page.Eval("[...document.querySelectorAll('.lane:has(.track)')].map(l => l.firstChild.innerText)"), "Epoch,Worker 0")
+}

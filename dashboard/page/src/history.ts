@@ -88,7 +88,7 @@ export function lanes(summary: Summary, events: JobEvent[], workers: Worker[], g
   }
   return [
     { name: "Epoch", spans: epochs },
-    { name: "Generation", spans: generations },
+    ...(summary.tasks ? [] : [{ name: "Generation", spans: generations }]),
     ...[...attempts].map(([worker, spans]) => ({ name: `Worker ${worker}`, worker, spans })),
   ].map((lane) => ({
     ...lane,

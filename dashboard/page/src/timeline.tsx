@@ -26,7 +26,7 @@ export function Timeline({ job, story, known, select }: Props) {
         Timeline{" "}
         <span class="muted">
           {job.incidents.length > 0 &&
-            all.length - 2 < job.workers.length &&
+            all.filter((lane) => lane.worker !== undefined).length < job.workers.length &&
             "with the attempts of the workers that failed most"}
         </span>
       </h2>
