@@ -44,3 +44,10 @@ func TestTheTimelineOfATaskJobHasNoGenerations(t *testing.T) {
 	page.Shows("#timeline", "Worker 0")
 	equal(c, page.Eval("[...document.querySelectorAll('.lane:has(.track)')].map(l => l.firstChild.innerText)"), "Epoch,Worker 0")
 }
+
+func TestThePageSaysWhatTheNumberOfATaskOrAnAttemptIs(t *testing.T) {
+	c, page, _ := stalledTasks(t)
+	page.Click("#workers .chooseable").Shows("#attempts", "running")
+	const summaries = "[...document.querySelectorAll('.tasks summary b, #attempts summary b')].map(b => b.innerText)"
+	equal(c, page.Eval(summaries), "Task 0,Attempt 1")
+}

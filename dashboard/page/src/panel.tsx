@@ -121,7 +121,7 @@ function Attempts({ events, incidents }: { events: JobEvent[]; incidents: Incide
         return (
           <details key={attempt} open={end === latestFailure && end !== undefined}>
             <summary>
-              <b>{attempt}</b> <span class={outcome === "failed" ? "failed" : ""}>{end?.cause ?? outcome}</span>{" "}
+              <b>Attempt {attempt}</b> <span class={outcome === "failed" ? "failed" : ""}>{end?.cause ?? outcome}</span>{" "}
               {end?.message}{" "}
               {own.some((e) => e.type === "root_cause" && !e.undetermined) ? (
                 <span class="badge failed">root cause</span>

@@ -170,7 +170,8 @@ function Entry({ summary, task, open, showsState }: EntryProps) {
   return (
     <details open={open}>
       <summary>
-        <b>{task.task}</b> {task.input.length > 200 ? `${task.input.slice(0, 200)}…` : task.input || task.name}{" "}
+        <b>Task {task.task}</b>{" "}
+        <code>{task.input.length > 200 ? `${task.input.slice(0, 200)}…` : task.input || task.name}</code>{" "}
         <span class="failed">{task.message ?? task.cause}</span>{" "}
         <span class="muted">
           {[showsState && task.state, task.seconds && preciseSpan(task.seconds)].filter(Boolean).join(" · ")}
