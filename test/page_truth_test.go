@@ -51,3 +51,23 @@ func TestThePageSaysWhatTheNumberOfATaskOrAnAttemptIs(t *testing.T) {
 	const summaries = "[...document.querySelectorAll('.tasks summary b, #attempts summary b')].map(b => b.innerText)"
 	equal(c, page.Eval(summaries), "Task 0,Attempt 1")
 }
+
+func TestOnAPhoneTheTitlesOfAListStandAboveTheirCells(t *testing.T) {
+	s := onEmbedded(t).site()
+	url := urlOf(s, s.scheduler())
+	s.agent("a-node-with-a-long-name", 2)
+	s.submit("a", "true").Expect(0)
+	s.submit("a-job-with-a-name-that-is-too-long-for-its-column", "true").Expect(0)
+	s.submit("big", "true", "-n", "20:30")
+	page := rig.Browser(s).Open(url)
+	page.Shows("#queue", "big")
+	page.OnAPhone(func() {
+		page.Until("!document.querySelector('.column-owner')")
+		equal(s, page.Eval(`[...document.querySelectorAll('.listing td:nth-child(-n + 3)')].filter(cell => {
+			const title = cell.closest('table').rows[0].cells[cell.cellIndex], text = cell.firstChild;
+			const offset = cell.getBoundingClientRect().left - title.getBoundingClientRect().left;
+			return Math.abs(offset) > 1 || text.scrollWidth > text.clientWidth;
+		}).map(cell => cell.innerText)`), "")
+	})
+	page.Picture("long-names")
+}
