@@ -94,6 +94,9 @@ func TestThePageFindsTheSlowAndTheSilentWorker(t *testing.T) {
 	page.Eval("history.back()")
 	page.Shows("#matching", "200 of 200")
 	page.Open(urlOf(c, master)+"/?sort=-reported").Shows("#workers tbody tr:nth-child(2)", "151 silent")
+
+	t.Log("the list of all jobs names the slow worker too")
+	page.Open(urlOf(c, c.muster("dashboard"))).Shows("#jobs td.column-why", "worker 37 is slow")
 }
 
 func TestEachRootCauseIsAnIncidentAndTheEndingOutlastsTheMaster(t *testing.T) {

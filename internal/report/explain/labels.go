@@ -62,10 +62,19 @@ func troubleLabel(s job.Summary) string {
 		return failure(s.BrokenBy)
 	case s.Tasks != nil && s.Tasks.Failed > 0:
 		return text.Count(s.Tasks.Failed, "task") + " failed"
+	case s.State == job.Running && len(s.SlowWorkers) > 0:
+		return slowLabel(s.SlowWorkers)
 	case s.RootCause != nil:
 		return failure(s.RootCause)
 	}
 	return ""
+}
+
+func slowLabel(slow []job.SlowWorker) string {
+	if len(slow) == 1 {
+		return fmt.Sprintf("worker %d is slow", slow[0].Worker)
+	}
+	return text.Count(len(slow), "worker") + " are slow"
 }
 
 // Event says what an event reports, without its number, time and type.
