@@ -2,7 +2,9 @@ package dashboard
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -92,7 +94,7 @@ func (p *prober) probe(address string) (*probed, func() error) {
 	return known, known.answer
 }
 
-// askHealth asks an address for /healthz, with no token. A server that speaks TLS refuses that with a status, which will do.
+// askHealth asks an address for /healthz, with no token. A server that speaks TLS hangs up on that, and gets a handshake instead.
 func askHealth(address string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
@@ -102,6 +104,9 @@ func askHealth(address string) error {
 		return err
 	}
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		return shakeHands(ctx, address)
+	}
 	if err != nil {
 		return err
 	}
@@ -110,4 +115,15 @@ func askHealth(address string) error {
 		return errors.New(response.Status)
 	}
 	return nil
+}
+
+// shakeHands opens a TLS connection, and closes it at once.
+func shakeHands(ctx context.Context, address string) error {
+	//nolint:gosec // nothing is sent or read, so any certificate will do
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
 }

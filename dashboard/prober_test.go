@@ -1,31 +1,31 @@
 package dashboard
 
 import (
-	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"os"
 	"testing"
 	"time"
 
+	"github.com/muster/muster/internal/net/httpserve"
 	"github.com/muster/muster/internal/testkit/rig"
 	"github.com/muster/muster/job"
 )
 
 func TestAnAddressThatHasNeverAnsweredIsSilentOnlyWithProof(t *testing.T) {
 	here, closed := rig.Must(os.Hostname()), rig.FreeAddress()
-	secure := httptest.NewUnstartedServer(nil)
-	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
-	secure.StartTLS()
-	defer secure.Close()
+	loopback := netip.MustParseAddr("127.0.0.1")
+	certificate := rig.Must(rig.Certificates(t).Load("tls"))
+	secure := rig.Must(httpserve.Listen(t.Context(), "127.0.0.1:0", "", httpserve.Ports{}, certificate, loopback))
+	defer secure.Start(http.NotFoundHandler(), 0, rig.Quiet())(false)
 	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	defer gateway.Close()
 	for process, want := range map[job.Leader]reach{
 		{Address: closed, Host: here}:                           silent,
 		{Address: closed, Host: "not-" + here}:                  outOfReach,
 		{Address: gateway.Listener.Addr().String(), Host: here}: outOfReach,
-		{Address: secure.Listener.Addr().String(), Host: here}:  answering,
+		{Address: secure.Address, Host: here}:                   answering,
 	} {
 		p := prober{byAddress: map[string]*probed{process.Address: {first: time.Now().Add(-doubtTime)}}}
 		if got := p.reach(process); got != want {
