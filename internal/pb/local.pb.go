@@ -45,7 +45,9 @@ type Call struct {
 	//	*Call_Commit
 	//	*Call_OfferStacks
 	//	*Call_StackDump
-	Request       isCall_Request `protobuf_oneof:"request"`
+	Request isCall_Request `protobuf_oneof:"request"`
+	// For a progress report that may be overtaken by a later one. It is dropped if that has happened.
+	Order         *ReportOrder `protobuf:"bytes,17,opt,name=order,proto3" json:"order,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +231,13 @@ func (x *Call) GetStackDump() string {
 	return ""
 }
 
+func (x *Call) GetOrder() *ReportOrder {
+	if x != nil {
+		return x.Order
+	}
+	return nil
+}
+
 type isCall_Request interface {
 	isCall_Request()
 }
@@ -335,6 +344,60 @@ func (*Call_OfferStacks) isCall_Request() {}
 
 func (*Call_StackDump) isCall_Request() {}
 
+// ReportOrder places a progress report among the others of its process.
+type ReportOrder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pid   int64                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	// Any number that does not fall from one report to the next, such as the time of a monotonic clock.
+	Sequence      int64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportOrder) Reset() {
+	*x = ReportOrder{}
+	mi := &file_muster_v1_local_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportOrder) ProtoMessage() {}
+
+func (x *ReportOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_local_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportOrder.ProtoReflect.Descriptor instead.
+func (*ReportOrder) Descriptor() ([]byte, []int) {
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReportOrder) GetPid() int64 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *ReportOrder) GetSequence() int64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 type BarrierCall struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Generation int64                  `protobuf:"varint,1,opt,name=generation,proto3" json:"generation,omitempty"`
@@ -347,7 +410,7 @@ type BarrierCall struct {
 
 func (x *BarrierCall) Reset() {
 	*x = BarrierCall{}
-	mi := &file_muster_v1_local_proto_msgTypes[1]
+	mi := &file_muster_v1_local_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +422,7 @@ func (x *BarrierCall) String() string {
 func (*BarrierCall) ProtoMessage() {}
 
 func (x *BarrierCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[1]
+	mi := &file_muster_v1_local_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +435,7 @@ func (x *BarrierCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BarrierCall.ProtoReflect.Descriptor instead.
 func (*BarrierCall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *BarrierCall) GetGeneration() int64 {
@@ -412,7 +475,7 @@ type KeyCall struct {
 
 func (x *KeyCall) Reset() {
 	*x = KeyCall{}
-	mi := &file_muster_v1_local_proto_msgTypes[2]
+	mi := &file_muster_v1_local_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +487,7 @@ func (x *KeyCall) String() string {
 func (*KeyCall) ProtoMessage() {}
 
 func (x *KeyCall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[2]
+	mi := &file_muster_v1_local_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +500,7 @@ func (x *KeyCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyCall.ProtoReflect.Descriptor instead.
 func (*KeyCall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *KeyCall) GetVerb() string {
@@ -497,7 +560,7 @@ type Letter struct {
 
 func (x *Letter) Reset() {
 	*x = Letter{}
-	mi := &file_muster_v1_local_proto_msgTypes[3]
+	mi := &file_muster_v1_local_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +572,7 @@ func (x *Letter) String() string {
 func (*Letter) ProtoMessage() {}
 
 func (x *Letter) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[3]
+	mi := &file_muster_v1_local_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +585,7 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Letter.ProtoReflect.Descriptor instead.
 func (*Letter) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Letter) GetGeneration() int64 {
@@ -591,7 +654,7 @@ type Gathered struct {
 
 func (x *Gathered) Reset() {
 	*x = Gathered{}
-	mi := &file_muster_v1_local_proto_msgTypes[4]
+	mi := &file_muster_v1_local_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +666,7 @@ func (x *Gathered) String() string {
 func (*Gathered) ProtoMessage() {}
 
 func (x *Gathered) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[4]
+	mi := &file_muster_v1_local_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +679,7 @@ func (x *Gathered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gathered.ProtoReflect.Descriptor instead.
 func (*Gathered) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Gathered) GetValues() map[int64][]byte {
@@ -643,7 +706,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_muster_v1_local_proto_msgTypes[5]
+	mi := &file_muster_v1_local_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +718,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[5]
+	mi := &file_muster_v1_local_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +731,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Reply) GetStanding() *Standing {
@@ -743,7 +806,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_muster_v1_local_proto_msgTypes[6]
+	mi := &file_muster_v1_local_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +818,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[6]
+	mi := &file_muster_v1_local_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +831,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Standing) GetJob() string {
@@ -824,7 +887,7 @@ type Trouble struct {
 
 func (x *Trouble) Reset() {
 	*x = Trouble{}
-	mi := &file_muster_v1_local_proto_msgTypes[7]
+	mi := &file_muster_v1_local_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +899,7 @@ func (x *Trouble) String() string {
 func (*Trouble) ProtoMessage() {}
 
 func (x *Trouble) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_local_proto_msgTypes[7]
+	mi := &file_muster_v1_local_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +912,7 @@ func (x *Trouble) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trouble.ProtoReflect.Descriptor instead.
 func (*Trouble) Descriptor() ([]byte, []int) {
-	return file_muster_v1_local_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_local_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Trouble) GetKind() string {
@@ -870,7 +933,7 @@ var File_muster_v1_local_proto protoreflect.FileDescriptor
 
 const file_muster_v1_local_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\xd6\x04\n" +
+	"\x15muster/v1/local.proto\x12\tmuster.v1\x1a\x18muster/v1/activity.proto\x1a\x14muster/v1/link.proto\x1a\x15muster/v1/store.proto\"\x84\x05\n" +
 	"\x04Call\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x18\n" +
 	"\x06follow\x18\x02 \x01(\bH\x00R\x06follow\x12\x18\n" +
@@ -889,8 +952,12 @@ const file_muster_v1_local_proto_rawDesc = "" +
 	"\x06commit\x18\x0e \x01(\bH\x00R\x06commit\x12#\n" +
 	"\foffer_stacks\x18\x0f \x01(\bH\x00R\vofferStacks\x12\x1f\n" +
 	"\n" +
-	"stack_dump\x18\x10 \x01(\tH\x00R\tstackDumpB\t\n" +
-	"\arequest\"\x80\x01\n" +
+	"stack_dump\x18\x10 \x01(\tH\x00R\tstackDump\x12,\n" +
+	"\x05order\x18\x11 \x01(\v2\x16.muster.v1.ReportOrderR\x05orderB\t\n" +
+	"\arequest\";\n" +
+	"\vReportOrder\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x03R\x03pid\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x03R\bsequence\"\x80\x01\n" +
 	"\vBarrierCall\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x03R\n" +
@@ -954,54 +1021,56 @@ func file_muster_v1_local_proto_rawDescGZIP() []byte {
 	return file_muster_v1_local_proto_rawDescData
 }
 
-var file_muster_v1_local_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_muster_v1_local_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_muster_v1_local_proto_goTypes = []any{
 	(*Call)(nil),        // 0: muster.v1.Call
-	(*BarrierCall)(nil), // 1: muster.v1.BarrierCall
-	(*KeyCall)(nil),     // 2: muster.v1.KeyCall
-	(*Letter)(nil),      // 3: muster.v1.Letter
-	(*Gathered)(nil),    // 4: muster.v1.Gathered
-	(*Reply)(nil),       // 5: muster.v1.Reply
-	(*Standing)(nil),    // 6: muster.v1.Standing
-	(*Trouble)(nil),     // 7: muster.v1.Trouble
-	nil,                 // 8: muster.v1.Gathered.ValuesEntry
-	(*Progress)(nil),    // 9: muster.v1.Progress
-	(*Event)(nil),       // 10: muster.v1.Event
-	(*Saving)(nil),      // 11: muster.v1.Saving
-	(*Barrier)(nil),     // 12: muster.v1.Barrier
-	(*Entry)(nil),       // 13: muster.v1.Entry
-	(*WorkerPage)(nil),  // 14: muster.v1.WorkerPage
-	(*Spec)(nil),        // 15: muster.v1.Spec
-	(*Phase)(nil),       // 16: muster.v1.Phase
-	(*Grant)(nil),       // 17: muster.v1.Grant
+	(*ReportOrder)(nil), // 1: muster.v1.ReportOrder
+	(*BarrierCall)(nil), // 2: muster.v1.BarrierCall
+	(*KeyCall)(nil),     // 3: muster.v1.KeyCall
+	(*Letter)(nil),      // 4: muster.v1.Letter
+	(*Gathered)(nil),    // 5: muster.v1.Gathered
+	(*Reply)(nil),       // 6: muster.v1.Reply
+	(*Standing)(nil),    // 7: muster.v1.Standing
+	(*Trouble)(nil),     // 8: muster.v1.Trouble
+	nil,                 // 9: muster.v1.Gathered.ValuesEntry
+	(*Progress)(nil),    // 10: muster.v1.Progress
+	(*Event)(nil),       // 11: muster.v1.Event
+	(*Saving)(nil),      // 12: muster.v1.Saving
+	(*Barrier)(nil),     // 13: muster.v1.Barrier
+	(*Entry)(nil),       // 14: muster.v1.Entry
+	(*WorkerPage)(nil),  // 15: muster.v1.WorkerPage
+	(*Spec)(nil),        // 16: muster.v1.Spec
+	(*Phase)(nil),       // 17: muster.v1.Phase
+	(*Grant)(nil),       // 18: muster.v1.Grant
 }
 var file_muster_v1_local_proto_depIdxs = []int32{
-	9,  // 0: muster.v1.Call.progress:type_name -> muster.v1.Progress
-	1,  // 1: muster.v1.Call.barrier:type_name -> muster.v1.BarrierCall
-	2,  // 2: muster.v1.Call.entry:type_name -> muster.v1.KeyCall
-	10, // 3: muster.v1.Call.emit:type_name -> muster.v1.Event
-	11, // 4: muster.v1.Call.saving:type_name -> muster.v1.Saving
-	3,  // 5: muster.v1.Call.send:type_name -> muster.v1.Letter
-	3,  // 6: muster.v1.Call.receive:type_name -> muster.v1.Letter
-	3,  // 7: muster.v1.Call.answer:type_name -> muster.v1.Letter
-	12, // 8: muster.v1.BarrierCall.barrier:type_name -> muster.v1.Barrier
-	13, // 9: muster.v1.KeyCall.entry:type_name -> muster.v1.Entry
-	7,  // 10: muster.v1.Letter.trouble:type_name -> muster.v1.Trouble
-	8,  // 11: muster.v1.Gathered.values:type_name -> muster.v1.Gathered.ValuesEntry
-	6,  // 12: muster.v1.Reply.standing:type_name -> muster.v1.Standing
-	14, // 13: muster.v1.Reply.members:type_name -> muster.v1.WorkerPage
-	10, // 14: muster.v1.Reply.notice:type_name -> muster.v1.Event
-	7,  // 15: muster.v1.Reply.error:type_name -> muster.v1.Trouble
-	3,  // 16: muster.v1.Reply.letter:type_name -> muster.v1.Letter
-	15, // 17: muster.v1.Standing.spec:type_name -> muster.v1.Spec
-	16, // 18: muster.v1.Standing.phase:type_name -> muster.v1.Phase
-	17, // 19: muster.v1.Standing.grant:type_name -> muster.v1.Grant
-	7,  // 20: muster.v1.Standing.stop:type_name -> muster.v1.Trouble
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	10, // 0: muster.v1.Call.progress:type_name -> muster.v1.Progress
+	2,  // 1: muster.v1.Call.barrier:type_name -> muster.v1.BarrierCall
+	3,  // 2: muster.v1.Call.entry:type_name -> muster.v1.KeyCall
+	11, // 3: muster.v1.Call.emit:type_name -> muster.v1.Event
+	12, // 4: muster.v1.Call.saving:type_name -> muster.v1.Saving
+	4,  // 5: muster.v1.Call.send:type_name -> muster.v1.Letter
+	4,  // 6: muster.v1.Call.receive:type_name -> muster.v1.Letter
+	4,  // 7: muster.v1.Call.answer:type_name -> muster.v1.Letter
+	1,  // 8: muster.v1.Call.order:type_name -> muster.v1.ReportOrder
+	13, // 9: muster.v1.BarrierCall.barrier:type_name -> muster.v1.Barrier
+	14, // 10: muster.v1.KeyCall.entry:type_name -> muster.v1.Entry
+	8,  // 11: muster.v1.Letter.trouble:type_name -> muster.v1.Trouble
+	9,  // 12: muster.v1.Gathered.values:type_name -> muster.v1.Gathered.ValuesEntry
+	7,  // 13: muster.v1.Reply.standing:type_name -> muster.v1.Standing
+	15, // 14: muster.v1.Reply.members:type_name -> muster.v1.WorkerPage
+	11, // 15: muster.v1.Reply.notice:type_name -> muster.v1.Event
+	8,  // 16: muster.v1.Reply.error:type_name -> muster.v1.Trouble
+	4,  // 17: muster.v1.Reply.letter:type_name -> muster.v1.Letter
+	16, // 18: muster.v1.Standing.spec:type_name -> muster.v1.Spec
+	17, // 19: muster.v1.Standing.phase:type_name -> muster.v1.Phase
+	18, // 20: muster.v1.Standing.grant:type_name -> muster.v1.Grant
+	8,  // 21: muster.v1.Standing.stop:type_name -> muster.v1.Trouble
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_local_proto_init() }
@@ -1029,14 +1098,14 @@ func file_muster_v1_local_proto_init() {
 		(*Call_OfferStacks)(nil),
 		(*Call_StackDump)(nil),
 	}
-	file_muster_v1_local_proto_msgTypes[2].OneofWrappers = []any{}
+	file_muster_v1_local_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_local_proto_rawDesc), len(file_muster_v1_local_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

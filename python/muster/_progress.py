@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from typing import NamedTuple
@@ -29,7 +30,8 @@ class _Report(NamedTuple):
 
     def request(self) -> bytes:
         progress = field(1, self.step) + field(2, self.total) + field(3, self.text[:_MAX_TEXT]) + field(6, int(self.allow * 1e9))
-        return field(_socket.PROGRESS, progress)
+        order = field(1, os.getpid()) + field(2, int(self.made * 1e9))
+        return field(_socket.PROGRESS, progress) + field(_socket.ORDER, order)
 
 
 class Reporter:
@@ -76,7 +78,7 @@ class Reporter:
             self._wrapper.post(self._latest.request())
 
     def _send_all(self) -> None:
-        """Also sends the reports that were posted, since a post can be lost or be overtaken by an older report."""
+        """Also sends the reports that were posted, since a post can be lost."""
         while True:
             self._await_report()
             report = self._latest

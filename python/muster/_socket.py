@@ -15,7 +15,7 @@ from ._errors import error
 from ._wire import Message, field, read_varint, varint
 
 # The fields of a Call.
-_KEY, FOLLOW, NOTICES, PROGRESS, BARRIER, ENTRY, EMIT, SAVING, OFFER_STACKS, STACK_DUMP = 1, 2, 4, 6, 7, 8, 9, 10, 15, 16
+_KEY, FOLLOW, NOTICES, PROGRESS, BARRIER, ENTRY, EMIT, SAVING, OFFER_STACKS, STACK_DUMP, ORDER = 1, 2, 4, 6, 7, 8, 9, 10, 15, 16, 17
 # The fields of a Reply.
 STANDING, NOTICE, _DONE, _ERROR, VALUE, STACK_WANTED = 1, 3, 4, 5, 6, 8
 

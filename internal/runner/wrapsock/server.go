@@ -47,6 +47,10 @@ type sharedAttempt struct {
 	offers *StackOffers
 	// life ends when the key is revoked, and so do the calls that were made with it.
 	life context.Context
+
+	// reporting is held while a progress report is passed on, and guards lastReport.
+	reporting  sync.Mutex
+	lastReport *pb.ReportOrder
 }
 
 // Listen opens the socket. On Linux it is abstract, so that a killed wrapper leaves no file.
@@ -170,11 +174,28 @@ func (s *sharedAttempt) answer(ctx context.Context, call *pb.Call, responder *ex
 	if err := member.CheckCall(call); err != nil {
 		return err
 	}
-	answer, err := s.Do(ctx, call)
+	do := s.Do
+	if call.GetProgress() != nil && call.GetOrder() != nil {
+		do = s.reportInOrder
+	}
+	answer, err := do(ctx, call)
 	if err != nil {
 		return err
 	}
 	return responder.Send(answer)
+}
+
+// reportInOrder passes a progress report on, unless a later one of its process has overtaken it on another connection. It would
+// then take back the time that the later one has asked for.
+func (s *sharedAttempt) reportInOrder(ctx context.Context, call *pb.Call) (*pb.Reply, error) {
+	s.reporting.Lock()
+	defer s.reporting.Unlock()
+	order := call.GetOrder()
+	if order.GetPid() == s.lastReport.GetPid() && order.GetSequence() < s.lastReport.GetSequence() {
+		return &pb.Reply{}, nil
+	}
+	s.lastReport = order
+	return s.Do(ctx, call)
 }
 
 // follow sends the attempt's view, now and whenever it changes.

@@ -1,7 +1,9 @@
 package wrapsock
 
 import (
+	"context"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,5 +37,38 @@ func TestALargeCallIsReadOnlyAfterAValidKey(t *testing.T) {
 	_, err := Do(t.Context(), socket, "wrong", &pb.Call{Request: &pb.Call_Fail{Fail: "small"}})
 	if err == nil || !strings.Contains(err.Error(), "has ended") {
 		t.Errorf("a small call with a wrong key got %v", err)
+	}
+}
+
+// reports is an attempt that notes the steps that it is told.
+type reports struct {
+	Attempt
+	steps chan int64
+}
+
+func (r reports) Do(_ context.Context, call *pb.Call) (*pb.Reply, error) {
+	r.steps <- call.GetProgress().GetStep()
+	return &pb.Reply{}, nil
+}
+
+func TestAReportThatHasBeenOvertakenIsDropped(t *testing.T) {
+	server := rig.Must(Listen())
+	defer server.Close()
+	attempt := reports{steps: make(chan int64, 1)}
+	env, revoke := server.Share(attempt, nil)
+	defer revoke()
+	socket, key := strings.TrimPrefix(env[0], SocketVariable+"="), strings.TrimPrefix(env[1], KeyVariable+"=")
+	var counted []int64
+	for step, order := range []*pb.ReportOrder{
+		{Pid: 7, Sequence: 20}, {Pid: 7, Sequence: 10}, {Pid: 7, Sequence: 20}, {Pid: 8, Sequence: 5}, nil, nil,
+	} {
+		report := &pb.Call_Progress{Progress: &pb.Progress{Step: int64(step)}}
+		rig.Must(Do(t.Context(), socket, key, &pb.Call{Request: report, Order: order}))
+		if len(attempt.steps) > 0 {
+			counted = append(counted, <-attempt.steps)
+		}
+	}
+	if !slices.Equal(counted, []int64{0, 2, 3, 4, 5}) {
+		t.Errorf("the steps that counted are %v", counted)
 	}
 }
