@@ -93,6 +93,8 @@ func newClusterWith(t *testing.T, zk zkstate.Config) *cluster {
 		"MUSTER_JOB=demo",
 		"MUSTER_LISTEN=127.0.0.1:0",
 		"MUSTER_ZK_AUTH=" + zk.Auth,
+		// Local runs are listed there by ID, and tests that run at once use the same one.
+		"TMPDIR=" + shortTempDir(t),
 	}
 	c.client = rig.Must(zkstate.Dial(c.ctx, zk))
 	t.Cleanup(c.client.Close)

@@ -24,7 +24,7 @@ const trainer = `trap 'exit 0' USR1; trap 'exit 42' USR2; trap 'muster checkpoin
 func nodes(t *testing.T) *cluster {
 	t.Parallel()
 	c := newClusterWith(t, zkstate.Config{Servers: rig.SharedServer(t, rig.Embedded), Root: "/" + store.RandomHex(6)})
-	c.env = append(c.env, "MUSTER_JOB=", "MUSTER_LINGER=0s", "TMPDIR="+shortTempDir(t))
+	c.env = append(c.env, "MUSTER_JOB=", "MUSTER_LINGER=0s")
 	return c
 }
 
