@@ -164,3 +164,10 @@ func TestAWorkerThatHasJustGoneIsNotFound(t *testing.T) {
 		t.Fatal(answer.Code, answer.Body)
 	}
 }
+
+func TestARowKeepsItsReleasedLength(t *testing.T) {
+	f := changes(job.Snapshot{}, job.Snapshot{Workers: []job.Worker{{}, {Worker: 1, Gone: true}}})
+	if len(f.Rows[1]) != 10 || !slices.Equal(f.Marks, []workerMark{{Worker: 1, Mark: "gone"}}) {
+		t.Errorf("the rows are %v, and the marks %v", f.Rows, f.Marks)
+	}
+}

@@ -27,8 +27,9 @@ type frame struct {
 	Sentence string          `json:"sentence,omitempty"`
 	Notes    []string        `json:"notes,omitempty"`
 	Progress *job.Progress   `json:"progress,omitempty"`
-	// Rows holds the workers that have changed, and Events the events that are new.
+	// Rows holds the workers that have changed, Marks more about some of them, and Events the events that are new.
 	Rows   []row        `json:"rows,omitempty"`
+	Marks  []workerMark `json:"marks,omitempty"`
 	Events []shownEvent `json:"events,omitempty"`
 	// Milestones reach further back than Events, which one restart of a large job can fill.
 	Milestones []shownEvent `json:"milestones,omitempty"`
@@ -52,12 +53,19 @@ type shownEvent struct {
 }
 
 // row is a worker as an array, which is a third of the size: number, state, attempt, host, PID, cause, role,
-// rank, progress, tasks, the time of its report in milliseconds or 0, and a mark.
-type row [12]any
+// rank, progress and tasks. Clients may count on its length.
+type row [10]any
 
 func rowOf(w job.Worker) row {
-	reported := max(w.Reported.UnixMilli(), 0)
-	return row{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause, w.Role, w.Rank, w.Progress, w.Tasks, reported, markOf(w)}
+	return row{w.Worker, w.State, w.Attempt, w.Host, w.PID, w.Cause, w.Role, w.Rank, w.Progress, w.Tasks}
+}
+
+// workerMark goes with the row of a worker that has reported progress, or that something is the matter with.
+type workerMark struct {
+	Worker int `json:"worker"`
+	// Reported is the time of its report, in Unix milliseconds.
+	Reported int64  `json:"reported,omitempty"`
+	Mark     string `json:"mark,omitempty"`
 }
 
 // markOf says what is the matter with a worker that counts as running, or returns "".
@@ -78,14 +86,19 @@ func changes(before, after job.Snapshot) frame {
 	f := frame{Summary: &after.Summary, Sentence: explain.Sentence(after), Notes: explain.Notes(after), Progress: after.Progress}
 	f.Labels = new(explain.LabelsOf(after.Summary))
 	for i, w := range after.Workers {
-		if i >= len(before.Workers) || !sameRow(before.Workers[i], w) {
-			f.Rows = append(f.Rows, rowOf(w))
+		if i < len(before.Workers) && sameRow(before.Workers[i], w) {
+			continue
+		}
+		f.Rows = append(f.Rows, rowOf(w))
+		mark := workerMark{Worker: w.Worker, Reported: max(w.Reported.UnixMilli(), 0), Mark: markOf(w)}
+		if mark.Reported > 0 || mark.Mark != "" {
+			f.Marks = append(f.Marks, mark)
 		}
 	}
 	return f
 }
 
-// sameRow reports whether two states of a worker give the same row.
+// sameRow reports whether two states of a worker give the same row and mark.
 func sameRow(a, b job.Worker) bool {
 	return a.State == b.State && a.Attempt == b.Attempt && a.Host == b.Host && a.PID == b.PID && a.Cause == b.Cause && a.Role == b.Role &&
 		a.Rank == b.Rank && same(a.Progress, b.Progress) && same(a.Tasks, b.Tasks) && markOf(a) == markOf(b) &&

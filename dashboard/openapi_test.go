@@ -37,6 +37,7 @@ var schemaTypes = map[string]any{
 	"ListedJob":   listedJob{},
 	"Outage":      job.Outage{},
 	"ShownEvent":  shownEvent{},
+	"WorkerMark":  workerMark{},
 	"TaskPage":    job.TaskPage{},
 	"Hook":        job.Hook{},
 	"Leader":      job.Leader{},

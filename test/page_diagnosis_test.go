@@ -174,6 +174,7 @@ func TestThePageShowsStacksAndTheEvidenceForAHang(t *testing.T) {
 	evidence := c.await("root_cause 1/1 hung").Evidence
 	page.Shows("#facts", "generation 2")
 	page.Click(".incident summary").Shows(".incident", evidence, "workers 0 and 2", "wait_for_peers (train.py:6)")
+	page.Lacks("#events", "(knock-on)")
 	page.Shows("#goodput", "Goodput", "kept", "lost", "restarting")
 	page.Picture("hang")
 

@@ -512,6 +512,12 @@ components:
       allOf: [{ $ref: "#/components/schemas/Summary" }]
       properties:
         labels: { $ref: "#/components/schemas/Labels" }
+    WorkerMark:
+      type: object
+      properties:
+        worker: { type: integer }
+        reported: { type: integer, description: "The time of its progress report, in Unix milliseconds" }
+        mark: { type: string, enum: [gone, stopping, silent] }
     ShownEvent:
       allOf: [{ $ref: "#/components/schemas/Event" }]
       properties:
@@ -637,7 +643,8 @@ components:
         sentence: { type: string }
         notes: { type: array, items: { type: string } }
         progress: { $ref: "#/components/schemas/Progress" }
-        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark]", items: { type: array } }
+        rows: { type: array, description: "The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks]", items: { type: array } }
+        marks: { type: array, description: "More about those of the rows that have reported progress, or that something is the matter with", items: { $ref: "#/components/schemas/WorkerMark" } }
         milestones: { type: array, description: "Failures, root causes, generations and elections, also from before the history", items: { $ref: "#/components/schemas/ShownEvent" } }
         events: { type: array, description: With only the last line of stderr_tail, items: { $ref: "#/components/schemas/ShownEvent" } }
         health: { $ref: "#/components/schemas/Health" }

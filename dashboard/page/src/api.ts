@@ -61,8 +61,6 @@ export type Row = [
   rank: Worker["rank"],
   progress: Worker["progress"],
   tasks: Worker["tasks"],
-  reported: Worker["reported"],
-  mark: Worker["mark"],
 ];
 
 /** One message of the live feed. */

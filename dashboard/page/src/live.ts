@@ -97,7 +97,9 @@ function applyToJob(before: Job | undefined, frame: Frame): Job | undefined {
   if (frame.failed_tasks) next.failedTasks = frame.failed_tasks;
   if (frame.rows) {
     next.workers = job.workers.slice();
-    for (const [worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark] of frame.rows) {
+    const marks = new Map(frame.marks?.map((mark) => [mark.worker, mark]));
+    for (const [worker, state, attempt, host, pid, cause, role, rank, progress, tasks] of frame.rows) {
+      const { reported = 0, mark = "" } = marks.get(worker) ?? {};
       next.workers[worker] = { worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark };
     }
   }

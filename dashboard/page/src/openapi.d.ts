@@ -1188,6 +1188,8 @@ export interface components {
             labels?: components["schemas"]["Labels"];
             /** @description The front page's jobs have been read */
             listed?: boolean;
+            /** @description More about those of the rows that have reported progress, or that something is the matter with */
+            marks?: components["schemas"]["WorkerMark"][];
             /** @description Failures, root causes, generations and elections, also from before the history */
             milestones?: components["schemas"]["ShownEvent"][];
             n: number;
@@ -1195,7 +1197,7 @@ export interface components {
             progress?: components["schemas"]["Progress"];
             /** @description The IDs of those that have gone */
             removed?: string[];
-            /** @description The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks, reported, mark] */
+            /** @description The workers that changed, as [worker, state, attempt, host, pid, cause, role, rank, progress, tasks] */
             rows?: unknown[][];
             sentence?: string;
             summary?: components["schemas"]["Summary"];
@@ -1509,6 +1511,13 @@ export interface components {
             tasks?: components["schemas"]["WorkerTasks"];
             worker: number;
             wrapper_pid?: number;
+        };
+        WorkerMark: {
+            /** @enum {string} */
+            mark?: "gone" | "stopping" | "silent";
+            /** @description The time of its progress report, in Unix milliseconds */
+            reported?: number;
+            worker: number;
         };
         WorkerTasks: {
             completed: number;

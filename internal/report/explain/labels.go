@@ -79,5 +79,6 @@ func slowLabel(slow []job.SlowWorker) string {
 
 // Event says what an event reports, without its number, time and type.
 func Event(e job.Event) string {
+	e.KnockOn = false // the culprit of a hang has it too, so only an incident can say which failures are knock-ons
 	return strings.TrimSpace(strings.TrimPrefix(e.String(), string(e.Type)))
 }
