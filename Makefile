@@ -21,13 +21,17 @@ TRAINERS := .tools/trainers@2.10
 PAGE := dashboard/page
 STRICT_OPENAPI := $(PAGE)/node_modules/.strict-openapi.json
 
-.PHONY: api build test test-tools lint lint-python generate page page-types reference check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers slurm dist clean
+.PHONY: api build test race test-tools lint lint-python generate page page-types reference check-generated bench sim mutants chaos soak diagnose fuzz gloo trainers slurm dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
 
+# The race detector is left off where there is one goroutine, and for the end-to-end tests, which it makes twice as slow.
 test:
-	@scripts/test.sh $(RACE)
+	@PLAIN='/internal/model/|/sim$$|/test$$|/diagnose$$' scripts/test.sh $(RACE)
+
+race:
+	@scripts/test.sh -race
 
 lint: lint-python $(GOLANGCI) $(BUF) $(PAGE)/node_modules
 	go vet ./...

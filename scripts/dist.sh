@@ -5,7 +5,7 @@ stage=dist/stage
 rm -rf dist
 mkdir -p "$stage"/{man,completions}
 
-go build -trimpath -ldflags "$LDFLAGS" -o dist/muster ./cmd/muster
+CGO_ENABLED=0 go build -trimpath -ldflags "$LDFLAGS" -o dist/muster ./cmd/muster
 dist/muster man "$stage/man"
 gzip -9n "$stage"/man/*
 for shell in bash zsh fish; do

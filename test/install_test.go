@@ -33,6 +33,7 @@ func TestTheModuleWorksOutsideTheCheckout(t *testing.T) {
 		"GOBIN=" + temp + "/bin",
 		"GOMODCACHE=" + temp + "/cache",
 		"GOFLAGS=-modcacherw -trimpath",
+		"CGO_ENABLED=0", // as in make dist, whose compiled packages then serve here too
 		"GOSUMDB=off",
 		"GOWORK=off",
 		"GOPROXY=file://" + cache + "/cache/download",
