@@ -22,6 +22,7 @@ export function useNarrow(): boolean {
   useEffect(() => {
     const refresh = () => setNarrow(query.matches);
     query.addEventListener("change", refresh);
+    refresh(); // the window may have changed since the first render
     return () => query.removeEventListener("change", refresh);
   }, [query]);
   return narrow;
@@ -37,7 +38,7 @@ export function usePalette(): Palette {
     return (name) => style.getPropertyValue(`--${name}`);
   };
   const [palette, setPalette] = useState(read);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const scheme = matchMedia("(prefers-color-scheme: dark)");
     const refresh = () => setPalette(read);
     scheme.addEventListener("change", refresh);
