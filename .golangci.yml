@@ -24,6 +24,8 @@ linters:
       # Tests ignore the errors of clean-ups and of the faults that they cause, and use throwaway secrets.
       - { path: _test\.go, linters: [errcheck, gosec, bodyclose] }
       - { path: _test\.go, text: context-as-argument }
+      # The functions in a table of cases share one signature.
+      - { path: _test\.go, linters: [unparam], text: '\$\d+ - result' }
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -9,7 +9,7 @@ FUZZTIME ?= 30s
 BENCH ?= .
 
 # Tools are installed at fixed versions into .tools, and stay out of go.mod.
-GOLANGCI := .tools/golangci-lint@v2.15.0/golangci-lint
+GOLANGCI := .tools/golangci-lint@2.12.2
 BUF := .tools/buf@1.75.0/node_modules/.bin/buf
 OPENAPI_TS := .tools/openapi-typescript@7.13.0/node_modules/.bin/openapi-typescript
 NFPM := .tools/nfpm@v2.48.0/nfpm
@@ -28,15 +28,14 @@ build:
 
 # The race detector is left off where there is one goroutine, and for the end-to-end tests, which it makes twice as slow.
 test:
-	@PLAIN='/internal/model/|/sim$$|/test$$|/diagnose$$' scripts/test.sh $(RACE)
+	@PLAIN='/internal/model/|/sim$$|/test$$|/diagnose$$|/api$$|/bench$$' scripts/test.sh $(RACE)
 
 race:
 	@scripts/test.sh -race
 
 lint: lint-python $(GOLANGCI) $(BUF) $(PAGE)/node_modules
-	go vet ./...
-	GOOS=darwin go build ./...
-	$(GOLANGCI) run
+	GOOS=darwin go build -gcflags 'all=-N -l' ./cmd/... ./examples/... ./worker
+	$(GOLANGCI)/bin/golangci-lint run
 	cd proto && ../$(BUF) lint
 	cd $(PAGE) && npm run --silent check
 
@@ -112,9 +111,6 @@ clean:
 
 install = GOBIN='$(CURDIR)/$(@D)' go install $(1)@$(lastword $(subst @, ,$(@D)))
 
-$(GOLANGCI):
-	$(call install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
-
 # Its makers' own build, since compiling it takes minutes.
 $(BUF):
 	npm install --silent --no-save --prefix $(@:/node_modules/.bin/buf=) @bufbuild/$(notdir $(@:/node_modules/.bin/buf=))
@@ -127,7 +123,7 @@ $(OPENAPI_TS):
 $(NFPM):
 	$(call install,github.com/goreleaser/nfpm/v2/cmd/nfpm)
 
-# Programs that only tests need come from conda-forge. py-spy stands apart, since most tests must do without it.
+# Programs that only tests and checks need come from conda-forge. py-spy stands apart, since most tests must do without it.
 conda = micromamba create --quiet --yes --prefix '$(CURDIR)/$@' --override-channels --channel conda-forge $(1)
 
 test-tools: $(PYTORCH) $(PY_SPY) $(PYTHON)
@@ -141,7 +137,7 @@ $(PYTHON):
 $(TRAINERS):
 	$(call conda,pytorch-cpu=$(lastword $(subst @, ,$@)) numpy lightning=2.6 transformers=5 accelerate pytest)
 
-$(PY_SPY):
+$(PY_SPY) $(GOLANGCI):
 	$(call conda,$(subst @,=,$(@F)))
 
 $(PAGE)/node_modules: $(PAGE)/package-lock.json

@@ -24,6 +24,7 @@ import (
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/internal/testkit/rig/crowd"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
@@ -52,7 +53,7 @@ const notePaint = `new MutationObserver((_, observer) => {
 }).observe(document, { subtree: true, childList: true, attributes: true })`
 
 func BenchmarkFirstPaint(b *testing.B) {
-	s, tab := newStage(b), rig.Browser(b)
+	s, tab := newStage(b), chromium.Start(b)
 	small, _ := s.crowded("small", 10)
 	big, _ := s.crowded("big", large)
 	tab.Open("about:blank")
@@ -74,7 +75,7 @@ func BenchmarkFirstPaint(b *testing.B) {
 }
 
 func BenchmarkTabMemoryUnderChurn(b *testing.B) {
-	s, tab := newStage(b), rig.Browser(b)
+	s, tab := newStage(b), chromium.Start(b)
 	url, workers := s.crowded("churn", large)
 	tab.Open(url).Shows("#legend", "10,000 running")
 	var heap series[kibibytes]
@@ -194,7 +195,7 @@ func BenchmarkTasksRoute(b *testing.B) {
 
 // BenchmarkLossOfASource takes each source away from each view, and brings it back. A kill is noticed sooner than a freeze.
 func BenchmarkLossOfASource(b *testing.B) {
-	s, tab := newStage(b), rig.Browser(b)
+	s, tab := newStage(b), chromium.Start(b)
 	const patient = "--session-timeout=40s"
 	listen := "--listen=" + rig.FreeAddress()
 	urlOf := func(p *rig.Process) string { return p.Err.Await(b, `dashboard: (http://[^/]+)`)[1] }
@@ -244,7 +245,7 @@ func BenchmarkScreenshots(b *testing.B) {
 	if *screenshots == "" {
 		b.Skip("needs -screenshots")
 	}
-	s, tab := newStage(b), rig.Browser(b)
+	s, tab := newStage(b), chromium.Start(b)
 	shoot := func(name, url, scheme string, width int64) {
 		tab.Do(chromedp.EmulateViewport(width, 900))
 		rig.Must(

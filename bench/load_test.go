@@ -63,8 +63,7 @@ func runLoad(description string) {
 		joining.Go(join)
 	}
 	rig.Must(0, joining.Wait())
-	for range start { // it ends by being killed
-	}
+	time.Sleep(time.Hour) // it ends by being killed
 }
 
 func (l *load) tally(what string) {

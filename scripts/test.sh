@@ -11,7 +11,7 @@ export GORACE=atexit_sleep_ms=0
 # run NAME ARGUMENT... runs go test, and keeps its output under that name.
 run() {
 	# Most tests wait on other processes, so more of them fit than there are cores.
-	go test -v -count 1 -p 1 -parallel 4 -timeout 30m "${@:2}" 2>&1 | tee "$logs/$1" | grep --line-buffered -E '^(ok|FAIL)[[:space:]]'
+	go test -v -count 1 -parallel 4 -timeout 30m "${@:2}" 2>&1 | tee "$logs/$1" | grep --line-buffered -E '^(ok|FAIL)[[:space:]]'
 }
 
 packages=$(go list ./...) || exit
@@ -21,9 +21,10 @@ for package in $packages; do
 done
 
 status=0
-run others "$@" "${others[@]}" &
+if [[ " $* " == *" -race "* ]]; then cgo=1; else cgo=$(go env CGO_ENABLED); fi
+CGO_ENABLED=$cgo run others -p 2 "$@" "${others[@]}" &
 if [ ${#plain[@]} != 0 ]; then
-	run plain "${plain[@]}" || status=1
+	run plain -p 1 "${plain[@]}" || status=1
 fi
 wait $! || status=1
 

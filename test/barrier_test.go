@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/worker"
 )
@@ -163,7 +164,7 @@ func TestProgressShowsInTheStatusAndOnThePage(t *testing.T) {
 		return strings.Contains(c.muster("status").Expect(0).Out.String(), "[###-------] 30% 30/100")
 	})
 
-	page := rig.Browser(c).Open(urlOf(c, master))
+	page := chromium.Start(c).Open(urlOf(c, master))
 	page.Shows("#overall", "20%")
 	workers[1].Progress(70, 100, "")
 	page.Shows("#overall", "50% · about", "left")

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/job"
 )
 
@@ -19,7 +20,7 @@ func TestTheFrontPageSearchesJobsAndSaysWhatEachNeeds(t *testing.T) {
 	s.submit("then", "true", "--depends-on=elastic")
 	owner := s.summary("elastic").Owner
 
-	page := rig.Browser(s).Open(url)
+	page := chromium.Start(s).Open(url)
 	page.Shows("#nodes", "2/8 CPUs")
 	page.Shows("#queue", "big 0 20 to 30 workers "+owner, "it waits for job elastic")
 	page.Shows("#jobs", "elastic running", "broken failed", owner+" sh -c", "exited with status 9")
@@ -53,7 +54,7 @@ func TestAJobThatPausesMovesAndLosesItsNodeOnThePage(t *testing.T) {
 	s.submit("demo", gate+`trap 'gate stop$MUSTER_ATTEMPT; exit 0' TERM; `+tenant, "--grace=5m", "--on-failure=fail")
 	s.started("demo", 0, 1)
 
-	page := rig.Browser(s).Open(url + "/?token=" + pageToken)
+	page := chromium.Start(s).Open(url + "/?token=" + pageToken)
 	page.Click("#cordon-z").Type("#reason", "bad <fan>").Click("#confirm").Shows("#nodes", "cordoned", "bad <fan>")
 	page.Picture("cordoned")
 	page.Click("#drain-z", "#confirm").Shows("#nodes", "draining", "bad <fan>")

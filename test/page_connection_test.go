@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/internal/zk/session"
 	"github.com/muster/muster/job"
 )
@@ -29,7 +30,7 @@ const (
 )
 
 // arrivesAt waits until the browser has moved to a server, and is live there.
-func arrivesAt(page rig.Tab, url string) {
+func arrivesAt(page chromium.Tab, url string) {
 	page.Until("location.href.startsWith('" + url + "/')")
 	page.IsLive()
 }
@@ -52,7 +53,7 @@ func TestThePageFollowsTheLeaderThereAndBack(t *testing.T) {
 	listenA := "--listen=" + rig.FreeAddress()
 	a, _ := c.running(1, listenA, longSession)
 	b := c.master()
-	page := rig.Browser(c).Open(strings.TrimSpace(c.muster("url").Expect(0).Out.String()) + "&worker=0")
+	page := chromium.Start(c).Open(strings.TrimSpace(c.muster("url").Expect(0).Out.String()) + "&worker=0")
 	page.Shows("#facts", "1 standby")
 
 	a.Kill()
@@ -108,7 +109,7 @@ func TestALinkCannotSendTheTokenToAnAddressOfItsChoice(t *testing.T) {
 		}
 	}))
 	defer lookalike.Close()
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?token=" + pageToken + "#peer=" + strings.TrimPrefix(lookalike.URL, "http://"))
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?token=" + pageToken + "#peer=" + strings.TrimPrefix(lookalike.URL, "http://"))
 	page.IsLive()
 	master.Kill()
 	page.Until("location.origin === '" + lookalike.URL + "'")
@@ -120,7 +121,7 @@ func TestTheDashboardDoesNotShowAKilledMasterAsLeading(t *testing.T) {
 	c := onEmbedded(t)
 	master, _ := c.running(1, longSession)
 	dashboard := c.muster("dashboard")
-	page := rig.Browser(c).Open(urlOf(c, dashboard) + "/?job=demo")
+	page := chromium.Start(c).Open(urlOf(c, dashboard) + "/?job=demo")
 	page.Shows("#facts", "leader 127.0.0.1")
 	page.IsLive()
 
@@ -153,7 +154,7 @@ func TestTheFrontPageNoticesAFrozenSchedulerAndMovesToAStandby(t *testing.T) {
 	s := onEmbedded(t).site()
 	leader := s.scheduler(longSession)
 	leader.Err.Await(s, "leading")
-	page := rig.Browser(s).Open(urlOf(s, leader) + "/?q=x")
+	page := chromium.Start(s).Open(urlOf(s, leader) + "/?q=x")
 	page.Shows("#facts", "scheduler 127.0.0.1")
 	leader.Freeze()
 	page.Shows("[role=alert]", "Not live since")
@@ -175,7 +176,7 @@ func TestATypedTokenIsKeptAndCanBeTypedAgain(t *testing.T) {
 	c.running(1)
 	listen := "--listen=" + rig.FreeAddress()
 	dashboard := c.muster("dashboard", listen, "--token-file", writeFile(c, "token", pageToken))
-	page := rig.Browser(c).Open(urlOf(c, dashboard) + "/?job=demo&token=wrong")
+	page := chromium.Start(c).Open(urlOf(c, dashboard) + "/?job=demo&token=wrong")
 	page.Shows("#plain", "This page needs a token", "--token-file")
 	page.Lacks("#plain", "muster url")
 	page.Picture("locked")
@@ -232,7 +233,7 @@ func TestThePageThroughAFailoverWithATokenTLSAndAProxy(t *testing.T) {
 	trust := &tls.Config{RootCAs: rig.Must(files.Load("tls")).RootCAs}
 	front := failoverProxy(t, &upstream, trust)
 
-	page := rig.Browser(c, chromedp.IgnoreCertErrors).Open(front)
+	page := chromium.Start(c, chromedp.IgnoreCertErrors).Open(front)
 	page.Shows("#plain", "This page needs a token")
 	page.Open(front+"?worker=1&token="+pageToken).Shows("#log", "up 1 1")
 	page.Shows("#facts", "1 standby")

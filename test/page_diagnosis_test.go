@@ -15,12 +15,13 @@ import (
 
 	"github.com/muster/muster/internal/base/notify"
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/internal/testkit/rig/crowd"
 	"github.com/muster/muster/internal/zk/store"
 )
 
 // download clicks on an element, and returns the file of that name which the browser then saves.
-func (c *cluster) download(page rig.Tab, selector, name string) string {
+func (c *cluster) download(page chromium.Tab, selector, name string) string {
 	c.Helper()
 	dir := c.TempDir()
 	rig.Must(chromedp.Call(page.Ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}))
@@ -34,7 +35,7 @@ func (c *cluster) download(page rig.Tab, selector, name string) string {
 }
 
 // inView waits until the innermost element with a text lies within the window's width, and nothing of the text is cut off.
-func inView(page rig.Tab, selector, text string) {
+func inView(page chromium.Tab, selector, text string) {
 	page.Until(fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.textContent.includes(%q) &&
 		e.getBoundingClientRect().right <= innerWidth && e.scrollWidth <= e.clientWidth && e.scrollHeight <= e.clientHeight + 1)`,
 		selector+" td > div", text))
@@ -64,7 +65,7 @@ func TestThePageFindsTheSlowAndTheSilentWorker(t *testing.T) {
 			}
 		}
 	})
-	page := rig.Browser(c).Open(urlOf(c, master))
+	page := chromium.Start(c).Open(urlOf(c, master))
 	page.Shows("#sentence", "worker 151 on node7 has reported no progress for", "worker 37 on node2 is slow")
 	c.why("worker 151 on node7 has reported no progress for", "worker 37 on node2 is slow")
 	page.Shows("#legend", "200 running 1 slow 1 silent")
@@ -107,7 +108,7 @@ func TestEachRootCauseIsAnIncidentAndTheEndingOutlastsTheMaster(t *testing.T) {
 	master := c.master("-n", "12", "--max-restarts=1", "--on-failure=restart-all", "--log-level=warn")
 	workers := crowd.Join(c, store.Config(c.zk), "demo", 12, 12, nil)
 	workers.Await(c.ctx, crowd.Running)
-	page := rig.Browser(c).Open(urlOf(c, master))
+	page := chromium.Start(c).Open(urlOf(c, master))
 	page.IsLive()
 
 	workers.End(0, crowd.Exit(1, outOfMemory), true)
@@ -161,7 +162,7 @@ func TestThePageShowsStacksAndTheEvidenceForAHang(t *testing.T) {
 	line := c.withPython(script, "CLIENT=1", "API_KEY=hunter2-hunter2")
 	master := c.master("-n", "3", "--on-failure=restart-all", "--progress-timeout=2s", "--first-progress-timeout=5m", "--token", pageToken)
 	c.shell(`echo "key $API_KEY"; [ $MUSTER_ATTEMPT = 1 ] && exec `+line+"; sleep 600", "--procs=3")
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?token=" + pageToken)
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?token=" + pageToken)
 	page.Shows("#state", "running")
 	c.eventually("all have passed the barrier", func() bool {
 		return strings.Contains(c.muster("stacks").Expect(0).Out.String(), "train.py:8")
@@ -189,7 +190,7 @@ func TestALogHoldsStillAndComesByAttempt(t *testing.T) {
 	master := c.master("-n", "1")
 	c.shell(gate + `if [ $MUSTER_ATTEMPT = 1 ]; then echo "first try"; exit 1; fi
 		seq -f %-70g 2000; gate more; seq -f %-70g 2001 3400; echo "the end"; sleep 600`)
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?worker=0")
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?worker=0")
 	page.Shows("#log", "first try", "--- attempt 2 ---", "2000")
 	page.Choose("#attempt", "1").Lacks("#log", "2000")
 	page.Shows("#log", "first try")

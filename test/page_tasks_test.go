@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/job"
 )
 
@@ -18,7 +19,7 @@ func TestThePageRetriesAJobThatHasEndedAndFollowsItsID(t *testing.T) {
 	}
 	url := urlOf(c, c.muster("dashboard", "--token", pageToken))
 	master := c.master("--tasks", writeFile(c, "list", list.String()))
-	page := rig.Browser(c).Open(urlOf(c, master))
+	page := chromium.Start(c).Open(urlOf(c, master))
 	page.IsLive()
 	c.shell(`case $0 in shard-07) echo start; seq 2000; echo "bad row" >&2; exit 3;; shard-11) sleep 0.5;; esac`, "--slots=4")
 	master.Expect(1, "1 of 60 tasks failed")
@@ -68,7 +69,7 @@ func TestThePageRetriesAJobThatHasEndedAndFollowsItsID(t *testing.T) {
 func TestTasksThatAreDealtAheadAreNotListedAsRunning(t *testing.T) {
 	c := onEmbedded(t)
 	master := c.farm(3000)
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?tasks=running")
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?tasks=running")
 	page.IsLive()
 	// Quick tasks make the master deal ahead, and a frozen worker gives nothing back.
 	wrapper := c.shell("true", "--slots=2", longSession)

@@ -12,13 +12,14 @@ import (
 
 	"github.com/muster/muster/internal/pb"
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/internal/testkit/rig/crowd"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
 )
 
 // requireStatus waits until the page says all that status --json does.
-func (c *cluster) requireStatus(page rig.Tab) {
+func (c *cluster) requireStatus(page chromium.Tab) {
 	c.Helper()
 	status := decode[job.Snapshot](c, c.muster("status", "--json").Expect(0).Out.String())
 	var rows []string
@@ -48,7 +49,7 @@ func TestThePageIsLiveAcrossARestartAndATakeover(t *testing.T) {
 	c := onEmbedded(t)
 	listen := "--listen=" + rig.FreeAddress()
 	master, _ := c.running(2, listen)
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?q=running")
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?q=running")
 	page.Shows("#sentence", "Running with all 2 workers.")
 	page.Eval("window.notReloaded = true")
 
@@ -88,7 +89,7 @@ func TestTheDashboardOfAllJobsNeedsNoMaster(t *testing.T) {
 	c := newCluster(t, server.Addr)
 	const token = "0123456789abcdef"
 	url := urlOf(c, c.muster("dashboard", "--token", token))
-	page := rig.Browser(c).Open(url)
+	page := chromium.Start(c).Open(url)
 	page.Shows("#jobs", "No jobs yet", "muster master")
 
 	master := c.master("-n", "2")
@@ -128,7 +129,7 @@ func TestAWorkersPanel(t *testing.T) {
 	c.fail(1, 1)
 	c.up(1, 2)
 
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?group=host")
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?group=host")
 	page.Shows("#workers", markup+"host")
 	page.Eval("document.getElementById('grid').focus()")
 	page.Do(chromedp.KeyEvent(kb.ArrowRight))
@@ -155,7 +156,7 @@ func TestFiltersOverThousandsOfWorkers(t *testing.T) {
 	master := c.master("-n", "2000", "--on-failure=ignore", "--log-level=warn")
 	workers := crowd.Join(c, store.Config(c.zk), "demo", 2000, 100, nil)
 	workers.Await(c.ctx, crowd.Running)
-	page := rig.Browser(c).Open(urlOf(c, master))
+	page := chromium.Start(c).Open(urlOf(c, master))
 	page.Shows("#legend", "2,000 running")
 	for _, number := range []int{1507, 1508, 3} {
 		workers.End(number, crowd.Exit(1, "first line\nno space left\n"), false)
@@ -193,7 +194,7 @@ func TestThePageShowsTheQueueAndTheNodes(t *testing.T) {
 	scheduler := s.scheduler()
 	scheduler.Err.Await(s, "leading")
 	s.env = append(s.env, "MUSTER_JOB=")
-	page := rig.Browser(s).Open(strings.TrimSpace(s.muster("url").Expect(0).Out.String()))
+	page := chromium.Start(s).Open(strings.TrimSpace(s.muster("url").Expect(0).Out.String()))
 	page.Shows("#nodes", "No nodes yet")
 	s.agent("a", 2, "--labels", "rack=<b>7</b>")
 	s.tenant("demo", 1)

@@ -3,15 +3,15 @@ package test
 import (
 	"testing"
 
-	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 )
 
 // stalledTasks opens the page of a job of four tasks, of which the first has failed at once and the others wait for release.
-func stalledTasks(t *testing.T) (c *cluster, page rig.Tab, release func()) {
+func stalledTasks(t *testing.T) (c *cluster, page chromium.Tab, release func()) {
 	c = onEmbedded(t)
 	gate, open := c.gates()
 	master := c.master("--tasks", writeFile(c, "list", "7\n8\n9\n10\n"))
-	page = rig.Browser(c).Open(urlOf(c, master))
+	page = chromium.Start(c).Open(urlOf(c, master))
 	page.IsLive()
 	c.shell(gate + `[ $0 = 7 ] && exit 3; gate $0`)
 	page.Shows("#tasks", "1 failed", "1 running")
@@ -59,7 +59,7 @@ func TestOnAPhoneTheTitlesOfAListStandAboveTheirCells(t *testing.T) {
 	s.submit("a", "true").Expect(0)
 	s.submit("a-job-with-a-name-that-is-too-long-for-its-column", "true").Expect(0)
 	s.submit("big", "true", "-n", "20:30")
-	page := rig.Browser(s).Open(url)
+	page := chromium.Start(s).Open(url)
 	page.Shows("#queue", "big")
 	page.OnAPhone(func() {
 		page.Until("!document.querySelector('.column-owner')")

@@ -9,6 +9,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 )
 
 func TestTheReportAndTheDashboardShowACrashFromADataFolder(t *testing.T) {
@@ -16,7 +17,7 @@ func TestTheReportAndTheDashboardShowACrashFromADataFolder(t *testing.T) {
 	dir, page := t.TempDir(), t.TempDir()+"/report.html"
 	gate, open := c.gates()
 	run := c.muster("run", "-n2", "--data-dir", dir, "sh", "-c", gate+`gate start; echo "<script>document.title=1</script>"; `+failsOnce)
-	tab := rig.Browser(t).Open(urlOf(c, run))
+	tab := chromium.Start(t).Open(urlOf(c, run))
 	tab.IsLive()
 	open("start")
 	run.Expect(0)

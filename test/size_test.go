@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/worker"
 )
@@ -182,7 +183,7 @@ func TestThePageScalesAndDrains(t *testing.T) {
 	const token = "0123456789abcdef"
 	master := c.master("-n", "1:3", "--token", token, "--settle=1h")
 	workers, _ := c.group(3)
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?token=" + token)
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?token=" + token)
 	page.Shows("#facts", "3 workers of 1 to 3")
 	page.Do(chromedp.Click("#scale"), chromedp.SendKeys("#size", kb.ArrowDown), chromedp.Click("#confirm"))
 	dismissed := func(w *worker.Worker) {

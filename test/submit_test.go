@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/job"
 )
 
@@ -215,7 +216,7 @@ func TestAWorkerWhoseTasksAreWithheldIsShown(t *testing.T) {
 	mapping := s.muster(slices.Concat([]string{"map"}, flags, []string{"--", "sh", "-c", script})...)
 	mapping.Err.Await(s, "tasks_withheld worker 0")
 	s.eventually("the status shows it", func() bool { return strings.Contains(s.muster("status").Expect(0).Out.String(), " withheld ") })
-	rig.Browser(s).Open(urlOf(s, mapping)).Shows("#workers", "tasks withheld")
+	chromium.Start(s).Open(urlOf(s, mapping)).Shows("#workers", "tasks withheld")
 }
 
 func TestASubmittedJobLingersAsItWasTold(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 	"github.com/muster/muster/job"
 )
 
@@ -283,7 +284,7 @@ func TestTheTasksOnThePage(t *testing.T) {
 	c := onEmbedded(t)
 	const markup, token = `<img src=x onerror="document.title='owned'">`, "0123456789abcdef"
 	master := c.master("--token", token, "--tasks", writeFile(c, "list", "a\n"+markup+"\nslow\n"))
-	page := rig.Browser(c).Open(urlOf(c, master) + "/?token=" + token)
+	page := chromium.Start(c).Open(urlOf(c, master) + "/?token=" + token)
 	page.Shows("header", "Waiting for a worker to run 3 tasks", "muster worker --job demo")
 	c.shell(`case $0 in a) ;; slow) sleep 600;; *) echo "no $0" >&2; exit 7;; esac`)
 	page.Shows("#tasks", "1 failed", "1 running", "1 "+markup+" exited with status 7", "no "+markup)

@@ -9,14 +9,15 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/muster/muster/internal/testkit/rig"
+	"github.com/muster/muster/internal/testkit/rig/chromium"
 )
 
 // browser starts Chromium on a host. It is driven through a pipe, so it needs no network but that host's.
-func (n *network) browser(host string) rig.Tab {
+func (n *network) browser(host string) chromium.Tab {
 	script := filepath.Join(n.TempDir(), "chromium")
-	chromium := rig.Program(n, "chromium", "chromium-browser", "google-chrome")
-	rig.OK(n, os.WriteFile(script, []byte("#!/bin/sh\nexec ip netns exec "+n.prefix+host+" "+chromium+` "$@"`), 0o700))
-	return rig.Browser(n, chromedp.ExecPath(script), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 192.0.2.*"))
+	program := rig.Program(n, "chromium", "chromium-browser", "google-chrome")
+	rig.OK(n, os.WriteFile(script, []byte("#!/bin/sh\nexec ip netns exec "+n.prefix+host+" "+program+` "$@"`), 0o700))
+	return chromium.Start(n, chromedp.ExecPath(script), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 192.0.2.*"))
 }
 
 func TestThePageAcrossHosts(t *testing.T) {
@@ -62,7 +63,7 @@ func TestThePageOnAnEnsemble(t *testing.T) {
 	}
 	muster("master", "-n", "1")
 	muster("worker", "--", "sleep", "600")
-	page := rig.Browser(t).Open(muster("dashboard").Err.Await(t, `dashboard: (\S+)`)[1] + "?job=demo")
+	page := chromium.Start(t).Open(muster("dashboard").Err.Await(t, `dashboard: (\S+)`)[1] + "?job=demo")
 	page.Shows("#sentence", "Running with 1 worker")
 
 	t.Log("the ensemble loses its leader, and the page misses no event")

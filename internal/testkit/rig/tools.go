@@ -1,8 +1,9 @@
 package rig
 
 import (
+	"context"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -10,8 +11,8 @@ import (
 // else calls Lack.
 func Tool(t testing.TB, environment, program string) string {
 	t.Helper()
-	_, thisFile, _, _ := runtime.Caller(0)
-	pattern := filepath.Join(filepath.Dir(thisFile), "..", "..", "..", ".tools", environment+"@*", "bin", program)
+	goMod := Must(exec.CommandContext(context.Background(), "go", "env", "GOMOD").Output())
+	pattern := filepath.Join(filepath.Dir(string(goMod)), ".tools", environment+"@*", "bin", program)
 	found := Must(filepath.Glob(pattern))
 	if len(found) == 0 {
 		Lack(t, environment+" (make test-tools)")

@@ -141,7 +141,7 @@ func (h *Hub) startProbe(probe *hubstate.Probe) {
 	if h.life.Err() != nil {
 		return
 	}
-	ctx, cancel := context.WithCancel(h.life)
+	ctx, cancel := context.WithCancel(h.life) //nolint:gosec // stopProbe calls cancel
 	h.cancelProbe[probe] = cancel
 	h.probes.Go(func() {
 		if h.runProbe(ctx, probe) {

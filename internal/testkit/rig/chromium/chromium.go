@@ -1,4 +1,5 @@
-package rig
+// Package chromium drives a real browser for tests. It stands apart from rig, since its library takes long to compile and link.
+package chromium
 
 import (
 	"context"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/chromedp/chromedp"
+
+	"github.com/muster/muster/internal/testkit/rig"
 )
 
 // Tab is a page in a real browser.
@@ -19,14 +22,14 @@ type Tab struct {
 	Ctx context.Context
 }
 
-// Browser starts headless Chromium, which can reach nothing but 127.0.0.1 unless more options say otherwise.
-func Browser(t testing.TB, more ...chromedp.ExecAllocatorOption) Tab {
+// Start starts headless Chromium, which can reach nothing but 127.0.0.1 unless more options say otherwise.
+func Start(t testing.TB, more ...chromedp.ExecAllocatorOption) Tab {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(Program(t, "chromium", "chromium-browser", "google-chrome")),
+		chromedp.ExecPath(rig.Program(t, "chromium", "chromium-browser", "google-chrome")),
 		chromedp.DisableGPU,
 		chromedp.WindowSize(1440, 900),
-		chromedp.WSURLReadTimeout(Patience),
+		chromedp.WSURLReadTimeout(rig.Patience),
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
@@ -39,16 +42,16 @@ func Browser(t testing.TB, more ...chromedp.ExecAllocatorOption) Tab {
 	tab, closeTab := chromedp.NewContext(allocator)
 	t.Cleanup(closeTab)
 	// The first call starts the browser, which must outlast the time limit of any later one.
-	OK(t, chromedp.Do(tab))
+	rig.OK(t, chromedp.Do(tab))
 	return Tab{t, tab}
 }
 
 // Do runs actions, and fails the test on an error.
 func (b Tab) Do(actions ...chromedp.Action[chromedp.Void]) Tab {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.Ctx, Patience)
+	ctx, cancel := context.WithTimeout(b.Ctx, rig.Patience)
 	defer cancel()
-	OK(b.t, chromedp.Do(ctx, actions...))
+	rig.OK(b.t, chromedp.Do(ctx, actions...))
 	return b
 }
 
@@ -83,7 +86,7 @@ func (b Tab) Open(url string) Tab { return b.Do(chromedp.Navigate(url)) }
 func (b Tab) Eval(script string) string {
 	b.t.Helper()
 	result, err := chromedp.Run(b.Ctx, chromedp.Evaluate[string]("String("+script+")"))
-	OK(b.t, err)
+	rig.OK(b.t, err)
 	return result
 }
 
@@ -97,7 +100,7 @@ func (b Tab) Shows(selector string, texts ...string) {
 		}
 	}()
 	for _, text := range texts {
-		Eventually(b.t, "the page shows "+text, func() bool {
+		rig.Eventually(b.t, "the page shows "+text, func() bool {
 			inner, _ := chromedp.Run(b.Ctx, chromedp.Evaluate[string]("String(document.querySelector(`"+selector+"`)?.innerText)"))
 			seen = strings.Join(strings.Fields(inner), " ")
 			return strings.Contains(seen, text)
@@ -108,7 +111,7 @@ func (b Tab) Shows(selector string, texts ...string) {
 // Until waits until a JavaScript expression is truthy. The page may navigate meanwhile.
 func (b Tab) Until(condition string) {
 	b.t.Helper()
-	Eventually(b.t, condition, func() bool {
+	rig.Eventually(b.t, condition, func() bool {
 		holds, _ := chromedp.Run(b.Ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
 		return holds
 	})
@@ -145,7 +148,7 @@ func (b Tab) Picture(name string) {
 	save := func(suffix string) {
 		b.Eval("scrollTo(0, 0)")
 		time.Sleep(300 * time.Millisecond) // canvases follow a change of size a little later
-		OK(b.t, os.WriteFile(filepath.Join(dir, name+suffix), Must(chromedp.Run(b.Ctx, chromedp.FullScreenshot(100))), 0o600))
+		rig.OK(b.t, os.WriteFile(filepath.Join(dir, name+suffix), rig.Must(chromedp.Run(b.Ctx, chromedp.FullScreenshot(100))), 0o600))
 	}
 	save(".png")
 	b.OnAPhone(func() { save("-phone.png") })
