@@ -1,4 +1,6 @@
 // Package chromium drives a real browser for tests. It stands apart from rig, since its library takes long to compile and link.
+//
+// The package may use rig.
 package chromium
 
 import (
