@@ -43,7 +43,7 @@ func faults() []fault {
 		{name: "exception", shows: `in read_shard .*ValueError: bad shard`},
 		{name: "slow-exit", shows: `in read_shard .*ValueError: bad shard`},
 		{name: "slow-exit-unrecorded", shows: `in read_shard .*ValueError: bad shard`},
-		{name: "segfault", shows: `called from read_shard .*killed by SIGSEGV: segmentation fault`},
+		{name: "segfault", shows: `in read_shard \(train.py:\d+\): killed by SIGSEGV: segmentation fault`},
 		{name: "sigkill", shows: `killed by SIGKILL`},
 		{name: "full-disk", shows: `OSError: \[Errno 28\] No space left on device`},
 		{name: "early-exit", shows: `exited with status 0|hung at step 4`},
