@@ -58,8 +58,9 @@ class Reporter:
         if not step and not total:
             # The wrapper does the same, but may never see the report before this one.
             step, total, text = before.step, before.total, text or before.text
-        report = self._latest = _Report(step, total, text, allow, now)
-        first = self._unstarted.acquire(blocking=False)
+        # After a long step the processor's caches are cold, and each call saved here counts.
+        report = self._latest = tuple.__new__(_Report, (step, total, text, allow, now))
+        first = not before.made and self._unstarted.acquire(blocking=False)
         overdue = before is not self._delivered and now - before.made > _OVERDUE
         if first or overdue or allow > self._allowed:
             self._allowed = allow
