@@ -40,7 +40,7 @@ func newNetwork(t *testing.T, hosts ...string) *network {
 		rig.OK(t, exec.Command("ip", "netns", "add", n.prefix+host).Run())
 		n.sh(
 			"switch",
-			fmt.Sprintf("ip link add %s type veth peer name eth0 netns %s; ip link set %[1]s master br0 up", host, n.prefix+host),
+			fmt.Sprintf("ip link add name %s type veth peer name eth0 netns %s; ip link set dev %[1]s master br0 up", host, n.prefix+host),
 		)
 		n.sh(host, "ip address add "+n.ip(host)+"/24 dev eth0; ip link set eth0 up; ip link set lo up")
 	}
