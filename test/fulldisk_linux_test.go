@@ -20,9 +20,9 @@ func limitFiles(t testing.TB, p *rig.Process, size uint64) {
 	rig.OK(t, unix.Prlimit(p.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil))
 }
 
-// missingStdout adds up the gaps that a process has reported.
-func missingStdout(p *rig.Process) (size int) {
-	for _, gap := range regexp.MustCompile(`missing here: (\d+) bytes? of stdout`).FindAllStringSubmatch(p.Err.String(), -1) {
+// missingBytes adds up the gaps that a process has reported in a stream. One loss may be reported in several parts.
+func missingBytes(p *rig.Process, stream string) (size int) {
+	for _, gap := range regexp.MustCompile(`missing here: (\d+) bytes? of `+stream).FindAllStringSubmatch(p.Err.String(), -1) {
 		size += rig.Must(strconv.Atoi(gap[1]))
 	}
 	return size
@@ -43,7 +43,7 @@ func TestOutputThatAFullDiskDropsIsCountedAndNeverSpliced(t *testing.T) {
 	submit.Expect(1, "job demo completed", "the stdout of job demo lacks")
 	lines := strings.Split(strings.ReplaceAll(submit.Out.String(), "[0] ", ""), "\n")
 	equal(s, lines[1:], []string{"after", ""})
-	equal(s, len(lines[0])+missingStdout(submit), len("before")+20000)
+	equal(s, len(lines[0])+missingBytes(submit, "stdout"), len("before")+20000)
 	s.muster("wait").Expect(0)
 	contains(s, s.muster("logs", "--id=0").Expect(0, "missing here").Out.String(), "\nafter\n")
 }
@@ -62,14 +62,15 @@ func TestAFullDiskStopsNoStopAndItsCountOutlastsTheAgent(t *testing.T) {
 	agent.Expect(0)
 
 	s.agent("a", 2)
-	equal(s, missingStdout(s.muster("logs").Expect(1, "lacks 3893 bytes")), 3893)
+	equal(s, missingBytes(s.muster("logs").Expect(1, "lacks 3893 bytes"), "stdout"), 3893)
 }
 
 func TestDroppedStderrIsCountedAndIsNoFailure(t *testing.T) {
 	s := onEmbedded(t).site()
 	s.scheduler()
 	limitFiles(s, s.agent("a", 1), 1000)
-	submit := s.submit("demo", "echo whole; seq 1000 >&2").Expect(0, "missing here: 3893 bytes of stderr")
+	submit := s.submit("demo", "echo whole; seq 1000 >&2").Expect(0)
+	equal(s, missingBytes(submit, "stderr"), 3893)
 	equal(s, submit.Out.String(), "[0] whole\n")
 }
 
@@ -86,7 +87,7 @@ func TestOutputThatLeftTheLogUnreadIsCounted(t *testing.T) {
 	s.muster(append(submit, "--detach")...).Expect(0)
 	s.muster("wait").Expect(0)
 	late := discarding(submit...).Expect(1, "no longer kept on node a", "the stdout of job demo lacks")
-	if missing := missingStdout(late); missing < size/10 || missing > size/3 {
+	if missing := missingBytes(late, "stdout"); missing < size/10 || missing > size/3 {
 		t.Fatalf("%d of %d bytes are missing", missing, size)
 	}
 }
