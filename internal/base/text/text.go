@@ -55,8 +55,14 @@ func JSON(document string) string {
 
 // escape replaces each control character, and each mark of direction, by what quote makes of it.
 func escape(s string, quote func(rune) string) string {
+	plain := strings.IndexFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+	if plain < 0 {
+		return s
+	}
 	var b strings.Builder
-	for _, r := range s {
+	b.Grow(len(s))
+	b.WriteString(s[:plain])
+	for _, r := range s[plain:] {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
 			b.WriteString(quote(r))
 		} else {

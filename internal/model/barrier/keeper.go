@@ -73,6 +73,16 @@ func NewKeeper(spec *pb.Spec, formed *pb.Formed, stored *pb.Barriers) *Keeper {
 // Barriers is what must be stored, and then told. It is replaced, never changed.
 func (k *Keeper) Barriers() *pb.Barriers { return k.told }
 
+// Awaited is the fewest arrivals that would release a barrier, or 0 if nobody waits at one.
+func (k *Keeper) Awaited() (fewest int) {
+	for _, r := range k.open {
+		if missing := r.needed - r.waiting; fewest == 0 || missing < fewest {
+			fewest = missing
+		}
+	}
+	return fewest
+}
+
 // Complete notes a member that has completed. No barrier that counts it opens again.
 func (k *Keeper) Complete(number int) {
 	if _, known := CompletedIn(jobstate.RoleOf(k.spec, number), k.told.GetCompleted()); !known {

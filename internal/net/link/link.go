@@ -47,9 +47,10 @@ var ErrRefused = errors.New("link refused")
 
 // Conn is an open link. One goroutine may send while another receives.
 type Conn struct {
-	// heard is when the other side last gave a sign. Only the receiving goroutine uses it.
-	heard time.Time
-	ws    *websocket.Conn
+	// heard is when the other side last gave a sign, and extended when the deadline for the next was last moved. Only the
+	// receiving goroutine uses them.
+	heard, extended time.Time
+	ws              *websocket.Conn
 	// patience is how long the other side may be silent, or leave a frame unread.
 	patience time.Duration
 	// readLimit is the size of the largest frame that it takes.
@@ -108,10 +109,16 @@ func (c *Conn) PingInterval() time.Duration { return c.patience / 3 }
 // Close also ends a Send or Receive that is under way.
 func (c *Conn) Close() { _ = c.ws.Close() }
 
-// extendDeadline gives the other side its full patience again.
+// extendDeadline gives the other side its full patience again. A busy link would move its timer for each frame, so the
+// deadline is put a little later, and stays for that long.
 func (c *Conn) extendDeadline() error {
+	const slack = 250 * time.Millisecond
 	c.heard = time.Now()
-	return c.ws.SetReadDeadline(c.heard.Add(c.patience))
+	if c.heard.Sub(c.extended) < slack {
+		return nil
+	}
+	c.extended = c.heard
+	return c.ws.SetReadDeadline(c.heard.Add(c.patience + slack))
 }
 
 // AliveUntil says, after Receive has failed, until when the other side was there: until now, unless it has missed a ping.
@@ -131,6 +138,7 @@ func newConn(ws *websocket.Conn) *Conn {
 // finishHandshake switches from the limits of the handshake to those of an open link.
 func (c *Conn) finishHandshake(patience time.Duration, readLimit int64) {
 	c.patience = min(max(patience, minPatience), maxPatience)
+	c.extended = time.Time{}
 	c.readLimit = readLimit
 	c.ws.SetReadLimit(readLimit)
 	pong := c.ws.PingHandler()

@@ -76,6 +76,8 @@ type Process struct {
 	// These ring when the link may have something to send: a status, progress (which can wait), or notes on tasks.
 	statusDue, progressDue, notesDue notify.Bell
 
+	// batchOpen means that the timer of sendNotesAfterBatch runs.
+	batchOpen atomic.Bool
 	// alarmed is the latest generation in which this process has raised an alarm.
 	alarmed atomic.Int64
 	// healthPassed is the Seq of the latest health call since which this process has passed its check.

@@ -78,7 +78,7 @@ func (p *Process) allowReports(reporter *memberstate.Reporter, orders []*pb.Orde
 func (p *Process) unsentStatuses(reporter *memberstate.Reporter, withProgress bool) (changed []*pb.Status) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	reporter.Forget(func(token string) bool { return p.attempts[token] == nil })
+	reporter.Forget(len(p.attempts), func(token string) bool { return p.attempts[token] == nil })
 	for token, a := range p.attempts {
 		view := a.view.Get()
 		activity := memberstate.Activity{CommandPID: a.commandPID, Saving: a.checkpoints.Saving(), Progress: a.latestProgress()}
@@ -101,7 +101,7 @@ func (p *Process) unsentStatuses(reporter *memberstate.Reporter, withProgress bo
 func (p *Process) unsentNotes(reporter *memberstate.Reporter) (all []*pb.Notes) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	reporter.Forget(func(token string) bool { return p.attempts[token] == nil })
+	reporter.Forget(len(p.attempts), func(token string) bool { return p.attempts[token] == nil })
 	for token, a := range p.attempts {
 		a.tasks.Inspect(func(t *tasks) {
 			if notes := reporter.Notes(token, &t.queue); notes != nil {

@@ -71,7 +71,13 @@ func (a *Attempt) WorkPaced(ctx context.Context, awaitRoom func(context.Context)
 	var all sync.WaitGroup
 	all.Go(func() {
 		stop(AwaitStop(ctx, a.View))
-		a.tasks.Inspect(func(t *tasks) { t.queue.Close() })
+		// No run starts once the queue is closed, so these are all.
+		a.tasks.Inspect(func(t *tasks) {
+			t.queue.Close()
+			for _, task := range t.running {
+				all.Go(func() { a.interrupt(task, context.Cause(ctx)) })
+			}
+		})
 		a.sendNotes()
 	})
 	all.Go(func() { a.giveBackStale(ctx) })
@@ -159,7 +165,6 @@ func (a *Attempt) giveBackStale(ctx context.Context) {
 // runTask runs a task within its timeout, and queues its outcome.
 func (a *Attempt) runTask(ctx context.Context, task *Task, do Do) {
 	defer task.cancel(nil)
-	defer context.AfterFunc(ctx, func() { a.interrupt(task, context.Cause(ctx)) })()
 	started := time.Now()
 	if limit := time.Duration(a.Def().GetSpec().GetTasks().GetTimeoutNanos()); limit > 0 {
 		timeout := time.AfterFunc(limit, func() { task.cancel(fault.New(job.ErrTimedOut, "it took more than %s (--task-timeout)", limit)) })
@@ -188,7 +193,7 @@ func (a *Attempt) runTask(ctx context.Context, task *Task, do Do) {
 	case memberstate.FlushNow:
 		a.sendNotes()
 	case memberstate.FlushAfterBatch:
-		time.AfterFunc(memberstate.BatchWait, a.sendNotes)
+		a.process.sendNotesAfterBatch()
 	}
 }
 
@@ -237,6 +242,21 @@ func (p *Process) hearAssignments(all []*pb.Docket) {
 func (a *Attempt) sendNotes() {
 	a.tasks.Inspect(func(t *tasks) { t.queue.Flush() })
 	a.process.notesDue.Ring()
+}
+
+// sendNotesAfterBatch has the link send the notes of all attempts within BatchWait. They share one timer, so that their
+// results share a commit.
+func (p *Process) sendNotesAfterBatch() {
+	if p.batchOpen.Swap(true) {
+		return
+	}
+	time.AfterFunc(memberstate.BatchWait, func() {
+		p.batchOpen.Store(false)
+		for _, a := range p.liveAttempts() {
+			a.tasks.Inspect(func(t *tasks) { t.queue.Flush() })
+		}
+		p.notesDue.Ring()
+	})
 }
 
 // Flush waits until a master has acknowledged all of the attempt's notes on its tasks, or no longer can.

@@ -90,12 +90,13 @@ func (s *Spawner) startGuardian() error {
 		return err
 	}
 	defer theirs.Close()
-	// Its own session keeps it out of reach of signals to the wrapper's process group. It has two goroutines, and would
-	// otherwise pay memory for each core of a large node. Commands do not inherit its environment.
+	// Its own session keeps it out of reach of signals to the wrapper's process group. Commands do not inherit its
+	// environment. It would pay memory for each core of a large node, so it gets three: one for each of its two goroutines, and a
+	// spare one, without which the runtime takes theirs away whenever they wait in a system call.
 	guardian := &exec.Cmd{
 		Path:        self,
 		Args:        []string{os.Args[0], GuardianVerb},
-		Env:         append(os.Environ(), "GOMAXPROCS=2"),
+		Env:         append(os.Environ(), "GOMAXPROCS=3"),
 		ExtraFiles:  []*os.File{theirs},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

@@ -35,6 +35,13 @@ func (t *barrierTracker) nextDeadline() time.Time {
 	return t.keeper.Due()
 }
 
+func (t *barrierTracker) awaited() int {
+	if t.keeper == nil {
+		return 0
+	}
+	return t.keeper.Awaited()
+}
+
 func (t *barrierTracker) observe(token string, arrivals *pb.Arrivals) {
 	if arrivals != nil {
 		t.arrivals[token] = arrivals

@@ -75,6 +75,8 @@ type mode interface {
 	nextDeadline() time.Time
 	// vacancies is how many workers the job is waiting for.
 	vacancies() int
+	// awaitedArrivals is the fewest arrivals that would release a barrier, or 0.
+	awaitedArrivals() int
 }
 
 // shared is the parts that every job has, whatever its mode.
@@ -142,6 +144,9 @@ func (c *Core) Members() []string { return slices.Sorted(maps.Keys(c.roster.memb
 
 // Vacancies is how many workers a group is waiting for.
 func (c *Core) Vacancies() int { return c.mode.vacancies() }
+
+// AwaitedArrivals is the fewest arrivals that would release a barrier, or 0 if nobody waits at one.
+func (c *Core) AwaitedArrivals() int { return c.mode.awaitedArrivals() }
 
 // Step takes in what was observed, and decides as much as one transaction can hold.
 func (c *Core) Step(now time.Time, in Inputs) Output {

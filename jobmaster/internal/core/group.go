@@ -49,6 +49,8 @@ func newGroupMode(s shared) *groupMode {
 
 func (g *groupMode) vacancies() int { return g.roster.counts[jobstate.Vacant] }
 
+func (g *groupMode) awaitedArrivals() int { return g.barriers.awaited() }
+
 func (g *groupMode) nextDeadline() time.Time {
 	return jobstate.Earliest(
 		g.generations.nextDeadline(),

@@ -81,6 +81,9 @@ func (c taskCommit) Emit(kind job.EventType, e *pb.Event) {
 // vacancies is 0, because a task job has no size.
 func (m *taskMode) vacancies() int { return 0 }
 
+// awaitedArrivals is 0, because a task job has no barriers.
+func (m *taskMode) awaitedArrivals() int { return 0 }
+
 func (m *taskMode) nextDeadline() time.Time {
 	if m.state() != job.Running {
 		return m.countsAt

@@ -45,7 +45,7 @@ type Hub struct {
 	state *hubstate.State
 	// connections holds the newest link of each process.
 	connections map[*hubstate.Link]*connection
-	// cancelProbe holds the probes that are running.
+	// cancelProbe holds the probes that are running, or wait for their delay.
 	cancelProbe map[*hubstate.Probe]context.CancelFunc
 }
 
@@ -136,8 +136,25 @@ func (h *Hub) change(change func()) {
 	}
 }
 
-// startProbe runs a probe until it has its finding or is stopped. The caller holds the mutex.
+// startProbe launches a probe after its delay. Until then it is only a timer, since a new leader has one for each process, and stops
+// nearly all of them. The caller holds the mutex.
 func (h *Hub) startProbe(probe *hubstate.Probe) {
+	if probe.Delay == 0 {
+		h.launchProbe(probe)
+		return
+	}
+	timer := time.AfterFunc(probe.Delay, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.cancelProbe[probe] != nil {
+			h.launchProbe(probe)
+		}
+	})
+	h.cancelProbe[probe] = func() { timer.Stop() }
+}
+
+// launchProbe runs a probe until it has its finding or is stopped. The caller holds the mutex.
+func (h *Hub) launchProbe(probe *hubstate.Probe) {
 	if h.life.Err() != nil {
 		return
 	}
@@ -166,5 +183,5 @@ func (h *Hub) runProbe(ctx context.Context, probe *hubstate.Probe) bool {
 	if !probe.AwaitDeath {
 		return h.prober.Reach(ctx, probe.Target)
 	}
-	return notify.Pause(ctx, probe.Delay) == nil && h.prober.AwaitDeath(ctx, probe.Target, probe.Reached)
+	return h.prober.AwaitDeath(ctx, probe.Target, probe.Reached)
 }

@@ -27,13 +27,6 @@ import (
 // not repeat, so this many mean that somebody has tampered with the job.
 const maxRefusals = 10
 
-// While many workers join, each turn lists nearly every bucket, however few have come since the last turn. So
-// after a turn that saw at least burstAttempts, with more still to come, the loop rests.
-const (
-	burstAttempts     = 4
-	restForEachBucket = 2 * time.Millisecond
-)
-
 // Audience is the workers, as links and probes show them.
 type Audience interface {
 	// Reports returns what is new since the last call, or all that still holds.
@@ -117,7 +110,7 @@ func (l *Loop) Close() {
 // Due is when the loop wants a turn although nothing has happened, or zero.
 func (l *Loop) Due() time.Time { return l.due }
 
-// Rest is how long the caller should wait before the next turn, so that more joins go into one commit.
+// Rest is how long the caller should wait before the next turn, so that it takes in more joins or arrivals at once.
 func (l *Loop) Rest() time.Duration { return l.rest }
 
 // Finished reports whether the job's end is stored.
@@ -167,8 +160,11 @@ func (l *Loop) Turn(ctx context.Context) error {
 	news.Barriers = l.barriers
 	l.due = out.Wake
 	l.rest = 0
-	if len(in.Attempts) >= burstAttempts && !out.Wake.Equal(now) && l.core.Vacancies() > len(in.Attempts) {
-		l.rest = time.Duration(l.def.GetBuckets()-1) * restForEachBucket
+	if !out.Wake.Equal(now) {
+		l.rest = max(
+			restFromJoins(len(in.Attempts), l.core.Vacancies(), l.def.GetBuckets()),
+			restFromArrivals(len(in.Reports), l.core.AwaitedArrivals()),
+		)
 	}
 	l.audience.Tell(news)
 	l.logTurn(news.Events, out.Warnings)

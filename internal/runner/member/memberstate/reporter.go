@@ -58,8 +58,11 @@ func (r *Reporter) Hear(orders []*pb.Order) {
 	}
 }
 
-// Forget drops what it knows of the attempts that have ended.
-func (r *Reporter) Forget(ended func(token string) bool) {
+// Forget drops what it knows of the attempts that have ended. It looks for them only if it knows more than are live.
+func (r *Reporter) Forget(live int, ended func(token string) bool) {
+	if len(r.known) <= live {
+		return
+	}
 	maps.DeleteFunc(r.known, func(token string, _ bool) bool { return ended(token) })
 	maps.DeleteFunc(r.statuses, func(token string, _ sentStatus) bool { return ended(token) })
 	maps.DeleteFunc(r.lastNote, func(token string, _ int64) bool { return ended(token) })

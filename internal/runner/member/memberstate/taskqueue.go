@@ -148,7 +148,7 @@ type FlushTime int
 const (
 	// FlushNow is for a queue that is running out of work, or that holds many bytes of notes.
 	FlushNow FlushTime = iota
-	// FlushAfterBatch is after BatchWait.
+	// FlushAfterBatch is within BatchWait.
 	FlushAfterBatch
 	// FlushArranged means that an earlier FlushAfterBatch covers this result.
 	FlushArranged

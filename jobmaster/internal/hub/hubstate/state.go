@@ -67,7 +67,8 @@ type attempt struct {
 	assignments *pb.Docket
 	// report is what the core is told of it.
 	report core.Report
-	// noteBytes is the encoded size of report.Notes.
+	// noteSizes holds the encoded size of each of report.Notes, and noteBytes is their sum.
+	noteSizes []int
 	noteBytes int
 }
 

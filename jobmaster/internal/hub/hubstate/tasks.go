@@ -28,7 +28,9 @@ func (a *attempt) addNotes(notes []*pb.Note) bool {
 			return false
 		}
 		a.report.Notes = append(a.report.Notes, note)
-		a.noteBytes += proto.Size(note)
+		size := proto.Size(note)
+		a.noteSizes = append(a.noteSizes, size)
+		a.noteBytes += size
 		next++
 	}
 	return true
@@ -38,11 +40,12 @@ func (a *attempt) addNotes(notes []*pb.Note) bool {
 func (a *attempt) dropNotes(acknowledged int64) {
 	notes := a.report.Notes
 	for len(notes) > 0 && notes[0].GetNumber() <= acknowledged {
-		a.noteBytes -= proto.Size(notes[0])
+		a.noteBytes -= a.noteSizes[0]
+		a.noteSizes = a.noteSizes[1:]
 		notes = notes[1:]
 	}
 	if len(notes) == 0 {
-		notes = nil // frees the array
+		notes, a.noteSizes = nil, nil // frees the arrays
 	}
 	a.report.Notes = notes
 }
