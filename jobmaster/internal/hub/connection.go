@@ -1,8 +1,8 @@
 package hub
 
 import (
+	"container/list"
 	"context"
-	"maps"
 	"net/http"
 	"runtime"
 	"slices"
@@ -21,9 +21,10 @@ const writersAtOnce = 16
 // something to send.
 type connection struct {
 	conn *link.Conn
-	// The hub's mutex guards these two. Writing means that the connection has its writer.
+	// The hub's mutex guards these. Writing means that the connection has its writer, and place is in the hub's order.
 	link    *hubstate.Link
 	writing bool
+	place   *list.Element
 }
 
 // ServeHTTP accepts a link, which is then served until it or the hub closes.
@@ -36,6 +37,7 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.change(func() {
 		c.link = h.state.Attach(hello.GetProcess(), hello.GetAfterSeq())
 		h.connections[c.link] = c
+		c.place = h.order.PushBack(c)
 	})
 	// Returning frees the buffers and the deep stack of the request, which are most of what an idle link would cost.
 	go h.read(c)
@@ -44,7 +46,7 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // read takes in a link's reports until it ends.
 func (h *Hub) read(c *connection) {
 	defer h.change(func() {
-		delete(h.connections, c.link)
+		h.remove(c)
 		h.state.Detach(c.link)
 	})
 	defer c.conn.Close()
@@ -61,6 +63,12 @@ func (h *Hub) read(c *connection) {
 		}
 		h.change(func() { open = h.state.Hear(c.link, report) })
 	}
+}
+
+// remove forgets a connection, if that has not been done. The caller holds the mutex.
+func (h *Hub) remove(c *connection) {
+	delete(h.connections, c.link)
+	h.order.Remove(c.place)
 }
 
 // startWriter gives a connection a writer for as long as it has something to be sent. The caller holds the mutex.
@@ -106,7 +114,10 @@ func (h *Hub) broadcast() {
 
 func (h *Hub) startAllWriters() {
 	h.mu.Lock()
-	all := slices.AppendSeq(make([]*connection, 0, len(h.connections)), maps.Values(h.connections))
+	all := make([]*connection, 0, h.order.Len())
+	for place := h.order.Front(); place != nil; place = place.Next() {
+		all = append(all, place.Value.(*connection))
+	}
 	h.mu.Unlock()
 	for some := range slices.Chunk(all, writersAtOnce) {
 		h.mu.Lock()

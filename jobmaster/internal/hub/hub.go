@@ -6,6 +6,7 @@
 package hub
 
 import (
+	"container/list"
 	"context"
 	"sync"
 	"time"
@@ -45,6 +46,8 @@ type Hub struct {
 	state *hubstate.State
 	// connections holds the newest link of each process.
 	connections map[*hubstate.Link]*connection
+	// order holds the same, oldest first. Broadcasts keep to it, so that each worker hears them at an even pace.
+	order list.List
 	// cancelProbe holds the probes that are running, or wait for their delay.
 	cancelProbe map[*hubstate.Probe]context.CancelFunc
 }
@@ -114,7 +117,7 @@ func (h *Hub) change(change func()) {
 	effects := h.state.TakeEffects()
 	for _, replaced := range effects.Close {
 		go h.connections[replaced].conn.Close() // under TLS that may block
-		delete(h.connections, replaced)
+		h.remove(h.connections[replaced])
 	}
 	for _, l := range effects.Write {
 		h.startWriter(h.connections[l])
