@@ -149,6 +149,7 @@ func bareRounds(b *testing.B) samples {
 
 func BenchmarkBarrierOfAThousand(b *testing.B) {
 	s := newStage(b)
+	s.timeJoin(large/2, 1) // it warms the server up, whose compiler would otherwise take a core during Muster's rounds alone
 	baseline := bareRounds(b)
 	id, _ := s.newJob()
 	defer s.muster(id, "master", "-n", strconv.Itoa(barrierSize), "--log-level=warn").Kill()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -43,6 +44,7 @@ func ReadList(from io.Reader, null bool) (List, error) {
 	if err != nil {
 		return list, err
 	}
+	list.Tasks = slices.Grow(list.Tasks, min(strings.Count(content, separator)+1, job.MaxTasks))
 	position := 0
 	for input := range strings.SplitSeq(content, separator) {
 		position++

@@ -27,7 +27,7 @@ type Activity struct {
 	Sample   *pb.Sample
 }
 
-// sentStatus is what a link has carried of one attempt.
+// sentStatus is what a link's statuses have said of one attempt.
 type sentStatus struct {
 	Activity
 	// rollCall is the newest that has been answered.
@@ -38,44 +38,46 @@ type sentStatus struct {
 // Reporter remembers what one link has told the leader, and works out what is left to tell. Each link gets a new
 // Reporter, so that a new leader hears everything again.
 type Reporter struct {
-	// All three are keyed by the token of an attempt. Known holds those whose order has come over the link.
-	known    map[string]bool
-	statuses map[string]sentStatus
-	lastNote map[string]int64
+	// sent is keyed by the token of an attempt, and holds those whose order has come over the link.
+	sent map[string]*sent
+}
+
+// sent is all that a link has carried of one attempt.
+type sent struct {
+	status   sentStatus
+	lastNote int64
 }
 
 // NewReporter returns the Reporter of a link that has carried nothing.
-func NewReporter() *Reporter {
-	return &Reporter{known: map[string]bool{}, statuses: map[string]sentStatus{}, lastNote: map[string]int64{}}
-}
+func NewReporter() *Reporter { return &Reporter{sent: map[string]*sent{}} }
 
 // Hear takes in the orders that the link has brought. Nothing is sent for an attempt before its order has come.
 // The attempt may have read its grant from ZooKeeper sooner than the leader's hub was told of it. The hub would
 // then drop a report, which is sent only once.
 func (r *Reporter) Hear(orders []*pb.Order) {
 	for _, order := range orders {
-		r.known[order.GetToken()] = true
+		if token := order.GetToken(); r.sent[token] == nil {
+			r.sent[token] = &sent{}
+		}
 	}
 }
 
 // Forget drops what it knows of the attempts that have ended. It looks for them only if it knows more than are live.
 func (r *Reporter) Forget(live int, ended func(token string) bool) {
-	if len(r.known) <= live {
-		return
+	if len(r.sent) > live {
+		maps.DeleteFunc(r.sent, func(token string, _ *sent) bool { return ended(token) })
 	}
-	maps.DeleteFunc(r.known, func(token string, _ bool) bool { return ended(token) })
-	maps.DeleteFunc(r.statuses, func(token string, _ sentStatus) bool { return ended(token) })
-	maps.DeleteFunc(r.lastNote, func(token string, _ int64) bool { return ended(token) })
 }
 
 // Status returns what has changed about an attempt, or nil, and counts it as sent. This is also how a linked
 // attempt answers a roll call. Without withProgress, only the attempt's first progress report is included.
 func (r *Reporter) Status(token string, view AttemptView, activity Activity, withProgress bool) *pb.Status {
+	carried := r.sent[token]
 	// An attempt that is hung answers a roll call with its end.
-	if !r.known[token] || view.Grant == nil || errors.Is(view.Stop, ErrHung) {
+	if carried == nil || view.Grant == nil || errors.Is(view.Stop, ErrHung) {
 		return nil
 	}
-	before := r.statuses[token]
+	before := carried.status
 	now := sentStatus{Activity: activity, rollCall: before.rollCall, hung: view.Asked.Hung}
 	if !view.Examining() {
 		now.rollCall = max(view.Phase.GetRollCall(), before.rollCall)
@@ -86,7 +88,7 @@ func (r *Reporter) Status(token string, view AttemptView, activity Activity, wit
 	if now == before {
 		return nil
 	}
-	r.statuses[token] = now
+	carried.status = now
 	return &pb.Status{
 		Token:        token,
 		RollCall:     now.rollCall,
@@ -103,14 +105,15 @@ func (r *Reporter) Status(token string, view AttemptView, activity Activity, wit
 
 // Notes returns the notes of an attempt that may go out now, or nil, and counts them as sent.
 func (r *Reporter) Notes(token string, queue *TaskQueue) *pb.Notes {
-	if !r.known[token] {
+	carried := r.sent[token]
+	if carried == nil {
 		return nil
 	}
-	notes := queue.notesAfter(r.lastNote[token])
+	notes := queue.notesAfter(carried.lastNote)
 	if len(notes) == 0 {
 		return nil
 	}
-	r.lastNote[token] = notes[len(notes)-1].GetNumber()
+	carried.lastNote = notes[len(notes)-1].GetNumber()
 	return &pb.Notes{Token: token, Notes: notes}
 }
 
