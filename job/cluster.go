@@ -223,8 +223,8 @@ type Output struct {
 	Worker int    `json:"worker"`
 	Stderr bool   `json:"stderr"`
 	Data   []byte `json:"data,omitempty"`
-	// Filler means that Data is a newline which the command has not written. It ends an unfinished last line.
-	Filler bool `json:"filler,omitempty"`
+	// AddedNewline means that Data is a newline which the command has not written. It ends an unfinished last line.
+	AddedNewline bool `json:"added_newline,omitempty"`
 	// Attempt is that of the worker. It is 0 if the agent's version of Muster does not tell.
 	Attempt int `json:"attempt,omitempty"`
 	// Task and TaskAttempt say which attempt of a task has written Data. Task is nil for other commands, and from older agents.
@@ -237,5 +237,5 @@ type Output struct {
 	MissingStdout int64 `json:"missing_stdout,omitempty"`
 	MissingStderr int64 `json:"missing_stderr,omitempty"`
 	// Expired means that what is missing had already passed the node's limit on size or age when the reading began.
-	Expired bool `json:"-"`
+	Expired bool `json:"expired,omitempty"`
 }

@@ -76,8 +76,8 @@ type Summary struct {
 	// another.
 	Checkpoint       int64 `json:"checkpoint,omitempty"`
 	CheckpointWanted int64 `json:"checkpoint_wanted,omitempty"`
-	// NoHandler means that a checkpoint is wanted, and no worker has had a handler for the request.
-	NoHandler bool `json:"no_handler,omitempty"`
+	// NoCheckpointHandler means that a checkpoint is wanted, and no worker has had a handler for the request.
+	NoCheckpointHandler bool `json:"no_checkpoint_handler,omitempty"`
 	// Draining holds the workers that have been asked to leave, and have not yet.
 	Draining []int `json:"draining,omitempty"`
 	// Outages holds the latest 16 times of a second or more in which no master led, as far as workers were there to notice.

@@ -17,9 +17,10 @@ import (
 // mayImport names, for each group of packages, the other groups that it may import. Packages of one group
 // may import each other. docs/architecture.md draws the same arrows.
 var mayImport = map[string][]string{
-	"cmd":       {"conf", "jobmaster", "dashboard", "zkstate", "runner", "report", "net", "zk", "model", "pb", "base", "job"},
+	"cmd":       {"config", "jobmaster", "dashboard", "zkstate", "runner", "report", "net", "zk", "model", "pb", "base", "job"},
 	"examples":  {"jobmaster", "worker", "zkstate", "job"},
-	"conf":      {"zkstate", "zk", "model", "base", "job"},
+	"conf":      {"config", "zkstate", "base", "job"},
+	"config":    {"zkstate", "zk", "model", "base", "job"},
 	"jobmaster": {"dashboard", "zkstate", "net", "zk", "model", "pb", "base", "job"},
 	"worker":    {"zkstate", "runner", "zk", "model", "pb", "base", "job"},
 	"dashboard": {"report", "base", "job"},
@@ -42,7 +43,7 @@ var mayImport = map[string][]string{
 // libraryOwners names the only packages that may import each library.
 var libraryOwners = map[string]string{
 	"github.com/go-zookeeper/zk": "^internal/zk/session$",
-	"github.com/spf13/viper":     "^conf$",
+	"github.com/spf13/viper":     "^internal/config$",
 	"github.com/spf13/cobra":     "^cmd/",
 	"go.etcd.io/bbolt":           "^zkstate/embedded$",
 }

@@ -137,7 +137,7 @@ func (n *nodeReader) takeRecord(ctx context.Context, record *pb.Output) {
 	}
 	output := job.Output{Node: n.node, Worker: int(record.GetWorker()), Stderr: record.GetStderr(), Data: record.GetData()}
 	output.Attempt = int(record.GetAttempt())
-	output.Filler = record.GetFiller()
+	output.AddedNewline = record.GetAddedNewline()
 	if of := record.GetOf(); of != nil {
 		output.Task = new(int(of.GetTask()))
 		output.TaskAttempt = int(of.GetAttempt())

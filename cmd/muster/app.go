@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/cmd/muster/internal/console"
-	"github.com/muster/muster/conf"
 	"github.com/muster/muster/internal/base/text"
+	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/net/httpserve"
 )
 
@@ -36,7 +36,7 @@ type app struct {
 	// jobFile is the file that submit has been given, if any. It is set before the settings are loaded.
 	jobFile string
 	// settings and log are set just before the verb's work begins.
-	settings *conf.Settings
+	settings *config.Settings
 	log      *logrus.Logger
 	// ports is --ports, as read.
 	ports httpserve.Ports
@@ -52,7 +52,7 @@ type app struct {
 // verb completes a command with its flags, which are named in a list with spaces, and with its work. An empty list
 // gives it all flags.
 func (a *app) verb(command *cobra.Command, flags string, run func(args []string) error) *cobra.Command {
-	conf.Define(command.Flags(), strings.Fields(flags)...)
+	config.Define(command.Flags(), strings.Fields(flags)...)
 	command.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
@@ -62,9 +62,9 @@ func (a *app) verb(command *cobra.Command, flags string, run func(args []string)
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		a.started = true
 		if a.jobFile == "" {
-			a.settings, err = conf.Load(command.Flags())
+			a.settings, err = config.Load(command.Flags())
 		} else {
-			a.settings, err = conf.LoadJob(command.Flags(), a.jobFile)
+			a.settings, err = config.LoadJob(command.Flags(), a.jobFile)
 		}
 		if err != nil {
 			return err

@@ -7,13 +7,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/muster/muster/conf"
 	"github.com/muster/muster/internal/base/logqueue"
 	"github.com/muster/muster/internal/base/text"
+	"github.com/muster/muster/internal/config"
 )
 
 // newLogger returns a logger to stderr, with the level and format of the settings.
-func newLogger(settings *conf.Settings) *logrus.Logger {
+func newLogger(settings *config.Settings) *logrus.Logger {
 	log := logrus.New()
 	if level, err := logrus.ParseLevel(settings.LogLevel); err == nil {
 		log.SetLevel(level)

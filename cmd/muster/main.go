@@ -1,7 +1,7 @@
 // Muster runs jobs on one to thousands of hosts, coordinated through ZooKeeper.
 //
 // Each verb has a file of its name, with its flags, its wiring and its output, and is listed in verbGroups. Package
-// conf defines the flags, and app.go gives a verb those that it names. Whatever decides or supervises belongs in
+// config defines the flags, and app.go gives a verb those that it names. Whatever decides or supervises belongs in
 // another package. The binary may use any package but the worker library and the test kit.
 package main
 

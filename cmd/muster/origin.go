@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/conf"
+	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/runner/wrapsock"
 )
 
-// source is the kind of place that a setting's value has come from. It is the first word of a conf.Origin's Source.
+// source is the kind of place that a setting's value has come from. It is the first word of a config.Origin's Source.
 type source string
 
 const (
@@ -20,10 +20,10 @@ const (
 )
 
 // origin returns how a setting was resolved, or the zero Origin if the verb does not have it.
-func (a *app) origin(setting string) conf.Origin {
-	at := slices.IndexFunc(a.settings.Origins, func(o conf.Origin) bool { return o.Name == setting })
+func (a *app) origin(setting string) config.Origin {
+	at := slices.IndexFunc(a.settings.Origins, func(o config.Origin) bool { return o.Name == setting })
 	if at < 0 {
-		return conf.Origin{}
+		return config.Origin{}
 	}
 	return a.settings.Origins[at]
 }

@@ -112,7 +112,7 @@ func (s outputStreams) write(summary *job.Summary, chunk job.Output) {
 
 // writeUnchanged passes on the stdout of a job's only worker, which need not be text.
 func (s outputStreams) writeUnchanged(chunk job.Output) {
-	if stdout, _ := s.terminal.Plain(); !chunk.Filler {
+	if stdout, _ := s.terminal.Plain(); !chunk.AddedNewline {
 		_, _ = stdout.Write(chunk.Data) // a failure shows in the console's Broken
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/conf"
 	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/internal/config"
 	"github.com/muster/muster/internal/model/queue"
 	"github.com/muster/muster/internal/zk/store"
 	"github.com/muster/muster/job"
@@ -64,7 +64,7 @@ func (a *app) fileJobs() (ordered []fileJob, err error) {
 	var submissions []job.Submission
 	for _, named := range a.settings.Jobs {
 		for i, parent := range named.Settings.Cluster.Submission.DependsOn {
-			if slices.ContainsFunc(a.settings.Jobs, func(other conf.NamedJob) bool { return other.Name == parent.Job }) {
+			if slices.ContainsFunc(a.settings.Jobs, func(other config.NamedJob) bool { return other.Name == parent.Job }) {
 				named.Settings.Cluster.Submission.DependsOn[i].Job = prefix + parent.Job
 			}
 		}

@@ -339,7 +339,7 @@ components:
         spares: { type: integer }
         checkpoint: { type: integer }
         checkpoint_wanted: { type: integer }
-        no_handler: { type: boolean }
+        no_checkpoint_handler: { type: boolean }
         draining: { type: array, items: { type: integer } }
         outages: { type: array, items: { $ref: "#/components/schemas/Outage" } }
         checking_host: { type: string }

@@ -283,7 +283,7 @@ type Output struct {
 	// Set if an attempt of a task has written the data.
 	Of *AttemptEnd `protobuf:"bytes,7,opt,name=of,proto3" json:"of,omitempty"`
 	// The data is a newline with which the agent has ended an unfinished last line.
-	Filler        bool `protobuf:"varint,8,opt,name=filler,proto3" json:"filler,omitempty"`
+	AddedNewline  bool `protobuf:"varint,8,opt,name=added_newline,json=addedNewline,proto3" json:"added_newline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,9 +367,9 @@ func (x *Output) GetOf() *AttemptEnd {
 	return nil
 }
 
-func (x *Output) GetFiller() bool {
+func (x *Output) GetAddedNewline() bool {
 	if x != nil {
-		return x.Filler
+		return x.AddedNewline
 	}
 	return false
 }
@@ -749,7 +749,7 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	" \x01(\v2\x12.muster.v1.WrittenR\awritten\x12\x15\n" +
 	"\x06no_log\x18\v \x01(\bR\x05noLog\x12\x18\n" +
 	"\aattempt\x18\f \x01(\x03R\aattempt\x12)\n" +
-	"\x06sample\x18\r \x01(\v2\x11.muster.v1.SampleR\x06sample\"\xfa\x01\n" +
+	"\x06sample\x18\r \x01(\v2\x11.muster.v1.SampleR\x06sample\"\x87\x02\n" +
 	"\x06Output\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\bR\x06stderr\x12\x12\n" +
@@ -757,8 +757,8 @@ const file_muster_v1_activity_proto_rawDesc = "" +
 	"\x06before\x18\x04 \x01(\v2\x12.muster.v1.WrittenR\x06before\x12'\n" +
 	"\x03end\x18\x05 \x01(\v2\x15.muster.v1.AttemptEndR\x03end\x12\x18\n" +
 	"\aattempt\x18\x06 \x01(\x03R\aattempt\x12%\n" +
-	"\x02of\x18\a \x01(\v2\x15.muster.v1.AttemptEndR\x02of\x12\x16\n" +
-	"\x06filler\x18\b \x01(\bR\x06filler\"9\n" +
+	"\x02of\x18\a \x01(\v2\x15.muster.v1.AttemptEndR\x02of\x12#\n" +
+	"\radded_newline\x18\b \x01(\bR\faddedNewline\"9\n" +
 	"\aWritten\x12\x16\n" +
 	"\x06stdout\x18\x01 \x01(\x03R\x06stdout\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\x03R\x06stderr\":\n" +

@@ -43,7 +43,8 @@ var linked = []mutant{
 		"{ f.grantRead = false }", "{}",
 	}},
 	{"NoStatusIsLost", "a status is sent before the hub knows the attempt", memberState + "reporter.go", beforeTheHubKnows, []string{
-		"!r.known[token] || view.Grant == nil", "view.Grant == nil",
+		"if carried == nil || view.Grant == nil",
+		"r.Hear([]*pb.Order{{Token: token}})\nif carried = r.sent[token]; view.Grant == nil",
 	}},
 
 	// The hub.

@@ -1411,7 +1411,7 @@ export interface components {
             max_size?: number;
             message?: string;
             min_size?: number;
-            no_handler?: boolean;
+            no_checkpoint_handler?: boolean;
             numbers: number;
             oldest_seq: number;
             on_failure: string;

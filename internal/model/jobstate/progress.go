@@ -78,5 +78,5 @@ func heldUp(s job.Summary, w job.Worker) bool {
 	waitsAt := func(b job.Barrier) bool {
 		return (b.Role == "" || b.Role == w.Role) && !slices.Contains(b.Missing, w.Worker)
 	}
-	return s.State != job.Running || s.CheckpointWanted > 0 && !s.NoHandler || slices.ContainsFunc(s.Barriers, waitsAt)
+	return s.State != job.Running || s.CheckpointWanted > 0 && !s.NoCheckpointHandler || slices.ContainsFunc(s.Barriers, waitsAt)
 }

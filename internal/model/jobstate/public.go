@@ -116,7 +116,7 @@ func Summary(def *pb.Job, head *pb.Head, leader *pb.Leader) job.Summary {
 		Stragglers:       stragglers(spec, ranks, head.GetLateness()),
 		SlowWorkers:      slowWorkers(head.GetSlow()),
 	}
-	summary.NoHandler = summary.CheckpointWanted > 0 && !phase.GetSaves()
+	summary.NoCheckpointHandler = summary.CheckpointWanted > 0 && !phase.GetSaves()
 	if !StoppingOrEnded(phase) {
 		for _, drain := range slices.Concat(head.GetDraining(), phase.GetDrained()) {
 			summary.Draining = append(summary.Draining, int(drain.GetWorker()))

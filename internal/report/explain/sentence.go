@@ -142,7 +142,7 @@ func running(s job.Snapshot) string {
 	switch {
 	case s.ScalingTo > s.Size:
 		return fmt.Sprintf("%s, and waiting for %d more to scale out to %d", sentence, s.ScalingTo-s.Size, s.ScalingTo) + whyNoSlots(s)
-	case s.NoHandler:
+	case s.NoCheckpointHandler:
 		return fmt.Sprintf("%s; checkpoint %d was asked for, but no worker has a handler (see --checkpoint-signal)",
 			sentence, s.CheckpointWanted)
 	case s.CheckpointWanted > 0:

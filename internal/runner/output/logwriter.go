@@ -63,7 +63,7 @@ func (w *LogWriter) record(data []byte) *pb.Output {
 func (w *LogWriter) Flush() {
 	if w.midLine {
 		newline := w.record([]byte("\n"))
-		newline.Filler = true
+		newline.AddedNewline = true
 		w.log.add(newline)
 		w.midLine = false
 	}

@@ -1,4 +1,4 @@
-package conf
+package config
 
 // verbSettings lists those of the verbs that observe or steer a job.
 func verbSettings(s *Settings) []setting {

@@ -1,4 +1,4 @@
-package conf
+package config
 
 import (
 	"github.com/muster/muster/internal/model/jobstate"
