@@ -21,7 +21,7 @@ import (
 	"github.com/muster/muster/zkstate"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "record the fixture of the current stored format, which must not exist yet")
+var writeFixture = flag.Bool("write-fixture", false, "record a fixture of stored data, which must not exist yet")
 
 type dumpedNode struct {
 	Path string
@@ -50,24 +50,30 @@ func TestWriteFixture(t *testing.T) {
 	c.wrappers[2].Kill()
 	c.site().leaveWorkHalfDone()
 
-	conn, _ := c.raw()
+	status := c.status()
+	status.Leader = nil
+	c.saveFixture(dir, server, map[string]any{"status.json": status, "events.json": c.history()})
+}
+
+// saveFixture writes some values as JSON files, and beside them the lasting znodes and the data file of a server, which it kills.
+func (c *cluster) saveFixture(dir string, server *rig.Server, files map[string]any) {
+	conn := rig.Session(c, rig.SessionConfig(c.zk.Servers, rig.Patience))
 	var dump []dumpedNode
 	for _, path := range c.walk(conn, "/muster") {
 		if node := rig.Must(conn.Get(c.ctx, path))[0]; node.Owner == 0 {
 			dump = append(dump, dumpedNode{path, node.Data})
 		}
 	}
-	status := c.status()
-	status.Leader = nil
-	for name, value := range map[string]any{"znodes.json": dump, "status.json": status, "events.json": c.history()} {
-		rig.OK(t, os.WriteFile(filepath.Join(dir, name), rig.Must(json.MarshalIndent(value, "", " ")), 0o644))
+	files["znodes.json"] = dump
+	for name, value := range files {
+		rig.OK(c, os.WriteFile(filepath.Join(dir, name), rig.Must(json.MarshalIndent(value, "", " ")), 0o644))
 	}
 	server.Kill()
 	file := rig.Must(os.Create(dir + "/muster.db.gz"))
 	defer file.Close()
 	packer := gzip.NewWriter(file)
 	rig.Must(packer.Write(rig.Must(os.ReadFile(server.DataDir + "/muster.db"))))
-	rig.OK(t, packer.Close())
+	rig.OK(c, packer.Close())
 }
 
 // leaveWorkHalfDone adds a task job, and a cluster with a job in each of history, slots and line.
@@ -149,27 +155,31 @@ func (c *cluster) resumeFixture(dir string) {
 func TestEveryStoredFormatOpensWhole(t *testing.T) {
 	t.Parallel()
 	for format := 1; format <= jobstate.Format; format++ {
-		dir := fmt.Sprint("testdata/format", format)
-		t.Run(dir+"/znodes", func(t *testing.T) {
-			rig.OnBoth(t, func(t *testing.T, engine rig.Engine) {
-				c := newClusterWith(t, zkstate.Config{Servers: rig.SharedServer(t, engine), Root: "/" + store.RandomHex(6)})
-				conn := rig.Session(c, rig.SessionConfig(c.zk.Servers, rig.Patience))
-				for _, node := range decode[[]dumpedNode](c, string(rig.Must(os.ReadFile(dir+"/znodes.json")))) {
-					path := c.zk.Root + strings.TrimPrefix(node.Path, "/muster")
-					rig.OK(c, conn.Multi(c.ctx, session.Op{Kind: session.Create, Path: path, Data: node.Data}))
-				}
-				c.resumeFixture(dir)
-			})
-		})
-		t.Run(dir+"/folder", func(t *testing.T) {
-			t.Parallel()
-			folder, address, packed := t.TempDir(), rig.FreeAddress(), rig.Must(os.Open(dir+"/muster.db.gz"))
-			defer packed.Close()
-			rig.OK(t, os.WriteFile(folder+"/muster.db", rig.Must(io.ReadAll(rig.Must(gzip.NewReader(packed)))), 0o600))
-			rig.Start(t, nil, rig.Build(t, "cmd/muster"), "zk", "--listen", address, "--data-dir", folder).Err.Await(t, "listening")
-			newClusterWith(t, zkstate.Config{Servers: address, Root: "/muster"}).resumeFixture(dir)
-		})
+		openFixture(t, fmt.Sprint("testdata/format", format), (*cluster).resumeFixture)
 	}
+}
+
+// openFixture runs resume on a fixture's znodes in each kind of server, and on its data folder.
+func openFixture(t *testing.T, dir string, resume func(c *cluster, dir string)) {
+	t.Run(dir+"/znodes", func(t *testing.T) {
+		rig.OnBoth(t, func(t *testing.T, engine rig.Engine) {
+			c := newClusterWith(t, zkstate.Config{Servers: rig.SharedServer(t, engine), Root: "/" + store.RandomHex(6)})
+			conn := rig.Session(c, rig.SessionConfig(c.zk.Servers, rig.Patience))
+			for _, node := range decode[[]dumpedNode](c, string(rig.Must(os.ReadFile(dir+"/znodes.json")))) {
+				path := c.zk.Root + strings.TrimPrefix(node.Path, "/muster")
+				rig.OK(c, conn.Multi(c.ctx, session.Op{Kind: session.Create, Path: path, Data: node.Data}))
+			}
+			resume(c, dir)
+		})
+	})
+	t.Run(dir+"/folder", func(t *testing.T) {
+		t.Parallel()
+		folder, address, packed := t.TempDir(), rig.FreeAddress(), rig.Must(os.Open(dir+"/muster.db.gz"))
+		defer packed.Close()
+		rig.OK(t, os.WriteFile(folder+"/muster.db", rig.Must(io.ReadAll(rig.Must(gzip.NewReader(packed)))), 0o600))
+		rig.Start(t, nil, rig.Build(t, "cmd/muster"), "zk", "--listen", address, "--data-dir", folder).Err.Await(t, "listening")
+		resume(newClusterWith(t, zkstate.Config{Servers: address, Root: "/muster"}), dir)
+	})
 }
 
 func TestAWorkerInPythonNeedsOnlyTheProtocol(t *testing.T) {
