@@ -87,3 +87,13 @@ func TestOneAttemptsLogIsReadFromMemoryAndThenFromFiles(t *testing.T) {
 	contains(c, logs(1, "--id=1"), "were kept in "+dir)
 	equal(c, logs(0, "--id=1", "--attempt=2", "--log-dir", moved), up(1, 2))
 }
+
+func TestOneAttemptOfAWorkerOfASubmittedTaskJobIsReadAfterItsEnd(t *testing.T) {
+	t.Parallel()
+	s := newCluster(t, rig.SharedServer(t, rig.Embedded)).site()
+	s.scheduler()
+	s.agent("a", 1)
+	s.submit("demo", "echo said", "--tasks", writeFile(s, "list", "x\n")).Expect(0)
+	equal(s, s.muster("logs", "--id=0", "--attempt=1").Expect(0).Out.String(), "said\n")
+	s.muster("logs", "--id=0", "--attempt=2").Expect(1, "attempt 2 of worker 0 has printed nothing")
+}

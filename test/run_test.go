@@ -19,8 +19,7 @@ import (
 // alone is a machine with no ZooKeeper and no other runs.
 func alone(t *testing.T) *cluster {
 	t.Parallel()
-	temp := rig.Must(os.MkdirTemp("", "m"))
-	t.Cleanup(func() { os.RemoveAll(temp) })
+	temp := shortTempDir(t)
 	return &cluster{T: t, ctx: rig.Context(t), env: []string{"TMPDIR=" + temp, "MUSTER_LISTEN=127.0.0.1:0", "MUSTER_LINGER=20ms"}}
 }
 

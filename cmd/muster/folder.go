@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/muster/muster/cmd/muster/internal/runs"
 	"github.com/muster/muster/internal/base/fault"
+	"github.com/muster/muster/internal/zk/session"
 	"github.com/muster/muster/job"
 	"github.com/muster/muster/zkstate/embedded"
 )
@@ -36,12 +38,18 @@ type dataFolder struct {
 // idle reports whether the verb works on a data folder whose processes have all gone.
 func (f *dataFolder) idle() bool { return f != nil && f.holder == nil }
 
+// lostHolder reports whether a verb has got no session because the holder ended just then, as a run does a moment after its job.
+func (f *dataFolder) lostHolder(err error) bool {
+	if _, noSession := errors.AsType[*session.UnreachableError](err); !noSession || f.holder == nil {
+		return false
+	}
+	holder, held := runs.HolderOf(f.dir)
+	return !held || holder != *f.holder
+}
+
 // onFolder gives a verb the flag --data-dir, with which it works on that folder and not on a ZooKeeper.
 func (a *app) onFolder(access folderAccess, command *cobra.Command, flags string, run func(args []string) error) *cobra.Command {
-	a.verb(command, flags+" data-dir", func(args []string) error {
-		if !a.namesFolder() {
-			return run(args)
-		}
+	inFolder := func(args []string) error {
 		closeFolder, err := a.openFolder(access)
 		if err != nil {
 			return err
@@ -54,6 +62,16 @@ func (a *app) onFolder(access folderAccess, command *cobra.Command, flags string
 			}
 		}
 		return run(args)
+	}
+	a.verb(command, flags+" data-dir", func(args []string) error {
+		if !a.namesFolder() {
+			return run(args)
+		}
+		err := inFolder(args)
+		if a.folder.lostHolder(err) {
+			return inFolder(args)
+		}
+		return err
 	})
 	setFlagHelp(command, "data-dir", "the data folder of a muster run or map, instead of a ZooKeeper")
 	return command

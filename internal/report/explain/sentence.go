@@ -70,6 +70,9 @@ func doing(s job.Snapshot) string {
 		}
 		return "Completed" + restarts(s)
 	case job.Cancelled:
+		if how, saysSo := strings.CutPrefix(s.Message, "cancelled "); saysSo {
+			return "Cancelled " + how
+		}
 		return "Cancelled: " + s.Message
 	}
 	return "Failed: " + s.Message

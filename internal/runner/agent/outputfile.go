@@ -147,7 +147,8 @@ func (f *outputFiles) writers(worker int) (stdout, stderr io.Writer) {
 // addTask keeps the output of one attempt of a task.
 func (f *outputFiles) addTask(written wrapper.TaskOutput) {
 	defer written.Release()
-	f.jobLog.AddTask(written.Worker, written.Task, written.Attempt, written.Stdout, written.Stderr)
+	run := output.TaskRun{Task: written.Task, Attempt: written.Attempt, Worker: written.Worker, WorkerAttempt: written.WorkerAttempt}
+	f.jobLog.AddTask(run, written.Stdout, written.Stderr)
 	if f.pattern != "" {
 		f.append(written.Worker, written.Stdout.Reader(), written.Stderr.Reader())
 	}

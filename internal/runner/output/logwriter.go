@@ -16,15 +16,18 @@ func (l *Log) Writers(worker int) (stdout, stderr *LogWriter) {
 	return stdout, &LogWriter{log: l, worker: worker, stderr: true}
 }
 
+// TaskRun names one attempt of a task, and the attempt of the worker that has run it.
+type TaskRun struct{ Task, Attempt, Worker, WorkerAttempt int }
+
 // AddTask appends all that one attempt of a task has written.
-func (l *Log) AddTask(worker, task, attempt int, stdout, stderr *Spool) {
-	of := &pb.AttemptEnd{Task: int64(task), Attempt: int64(attempt)}
-	toStdout := &LogWriter{log: l, worker: worker, of: of}
+func (l *Log) AddTask(run TaskRun, stdout, stderr *Spool) {
+	of := &pb.AttemptEnd{Task: int64(run.Task), Attempt: int64(run.Attempt)}
+	toStdout := &LogWriter{log: l, worker: run.Worker, attempt: run.WorkerAttempt, of: of}
 	if stdout.Len() > 0 {
 		toStdout.end = of
 	}
 	toStdout.copyWhole(stdout)
-	(&LogWriter{log: l, worker: worker, stderr: true, of: of}).copyWhole(stderr)
+	(&LogWriter{log: l, worker: run.Worker, attempt: run.WorkerAttempt, stderr: true, of: of}).copyWhole(stderr)
 }
 
 // LogWriter appends one stream of one command to a Log. It is for one goroutine.

@@ -108,9 +108,10 @@ type TaskConfig struct {
 
 // TaskOutput is all that one attempt of a task has written. Whoever gets it must release it.
 type TaskOutput struct {
-	Worker, Task, Attempt int
-	Stdout, Stderr        *output.Spool
-	Run                   TaskRun
+	// Attempt is the task's.
+	Worker, WorkerAttempt, Task, Attempt int
+	Stdout, Stderr                       *output.Spool
+	Run                                  TaskRun
 
 	backlog *output.Backlog
 }

@@ -95,6 +95,8 @@ func (r *taskRunner) runTask(ctx context.Context, task *member.Task) (*pb.Outcom
 		Stderr:  r.cfg.Spools.New(),
 		backlog: r.cfg.Backlog,
 		Run:     TaskRun{Command: r.worker.taskCommand, Input: string(task.GetInput()), Slot: <-r.freeSlots, Start: time.Now()},
+
+		WorkerAttempt: int(r.worker.grant.GetAttempt()),
 	}
 	r.cfg.Backlog.Begin()
 	outcome := r.runCommand(ctx, task, written)
