@@ -76,6 +76,31 @@ func BenchmarkRestartAllOfFour(b *testing.B) {
 	record(b, muster, baseline)
 }
 
+// restartOnOneNode kills one of a launcher's four commands, and times until all four have started again.
+func restartOnOneNode(b *testing.B, i, of int, launcherArgv ...string) time.Duration {
+	line := []string{"--standalone", "--nproc-per-node=4", "--max-restarts=1", "--no-python", "sh", writeSleeper(b)}
+	launcher := rig.Start(b, []string{"MUSTER_LISTEN=127.0.0.1:0"}, append(launcherArgv, line...)...)
+	pid := rig.Must(strconv.Atoi(launcher.Out.Await(b, `(?:up (\d+)\n){4}`)[1]))
+	settle(i, of, time.Second)
+	killed := time.Now()
+	rig.OK(b, syscall.Kill(pid, syscall.SIGKILL))
+	launcher.Out.Await(b, `(?:up \d+\n){8}`)
+	took := time.Since(killed)
+	launcher.Signal(syscall.SIGTERM)
+	launcher.Exit()
+	return took
+}
+
+func BenchmarkRestartOnOneNode(b *testing.B) {
+	const kills = 9
+	var muster, baseline samples
+	for i := range kills {
+		muster = append(muster, restartOnOneNode(b, i, kills, rig.Build(b, "cmd/muster"), "torchrun"))
+		baseline = append(baseline, restartOnOneNode(b, i, kills, rig.Tool(b, "pytorch", "torchrun")))
+	}
+	record(b, muster, baseline)
+}
+
 const (
 	barrierSize   = 1000
 	barrierRounds = 200

@@ -59,19 +59,21 @@ type target struct {
 	judge func(muster, baseline float64) (ratio string, met bool)
 }
 
-func timesAsFast(least float64) target { return timesBetter(least, "as fast") }
-
-func timesAsSmall(least float64) target { return timesBetter(least, "as small") }
-
-func timesBetter(least float64, how string) target {
+func timesAsFast(least float64) target {
 	return target{fmt.Sprint("At least ", least), func(muster, baseline float64) (string, bool) {
-		return threeDigits(baseline/muster) + " times " + how, baseline/muster >= least
+		return threeDigits(baseline/muster) + " times as fast", baseline/muster >= least
+	}}
+}
+
+func atMostOneIn(parts float64) target {
+	return target{fmt.Sprint("At most 1/", parts), func(muster, baseline float64) (string, bool) {
+		return "1/" + threeDigits(baseline/muster) + " of the baseline", baseline/muster >= parts
 	}}
 }
 
 func atMostTimes(most float64) target {
 	return target{fmt.Sprint("At most ", most), func(muster, baseline float64) (string, bool) {
-		return threeDigits(muster/baseline) + " times", muster/baseline <= most
+		return threeDigits(muster/baseline) + " times the baseline", muster/baseline <= most
 	}}
 }
 

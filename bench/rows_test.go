@@ -33,7 +33,14 @@ var sections = []section{
 		{"KilledWrapperToEvent/p99", "The same, at the 99th percentile", "Session expiry", timesAsFast(100), stoppedHost},
 		{"KilledLeaderToElection", "A killed leader of 100 workers to the next election", "Session expiry", timesAsFast(400), stoppedHost},
 		{"RunStartsEightCommands", "`muster run` until 8 commands have started", "torchrun", timesAsFast(20), noTraining},
-		{"RestartAllOfFour", "One of 4 commands killed, until all have started again", "torchrun", timesAsFast(20), noTraining},
+		{
+			"RestartOnOneNode", "One of 4 commands on one node killed, until all have started again", "`torchrun --standalone`",
+			timesAsFast(5), noTraining,
+		},
+		{
+			"RestartAllOfFour", "The same on 4 nodes, with one command each", "4 torchrun agents with a c10d rendezvous",
+			timesAsFast(20), noTraining,
+		},
 		{
 			"KilledRankToNextStep/preload", "One of 2 DDP ranks killed, to the next training step, with `--preload`",
 			"torchrun, with a store prefix for each attempt", timesAsFast(10), onlyCPU,
@@ -42,8 +49,8 @@ var sections = []section{
 	}},
 	{"Large jobs", []row{
 		{"Join/alone", "Forming 10,000 workers, a session each", "Bare registration and a WebSocket each", atMostTimes(1.5), noCommands},
-		{"Join/growth", "The same, against a smaller job", "Forming 1,000", atMostTimes(12), noCommands},
-		{"Join/shared", "The same, 8 to a session", "Bare registration, a session each", atMostTimes(0.5), noCommands},
+		{"Join/growth", "Forming 10,000, against a smaller job", "Forming 1,000", atMostTimes(12), noCommands},
+		{"Join/shared", "Forming 10,000 workers, 8 to a session", "Bare registration, a session each", atMostTimes(0.5), noCommands},
 		{"FailureReachesFiveThousand", "A failure reaching 5,000 workers", "A ZooKeeper watch each", timesAsFast(5), noCommands},
 		{"RunningJob/kill", "1,000 of 10,000 workers killed, until all their events", "One killed", atMostTimes(100), noCommands},
 		{
@@ -56,8 +63,14 @@ var sections = []section{
 	{"Tasks", []row{
 		{"MapOfTrue/2000/xargs", "Durable `map` of 2,000 `true`", "`xargs -P`", timesAsFast(0.9), "xargs records nothing"},
 		{"MapOfTrue/20000/xargs", "Durable `map` of 20,000 `true`", "`xargs -P`", timesAsFast(0.9), "xargs records nothing"},
-		{"MapOfTrue/2000/parallel", "The same 2,000", "`parallel --joblog`", timesAsFast(6), "parallel does not sync its log"},
-		{"MapOfTrue/20000/parallel", "The same 20,000", "`parallel --joblog`", timesAsFast(6), "The baseline is extrapolated from 2,000"},
+		{
+			"MapOfTrue/2000/parallel", "The `map` of 2,000, against GNU parallel", "`parallel --joblog`", timesAsFast(6),
+			"parallel does not sync its log",
+		},
+		{
+			"MapOfTrue/20000/parallel", "The `map` of 20,000, against GNU parallel", "`parallel --joblog`", timesAsFast(6),
+			"The baseline is extrapolated from 2,000",
+		},
 		{
 			"EmptyTasks/writes", "100,000 empty library tasks", "As many sequential ZooKeeper writes", timesAsFast(100),
 			"The baseline is extrapolated from 2,000",
@@ -94,11 +107,11 @@ var sections = []section{
 	}},
 	{"Overhead on a node", []row{
 		{
-			"WrapperMemory/resident", "A wrapper's resident memory, with its guardian", "torchrun's agent", timesAsSmall(12),
+			"WrapperMemory/resident", "A wrapper's resident memory, with its guardian", "torchrun's agent", atMostOneIn(12),
 			"Shared pages count twice. Most of Muster's are those of its binary",
 		},
 		{
-			"WrapperMemory/anonymous", "The part of it that each further wrapper on a node adds", "torchrun's agent", timesAsSmall(12),
+			"WrapperMemory/anonymous", "The part of it that each further wrapper on a node adds", "torchrun's agent", atMostOneIn(12),
 			"The pages of programs and libraries, on both sides",
 		},
 		{"PreloadMemory/1", "The memory of a DDP job of 1 rank, with `--preload`", "No flag", atMostTimes(1.2), smallModel},

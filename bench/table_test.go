@@ -114,8 +114,8 @@ func TestAMissIsMarkedAndListedAndOtherRowsStay(t *testing.T) {
 	quick, _ := measuredLine(barrier, samples{15 * time.Millisecond}, samples{10 * time.Millisecond})
 	page := withLine(withLine("Title\n"+figuresBegin+figuresEnd+"Method\n", slow), quick)
 	for _, want := range []string{
-		"| 3 s (2 s to 7 s, n=3) | Bare registration and a WebSocket each: 1 s | 3 times | At most 1.5: **missed** |",
-		"| 15 ms | Bare WebSockets: 10 ms | 1.5 times | At most 2: met |",
+		"| 3 s (2 s to 7 s, n=3) | Bare registration and a WebSocket each: 1 s | 3 times the baseline | At most 1.5: **missed** |",
+		"| 15 ms | Bare WebSockets: 10 ms | 1.5 times the baseline | At most 2: met |",
 		"## Missed targets\n\n- Forming 10,000 workers, a session each (`Join/alone`)\n\n" + figuresEnd + "Method\n",
 		"At most 12: not measured",
 	} {

@@ -120,6 +120,10 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"a.conf", "workers = 2", "read as YAML"},
 		{"a.toml", "job = 'x'\nworkers: 2", "line 2"},
 		{"a.json", "{\n\"workers\": 2,\n}", "line 3"},
+		{"a.json", "{\"workers\": 2 // two\n}", "JSON has no comments"},
+		{"a.yaml", "job: x\nexec: echo loss: 3", `put a value that holds ": " in quotes`},
+		{"a.yaml", "metadata:\n  - rack: 1", "leave the dashes out"},
+		{"a.yaml", "type: [a, {}]", "put {} and the like in quotes"},
 		{"a.json", "[]", "one JSON object"},
 		{"a.toml", "job = 1.10", "put it in quotes"},
 		{"a.yaml", "job:\u00a0x\nworkers: 2", "line 1 has a non-breaking space"},
@@ -184,5 +188,14 @@ func TestAValueThatIsOverriddenGetsAWarning(t *testing.T) {
 		if diff := cmp.Diff(want, rig.Must(loadArgs(t, strings.Fields(line)...)).Warnings); diff != "" {
 			t.Errorf("%s:\n%s", line, diff)
 		}
+	}
+}
+
+func TestAJobWhoseNameTOMLSplitsAtADotIsToldToQuoteIt(t *testing.T) {
+	flags := pflag.NewFlagSet("test", pflag.ContinueOnError)
+	Define(flags)
+	_, err := LoadJob(flags, save(t, "a.toml", "[jobs.lr0.1]\nworkers = 1"))
+	if !errors.Is(err, job.ErrInvalid) || !strings.Contains(err.Error(), `[jobs."lr0.1"]`) {
+		t.Error(err)
 	}
 }

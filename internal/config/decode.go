@@ -37,7 +37,8 @@ func decodeTOML(content string) (map[string]any, error) {
 func decodeJSON(content string) (map[string]any, error) {
 	if err := json.Unmarshal([]byte(content), new(map[string]any)); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: %w", 1+strings.Count(content[:max(syntax.Offset-1, 0)], "\n"), err)
+			line := 1 + strings.Count(content[:max(syntax.Offset-1, 0)], "\n")
+			return nil, fmt.Errorf("line %d: %w; JSON has no comments, and no comma after a last entry", line, err)
 		}
 		return nil, errors.New(`it must be one JSON object, like {"workers": 4}`)
 	}
@@ -80,6 +81,9 @@ func decodeYAML(content string) (map[string]any, error) {
 		if strings.Contains(err.Error(), "cannot unmarshal") {
 			return nil, errors.New(`it must be lines of the form "name: value"`)
 		}
+		if strings.Contains(err.Error(), "mapping values are not allowed") {
+			return nil, fmt.Errorf(`%w; put a value that holds ": " in quotes, and check the line's indentation`, err)
+		}
 		return nil, err
 	}
 	var more any
@@ -112,6 +116,10 @@ func (a *asWritten) UnmarshalYAML(node *yaml.Node) error {
 		a.value = unwrap(tree)
 		return err
 	case yaml.SequenceNode:
+		if slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind == yaml.MappingNode && item.Style == 0 }) {
+			return fmt.Errorf(`line %d: an item of a list cannot be a "name: value"; for jobs or pairs leave the dashes out, and `+
+				`write each name as a key; put other text in quotes`, node.Line)
+		}
 		if slices.ContainsFunc(node.Content, func(item *yaml.Node) bool { return item.Kind != yaml.ScalarNode }) {
 			return fmt.Errorf("line %d: a list may hold only plain values; put {} and the like in quotes", node.Line)
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/muster/muster/job"
 )
@@ -46,6 +47,11 @@ func (f *file) newPart(name string, entry any) (*file, error) {
 	tree, isMap := entry.(map[string]any)
 	if !isMap {
 		return nil, errors.New("give its settings below its name, such as: command: python train.py")
+	}
+	for key, value := range tree {
+		if _, isSection := value.(map[string]any); isSection && key != "" && unicode.IsDigit(rune(key[0])) {
+			return nil, fmt.Errorf(`%q is no setting; in TOML, put a name with a dot in quotes: [%s."%s.%[1]s"]`, key, jobsKey, name)
+		}
 	}
 	// Its keys are looked for only from its name on, since other jobs have the same ones.
 	lines := strings.Split(f.content, "\n")

@@ -10,8 +10,6 @@ import (
 )
 
 var (
-	goroutineHeader = regexp.MustCompile(`^goroutine (\d+) .*\]:$`)
-	goLocation      = regexp.MustCompile(`^\t(.+):(\d+)( |$)`)
 	// debuggerFrame matches a frame of gdb, eu-stack and pstack, such as "#1  0x55d0 in solve (n=3) at grid.c:12".
 	debuggerFrame = regexp.MustCompile(`^#(\d+) +(?:0x[0-9a-f]+ +)?(?:in )?(.+?)(?: \(.*\))?(?: at (\S+):(\d+)| from (\S+))?$`)
 	address       = regexp.MustCompile(`0x[0-9a-fA-F]+`)
@@ -38,52 +36,6 @@ func OfLines(dump string, pid int) *pb.Stack {
 		}
 	}
 	return Bounded(s)
-}
-
-// parseGo returns the first goroutine of a dump. After SIGQUIT, which starts with whatever has got the signal, it returns
-// the main goroutine.
-func parseGo(dump string) (frames thread) {
-	afterSignal := strings.Contains(dump, "SIGQUIT: quit")
-	reading := false
-	call := ""
-	for line := range strings.Lines(dump) {
-		line = strings.TrimRight(line, "\r\n")
-		header := goroutineHeader.FindStringSubmatch(line)
-		location := goLocation.FindStringSubmatch(line)
-		switch {
-		case !reading:
-			reading = header != nil && (!afterSignal || header[1] == "1")
-		case line == "" || strings.HasPrefix(line, "created by "):
-			return frames
-		case location == nil:
-			call = line[:max(strings.LastIndexByte(line, '('), 0)]
-		case !strings.HasPrefix(call, "runtime."): // only some dumps show these
-			frames = append(frames, newGoFrame(call, location[1], location[2]))
-		}
-	}
-	return frames
-}
-
-func newGoFrame(function, file, line string) *pb.Frame {
-	folder, name := path.Split(function)
-	packageName, _, _ := strings.Cut(name, ".")
-	frame := &pb.Frame{Function: name, File: path.Base(file)}
-	frame.Line, _ = strconv.ParseInt(line, 10, 64) // it is all digits
-	domain, _, _ := strings.Cut(folder, "/")
-	switch {
-	case strings.Contains(folder, "/muster/internal/") || strings.HasSuffix(folder, "/muster/") || strings.Contains(file, "@v"):
-		frame.Origin = pb.Origin_ORIGIN_LIBRARY
-	case !strings.Contains(domain, ".") && packageName != "main" && isInGoroot(file, folder+packageName):
-		frame.Origin = pb.Origin_ORIGIN_STANDARD
-	}
-	return frame
-}
-
-// isInGoroot also accepts the paths of a program that was built with -trimpath, and the functions that the runtime has
-// on behalf of other packages.
-func isInGoroot(file, importPath string) bool {
-	folder := "/src/" + path.Dir(file)
-	return strings.HasSuffix(folder, "/src/"+importPath) || strings.HasSuffix(folder, "/src/runtime")
 }
 
 // parseDebugger returns the first backtrace that is printed from its top, leaving out the frame that gdb shows on attaching.

@@ -78,6 +78,11 @@ main.(*solver).read(...)
 main.main()
 	/home/x/main.go:20 +0x1d fp=0xc sp=0xc pc=0x4
 `, "main.(*solver).read (main.go:12)", ""},
+		"Go that waits for one goroutine": {waitingGo + workingGo, "main.loadShard (main.go:9)", ""},
+		"Go that waits for several":       {waitingGo + workingGo + workingGo, "main.main (main.go:18)", ""},
+		"Go with a helper": {
+			strings.Replace(waitingGo, "sync.(*WaitGroup).Wait", "sync.(*Mutex).Lock", 1) + workingGo, "main.main (main.go:18)", "",
+		},
 		"gdb on MPI": {`0x00007f in poll () from /lib/libc.so.6
 #0  0x00007f12 in __GI___poll (fds=0x55, nfds=1) at ../sysdeps/unix/sysv/linux/poll.c:29
 #1  0x00007f34 in PMPI_Allreduce () from /usr/lib/libmpi.so.40
@@ -90,6 +95,32 @@ main.main()
 		}
 	}
 }
+
+const (
+	waitingGo = `SIGQUIT: quit
+
+goroutine 1 gp=0x3 m=nil [sync.WaitGroup.Wait]:
+sync.(*WaitGroup).Wait(0xc0)
+	/usr/local/go/src/sync/waitgroup.go:206 +0x85
+main.main()
+	/home/x/main.go:18 +0x1d
+
+goroutine 2 gp=0x4 m=nil [force gc (idle)]:
+runtime.forcegchelper()
+	/usr/local/go/src/runtime/proc.go:373 +0xb3
+created by runtime.init.7 in goroutine 1
+	/usr/local/go/src/runtime/proc.go:361 +0x1a
+`
+	workingGo = `
+goroutine 7 gp=0x5 m=nil [sleep]:
+main.loadShard()
+	/home/x/main.go:9 +0x1d
+sync.(*WaitGroup).Go.func1()
+	/usr/local/go/src/sync/waitgroup.go:258 +0x4a
+created by sync.(*WaitGroup).Go in goroutine 1
+	/usr/local/go/src/sync/waitgroup.go:238 +0x73
+`
+)
 
 func TestAnUnknownFormatIsComparedWithoutAddressesAndProcessIDs(t *testing.T) {
 	a, b := OfLines("pid 17:\n  at wait 0x7f01\n", 17), OfLines("pid 180:\n  at wait 0x55aa\n", 180)

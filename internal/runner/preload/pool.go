@@ -246,7 +246,7 @@ func (p *Pool) sayCold(round string, reason error) {
 }
 
 func (p *Pool) sayImporting(round, reason string) {
-	p.say(p.cfg.Log.Info, round, "--preload is importing again, because "+reason)
+	p.say(p.cfg.Log.Warn, round, "--preload is importing again, because "+reason)
 }
 
 func (p *Pool) say(log func(...any), round, line string) {

@@ -11,7 +11,8 @@ import (
 
 // promptWatch follows whether a command sits at a debugger's prompt. The zero value is ready for use.
 type promptWatch struct {
-	mu sync.Mutex
+	mu      sync.Mutex
+	prompts text.Prompts
 	// resume is set while the prompt holds the timeouts of the wrapper's workers.
 	resume func()
 	// starved means that the command has prompted although it has no input.
@@ -39,12 +40,12 @@ func (p *promptWatch) leave() {
 func (g *groupCommand) watchForPrompt(chunk []byte) {
 	p := &g.prompt
 	p.leave()
-	// A debugger that finds no input ends its line at once.
-	if !text.EndsInDebuggerPrompt(bytes.TrimSuffix(chunk, []byte("\n"))) {
-		return
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// A debugger that finds no input ends its line at once.
+	if !p.prompts.Ends(bytes.TrimSuffix(chunk, []byte("\n"))) {
+		return
+	}
 	switch {
 	case g.stdin() != nil && p.resume == nil:
 		p.resume = g.worker.process.PauseTimeouts()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/internal/base/fault"
 	"github.com/muster/muster/internal/pb"
@@ -36,8 +37,7 @@ func (r Root) linkParents(ctx context.Context, def *pb.Job, siblings ...*pb.Job)
 		case errors.Is(err, job.ErrNotFound) && isRetry:
 			continue
 		case errors.Is(err, job.ErrNotFound):
-			return nil, fault.New(job.ErrInvalid,
-				"job %s depends on job %s, and there is no such job; submit that first, or see: muster jobs", def.GetId(), wanted.Job)
+			return nil, noSuchParent(def, wanted.Job, siblings)
 		case err != nil:
 			return nil, err
 		case parent.GetOutcome() == "":
@@ -101,4 +101,20 @@ func (c *ClusterCache) readRemoval(ctx context.Context, uid string) (string, err
 		return "", nil
 	}
 	return phase.GetState(), err
+}
+
+// noSuchParent names some of the jobs that are submitted along with a job, since it may mean one of those.
+func noSuchParent(def *pb.Job, parent string, siblings []*pb.Job) error {
+	const shown = 8
+	var others []string
+	for _, sibling := range siblings {
+		if sibling.GetId() != def.GetId() && len(others) < shown {
+			others = append(others, sibling.GetId())
+		}
+	}
+	fix := "submit that first, or see: muster jobs"
+	if len(others) > 0 {
+		fix = "submit that first, or name a job of its file, such as " + strings.Join(others, ", ")
+	}
+	return fault.New(job.ErrInvalid, "job %s depends on job %s, and there is no such job; %s", def.GetId(), parent, fix)
 }

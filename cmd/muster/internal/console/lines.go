@@ -31,6 +31,7 @@ type Lines struct {
 	mu sync.Mutex
 	// partial is the line that has not ended yet.
 	partial []byte
+	prompts text.Prompts
 	// isBar means that the present line has had a carriage return.
 	isBar bool
 	// barDelay is how long the bar has waited to be printed the last time. It is 0 if it has not been printed.
@@ -50,7 +51,7 @@ func (l *Lines) Write(chunk []byte) (int, error) {
 		}
 	}
 	// A person must see a debugger's prompt, and the status line must not be drawn over what is typed there.
-	if l.prefix != "" && text.EndsInDebuggerPrompt(l.partial) {
+	if l.prefix != "" && l.prompts.Ends(l.partial) {
 		out = l.finishLine(out)
 		l.console.prompting.Store(l)
 	} else {
