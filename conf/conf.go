@@ -5,6 +5,9 @@
 package conf
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/base/fault"
@@ -12,20 +15,32 @@ import (
 	"github.com/muster/muster/job"
 )
 
-// Define adds the named settings to flags, or all of them if none is named.
-func Define(flags *pflag.FlagSet, names ...string) { config.Define(flags, names...) }
+// Define adds the named settings to flags. If none is named, it adds all that Settings had in its first release. Later ones, such as
+// linger or cpus, must be named, so that they never collide with a program's own flags.
+func Define(flags *pflag.FlagSet, names ...string) {
+	if len(names) == 0 {
+		names = strings.Fields(reservedNames)
+	}
+	config.Define(flags, names...)
+}
 
 // Load resolves the settings that flags defines. Its errors wrap job.ErrInvalid.
-func Load(flags *pflag.FlagSet) (*Settings, error) {
-	loaded, err := config.Load(flags)
-	return public(loaded), err
-}
+func Load(flags *pflag.FlagSet) (*Settings, error) { return checked(config.Load(musterFlags(flags))) }
 
 // LoadJob is Load with the file of one job, which beats all but the flags, and may hold only settings that flags defines.
 func LoadJob(flags *pflag.FlagSet, name string) (*Settings, error) {
-	loaded, err := config.LoadJob(flags, name)
+	loaded, err := config.LoadJob(musterFlags(flags), name)
 	if err == nil && len(loaded.Jobs) > 0 {
 		return nil, fault.New(job.ErrInvalid, "job file %s has a section jobs, which only muster submit reads; give each job a file", name)
+	}
+	return checked(loaded, err)
+}
+
+// checked refuses the states of jobs, which the binary takes under the same flag as those of tasks.
+func checked(loaded *config.Settings, err error) (*Settings, error) {
+	ofTasks := []job.TaskState{"", job.TaskStateWaiting, job.TaskStateRunning, job.TaskStateCompleted, job.TaskStateFailed}
+	if loaded != nil && !slices.Contains(ofTasks, loaded.State) {
+		return nil, fault.New(job.ErrInvalid, "bad state: %q is not one of %q", loaded.State, ofTasks[1:])
 	}
 	return public(loaded), err
 }

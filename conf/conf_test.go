@@ -41,6 +41,29 @@ func TestAFileOfSeveralJobsIsRefusedRatherThanReadInPart(t *testing.T) {
 	}
 }
 
+func TestAProgramKeepsItsOwnFlagsThatLaterSettingsAreNamedLike(t *testing.T) {
+	t.Setenv("MUSTER_MEMORY", "lots")
+	flags := pflag.NewFlagSet("test", pflag.ContinueOnError)
+	for _, name := range []string{"output", "unit", "memory", "cpus"} {
+		flags.String(name, "own", "")
+	}
+	Define(flags)
+	Define(flags, "gpus")
+	rig.OK(t, flags.Parse([]string{"--unit=ms", "--cpus=4", "--gpus=2", "--job=train"}))
+	s := rig.Must(Load(flags))
+	if s.Job != "train" || s.Spec.Unit != "" || s.Cluster.Submission.Resources != (job.Resources{GPUs: 2}) {
+		t.Errorf("%+v", s)
+	}
+}
+
+func TestTheStateIsThatOfATask(t *testing.T) {
+	for value, valid := range map[string]bool{"waiting": true, "Failed": true, "queued": false, "failed,completed": false} {
+		if _, err := Load(parsed(t, "--state", value)); errors.Is(err, job.ErrInvalid) == valid {
+			t.Errorf("%s gives %v", value, err)
+		}
+	}
+}
+
 // fill gives each field that can be set a value other than zero.
 func fill(v reflect.Value) {
 	switch {

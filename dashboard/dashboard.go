@@ -55,8 +55,8 @@ type Options struct {
 	Token string
 	// Hosts are names, besides localhost and IP addresses, under which loopback needs no token.
 	Hosts []string
-	// DerivedToken means that Token is the one that muster url prints, so that advice may name that command.
-	DerivedToken bool
+	// TokenIsDerived means that Token is the one that muster url prints, so that advice may name that command.
+	TokenIsDerived bool
 	// DataDir is the data folder that holds the jobs, if one does, for the commands that the page suggests.
 	DataDir string
 }
@@ -71,8 +71,8 @@ func Handler(source Source, options Options) http.Handler {
 		token:  options.Token,
 		store:  explain.Store{DataDir: options.DataDir},
 	}
-	if located, knows := source.(interface{ Address() (servers, root string) }); knows {
-		a.store.Servers, a.store.Root = located.Address()
+	if located, knows := source.(interface{ Location() (servers, root string) }); knows {
+		a.store.Servers, a.store.Root = located.Location()
 	}
 	g := newGuard(options)
 	page, _ := fs.Sub(static, "static") // the name is a constant

@@ -75,7 +75,7 @@ func (g guard) tokenAdvice(id string) string {
 	switch {
 	case g.Token == "":
 		return "This server has no token, so it can only be read, and only from its own host."
-	case !g.DerivedToken:
+	case !g.TokenIsDerived:
 		return "It is the one in this server's --token-file or MUSTER_TOKEN. " +
 			"Without those, muster dashboard prints its own to its terminal."
 	case g.Job == "":

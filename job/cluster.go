@@ -40,7 +40,7 @@ type Submission struct {
 	// MemoryLimit, if set, is how many bytes the command of one worker may use.
 	MemoryLimit int64
 	// VisibleDevices says which of its node's GPUs a command sees: DevicesOfWorker or DevicesOfJob. Empty leaves it to each agent.
-	VisibleDevices string
+	VisibleDevices DeviceScope
 	// StackCommand is a line for sh that prints the stack of the process {pid}.
 	StackCommand string
 	// Linger is how long what a successful command left running may take to finish. Nil means 5 seconds.
@@ -52,10 +52,13 @@ type Submission struct {
 	OnFailureRun, Cleanup []string
 }
 
-// The values of Submission.VisibleDevices.
+// DeviceScope says whose GPUs a command sees.
+type DeviceScope string
+
+// The values of DeviceScope.
 const (
-	DevicesOfWorker = "worker" // only the worker's own
-	DevicesOfJob    = "job"    // those of all the job's workers on the node, in order of LOCAL_RANK
+	DevicesOfWorker DeviceScope = "worker" // only the worker's own
+	DevicesOfJob    DeviceScope = "job"    // those of all the job's workers on the node, in order of LOCAL_RANK
 )
 
 // Validate checks everything but Job, Spec and Tasks. Its errors wrap ErrInvalid.
@@ -84,7 +87,7 @@ func (s Submission) Validate() error {
 		return invalid("memory-limit is negative")
 	case s.Linger != nil && *s.Linger < 0:
 		return invalid("linger is negative")
-	case !slices.Contains([]string{"", DevicesOfWorker, DevicesOfJob}, s.VisibleDevices):
+	case !slices.Contains([]DeviceScope{"", DevicesOfWorker, DevicesOfJob}, s.VisibleDevices):
 		return invalid("visible-devices is %q; use worker or job", s.VisibleDevices)
 	case s.VisibleDevices == DevicesOfJob && s.Tasks != nil:
 		return invalid("visible-devices job is for a group, and tasks have no LOCAL_RANK to choose a device by; leave it out")

@@ -35,7 +35,6 @@ const (
 	MaxMemoryBytes      int64 = 1 << 50             // of a worker's request, or of a node
 	MaxPriority               = 1_000_000_000       // of a job, above or below 0
 	MaxDependencies           = 256                 // of a job
-	MaxJobsAtOnce             = 100                 // that are submitted together
 	MaxTimeLimit              = 100_000 * time.Hour // of a job
 	MinRetention              = 100                 // of Spec.EventRetention
 	MaxRetention              = 10_000_000          // of Spec.EventRetention

@@ -27,18 +27,18 @@ func (r Resources) Validate() error {
 	return nil
 }
 
-// Condition says which end of a job lets those start that depend on it.
-type Condition string
+// DependencyCondition says which end of a job lets those start that depend on it.
+type DependencyCondition string
 
 // The conditions.
 const (
-	AfterOK     Condition = "ok"     // it has completed
-	AfterFailed Condition = "failed" // it has failed, which a cancelled job has not
-	AfterAny    Condition = "any"    // it has ended in any way, or has been removed
+	AfterOK     DependencyCondition = "ok"     // it has completed
+	AfterFailed DependencyCondition = "failed" // it has failed, which a cancelled job has not
+	AfterAny    DependencyCondition = "any"    // it has ended in any way, or has been removed
 )
 
 // MetBy reports whether a job that has ended in a state meets the condition.
-func (c Condition) MetBy(end State) bool {
+func (c DependencyCondition) MetBy(end State) bool {
 	return c == AfterAny || c == AfterOK && end == Completed || c == AfterFailed && end == Failed
 }
 
@@ -46,7 +46,7 @@ func (c Condition) MetBy(end State) bool {
 type Dependency struct {
 	Job string `json:"job"`
 	// When defaults to AfterOK.
-	When Condition `json:"when"`
+	When DependencyCondition `json:"when"`
 	// Outcome is set in a Placement once that job has ended. It is the job's final state, or "removed".
 	Outcome State `json:"outcome,omitempty"`
 }
@@ -57,7 +57,7 @@ func ParseDependency(text string) (Dependency, error) {
 	if hasCondition && when == "" {
 		return Dependency{}, invalid("%q lacks its condition; use ok, failed or any", text)
 	}
-	d := Dependency{Job: id, When: Condition(when)}
+	d := Dependency{Job: id, When: DependencyCondition(when)}
 	return d, d.validate()
 }
 
@@ -70,7 +70,7 @@ func (d Dependency) String() string {
 }
 
 func (d Dependency) validate() error {
-	if !slices.Contains([]Condition{"", AfterOK, AfterFailed, AfterAny}, d.When) {
+	if !slices.Contains([]DependencyCondition{"", AfterOK, AfterFailed, AfterAny}, d.When) {
 		return invalid("%q is no condition to depend on; use ok, failed or any", d.When)
 	}
 	return validateName("job ID", d.Job)

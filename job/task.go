@@ -110,9 +110,9 @@ type TaskResult struct {
 	// Columns holds the cells of a task that is a row, by the names of their columns. Input then has them all.
 	Columns map[string]string `json:"columns,omitempty"`
 
-	// Host and Start say where and when the accepted attempt began.
-	Host  string    `json:"host,omitempty"`
-	Start time.Time `json:"start,omitzero"`
+	// Host and Started say where and when the accepted attempt began.
+	Host    string    `json:"host,omitempty"`
+	Started time.Time `json:"started,omitzero"`
 	// CPUSeconds is what its command has used, with the children that it waited for. PeakMemoryBytes is the most that one
 	// of those processes had.
 	CPUSeconds      float64 `json:"cpu_seconds,omitempty"`

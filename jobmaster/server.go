@@ -36,7 +36,7 @@ func (s *server) serve(ctx context.Context, zk zkstate.Config, only string, link
 		return err
 	}
 	mux := http.NewServeMux()
-	options := dashboard.Options{Job: only, Token: s.token, Hosts: []string{s.Host()}, DerivedToken: !s.givenToken, DataDir: s.dataDir}
+	options := dashboard.Options{Job: only, Token: s.token, Hosts: []string{s.Host()}, TokenIsDerived: !s.givenToken, DataDir: s.dataDir}
 	mux.Handle("/", dashboard.Handler(s.reader, options))
 	mux.Handle("GET "+link.Path, links)
 	s.stop = s.Start(mux, maxLinks, s.log)

@@ -52,7 +52,7 @@ func TestASheetRunsTheSameOnEveryVerb(t *testing.T) {
 		equal(c, joblogOf(c, dir+"/log")[3], `4 27 1 0 echo 4 s2 'x;touch y' "$reads" 2; echo note 2 >&2; [ s22 != s22 ]`)
 		last := c.results(args...)[3]
 		equal(c, last.Columns, map[string]string{"Sample": "s2", "Reads": "x;touch y", "k": "2"})
-		equal(c, []bool{last.Host != "", time.Since(last.Start) < time.Hour, last.PeakMemoryBytes > 1<<20}, []bool{true, true, true})
+		equal(c, []bool{last.Host != "", time.Since(last.Started) < time.Hour, last.PeakMemoryBytes > 1<<20}, []bool{true, true, true})
 		equal(c, exists(dir+"/y"), false)
 	}
 	newFolder := func(c *cluster) string {

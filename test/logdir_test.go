@@ -26,7 +26,7 @@ func fileIn(t testing.TB, pattern string) string {
 func TestRunKeepsEachAttemptInFilesAndShowsSomeRanks(t *testing.T) {
 	c := alone(t)
 	dir := t.TempDir()
-	run := c.muster("run", "--job=demo", "-n2", "--log-dir", dir, "--show-ranks=0", "sh", "-c", failsOnce).Expect(0)
+	run := c.muster("run", "--job=demo", "-n2", "--log-dir", dir, "--show-workers=0", "sh", "-c", failsOnce).Expect(0)
 	equal(c, run.Out.String(), "[0] out 0 1\n")
 	equal(c, fileIn(c, dir+"/demo_*/worker-0/attempt-1/stdout.log"), "out 0 1\n")
 	equal(c, fileIn(c, dir+"/demo_*/worker-1/attempt-1/stderr.log"), "err 1 1\n")
@@ -35,7 +35,7 @@ func TestRunKeepsEachAttemptInFilesAndShowsSomeRanks(t *testing.T) {
 
 	c.muster("run", "-n1", "--log-dir", writeFile(c, "file", ""), "true").Expect(2, "not a directory", "--log-dir")
 	c.muster("run", "-n1", "--log-limit=1KiB", "true").Expect(2, "64 KiB")
-	c.muster("run", "-n1", "--show-ranks=3-1", "true").Expect(2, "4-7")
+	c.muster("run", "-n1", "--show-workers=3-1", "true").Expect(2, "4-7")
 }
 
 func TestAWorkerOfATaskJobKeepsItsTasksOutput(t *testing.T) {

@@ -95,7 +95,7 @@ func TestSeveralWorkersOfAHostGetOneThreadUnlessToldOtherwise(t *testing.T) {
 	t.Parallel()
 	told := func(workers string, env ...string) string {
 		argv := slices.Concat([]string{"env", "-u", "OMP_NUM_THREADS", "-u", "TORCH_NCCL_ASYNC_ERROR_HANDLING"}, env,
-			[]string{rig.Build(t, "cmd/muster"), "run", "--listen=127.0.0.1:0", "--show-ranks=0", "-n", workers},
+			[]string{rig.Build(t, "cmd/muster"), "run", "--listen=127.0.0.1:0", "--show-workers=0", "-n", workers},
 			[]string{"sh", "-c", "echo ${OMP_NUM_THREADS-unset} ${TORCH_NCCL_ASYNC_ERROR_HANDLING-unset}"})
 		return rig.Start(t, nil, argv...).Expect(0).Out.String()
 	}

@@ -174,3 +174,13 @@ func TestAWorkerThatKnowsNoColumnsIsRefused(t *testing.T) {
 		return strings.Contains(grant.GetRefusal(), "too old")
 	})
 }
+
+func TestAChangedListInADataFolderDoesNotWaitForTheSessionOfAKilledMap(t *testing.T) {
+	c := alone(t)
+	c.env = append(c.env, "MUSTER_DATA_DIR="+c.TempDir(), "MUSTER_SESSION_TIMEOUT=10m")
+	mark, starts := c.record()
+	killed := c.mapOver(asLines("a"), mark+"mark; sleep 600", "--job=j")
+	c.awaitStarts(starts, "a/1")
+	killed.Kill()
+	equal(c, c.mapOver(asLines("b"), "echo $0", "--job=j", "--resume").Expect(0).Out.String(), "b\n")
+}

@@ -89,7 +89,7 @@ func TestAFileOfJobsIsQueuedWholeOrNotAtAll(t *testing.T) {
 		return s.muster("submit", "--job", "p", writeFile(s, "jobs.yaml", "env: {A: top}\njobs:\n"+content))
 	}
 	submit("  a: {command: x, depends-on: b}\n  b: {command: x, depends-on: a}\n").Expect(2, "cycle", "p.a -> p.b -> p.a")
-	submit("  a: {command: x}\n  b: {command: x, depends-on: c}\n").Expect(2, "depends on job c")
+	submit("  a: {command: x}\n  b: {command: x, depends-on: c}\n").Expect(2, "depends on job c", "such as p.a")
 	submit("  a:\n    cpus: 1\n    command: x\n  b:\n    cpus: many\n    command: x\n").Expect(2, "job b: bad cpus", "line 7")
 	equal(s, len(rig.Must(s.client.Jobs(s.ctx))), 0)
 	const pipeline = "  last: {command: echo $A $B, env: {B: own}, depends-on: sweep}\n" +

@@ -23,8 +23,8 @@ func (w *Worker) Saved(ctx context.Context, view View, checkpoint int64) error {
 	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}, Generation: int64(view.Generation)})
 }
 
-// RollBack is Saved for a checkpoint that is to replace the recorded one, although that has a higher number.
-func (w *Worker) RollBack(ctx context.Context, view View, checkpoint int64) error {
+// SavedRollback is Saved for a checkpoint that is to replace the recorded one, although that has a higher number.
+func (w *Worker) SavedRollback(ctx context.Context, view View, checkpoint int64) error {
 	return w.saving(ctx, &pb.Saving{Saved: []int64{checkpoint}, RollsBackFrom: 1, Generation: int64(view.Generation)})
 }
 

@@ -68,8 +68,8 @@ func (c *Client) Close() {
 	c.indexes.drop(func(*keptIndex) bool { return true })
 }
 
-// Address returns the Servers and the Root that the client uses, with what the environment and the defaults have filled in.
-func (c *Client) Address() (servers, root string) { return c.store.Servers, c.store.Path() }
+// Location returns the Servers and the Root that the client uses, with what the environment and the defaults have filled in.
+func (c *Client) Location() (servers, root string) { return c.store.Servers, c.store.Path() }
 
 // open finds a job. What is read of it then includes every write that had finished before, whichever server took that
 // write.

@@ -28,7 +28,7 @@ kept there, or in --log-dir. SIGINT or SIGTERM cancels the job; a second one kil
 	return command
 }
 
-const runFlags = "data-dir show-ranks checkpoint-signal no-wait metadata isolation-timeout linger stack-command stdin-worker preload"
+const runFlags = "data-dir show-workers checkpoint-signal no-wait metadata isolation-timeout linger stack-command stdin-worker preload"
 
 func (a *app) run(command []string) error {
 	if err := a.checkLocalJob(); err != nil {

@@ -20,7 +20,7 @@ import (
 
 // torchrunFlags are those of run and worker, but for the ones that torchrun's own flags stand for, and those of task jobs.
 func torchrunFlags() string {
-	replaced := strings.Fields("id procs role roles role-on-failure complete-with show-ranks slots no-wait")
+	replaced := strings.Fields("id procs role roles role-on-failure complete-with show-workers slots no-wait")
 	flags := strings.Fields(jobFlags + serveFlags + groupFlags + logDirFlags + runFlags + " " + workerFlags + " leave-exit-code")
 	return strings.Join(slices.DeleteFunc(flags, func(flag string) bool { return slices.Contains(replaced, flag) }), " ")
 }

@@ -141,7 +141,7 @@ func endedHere(written wrapper.TaskOutput) batch.Ended {
 		ExitCode:    run.ExitCode,
 		Signal:      run.Signal,
 		Cause:       run.Cause,
-		Start:       run.Start,
+		Started:     run.Start,
 		Seconds:     run.Took.Seconds(),
 		StdoutBytes: written.Stdout.Len(),
 	}

@@ -488,7 +488,7 @@ components:
         stdout_tail: { type: string }
         columns: { type: object, additionalProperties: { type: string } }
         host: { type: string }
-        start: { type: string, format: date-time }
+        started: { type: string, format: date-time }
         cpu_seconds: { type: number }
         peak_memory_bytes: { type: integer }
         stdout_bytes: { type: integer }

@@ -119,6 +119,12 @@ func Define(flags *pflag.FlagSet, names ...string) {
 	}
 }
 
+// HasDefined reports whether a flag is one that Define has added.
+func HasDefined(flag *pflag.Flag) bool {
+	_, ours := flag.Value.(*flagValue)
+	return ours
+}
+
 // Load resolves the settings that flags defines. Its errors wrap job.ErrInvalid.
 func Load(flags *pflag.FlagSet) (*Settings, error) { return load(flags, &file{}) }
 

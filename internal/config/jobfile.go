@@ -14,6 +14,9 @@ import (
 // jobsKey is the section of a job file that holds several jobs, each under its name.
 const jobsKey = "jobs"
 
+// maxJobs bounds that section, whose jobs are queued in one transaction.
+const maxJobs = 100
+
 // NamedJob is one of the jobs of a job file.
 type NamedJob struct {
 	Name     string
@@ -26,8 +29,8 @@ func (f *file) takeJobs(section any) error {
 	switch {
 	case !isMap || len(entries) == 0:
 		return fmt.Errorf("line %d: below %s, give each job's name, and below that its settings", f.lineOf(jobsKey), jobsKey)
-	case len(entries) > job.MaxJobsAtOnce:
-		return fmt.Errorf("it has %d jobs, and the limit is %d; make many small jobs one task job", len(entries), job.MaxJobsAtOnce)
+	case len(entries) > maxJobs:
+		return fmt.Errorf("it has %d jobs, and the limit is %d; make many small jobs one task job", len(entries), maxJobs)
 	}
 	f.jobs = map[string]*file{}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {

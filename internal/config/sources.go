@@ -42,7 +42,11 @@ func readSources(flags *pflag.FlagSet, jobFile *file) (*sources, error) {
 	for name, value := range jobFile.values {
 		layers.Set(name, value)
 	}
-	flags.Visit(func(flag *pflag.Flag) { layers.Set(flag.Name, flag.Value.String()) })
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed { // Visit would miss a flag that was parsed in another set
+			layers.Set(flag.Name, flag.Value.String())
+		}
+	})
 
 	settingsFile := &file{}
 	if name := layers.GetString("config"); name != "" {

@@ -22,7 +22,7 @@ func clusterSettings(s *Settings) []setting {
 		},
 		{
 			name:             "visible-devices",
-			defaultText:      job.DevicesOfWorker,
+			defaultText:      string(job.DevicesOfWorker),
 			defaultOnlyShown: true,
 			help:             "the GPUs that a command sees: those of its worker, or of its whole job on the node",
 			apply:            into(&s.Cluster.Submission.VisibleDevices, oneOf(job.DevicesOfWorker, job.DevicesOfJob)),

@@ -17,7 +17,7 @@ type Logs struct {
 	// Dir and Limit are --log-dir and --log-limit.
 	Dir   string
 	Limit int64
-	// Shown is --show-ranks.
+	// Shown is --show-workers.
 	Shown Ranks
 	// Attempt is 0 unless it was given.
 	Attempt int
@@ -52,7 +52,7 @@ func logSettings(s *Settings) []setting {
 			apply:       into(&s.Logs.Limit, logLimit),
 		},
 		{
-			name:  "show-ranks",
+			name:  "show-workers",
 			kind:  list,
 			help:  "print the output of these workers only, such as 0,4-7 or none (default: all)",
 			apply: into(&s.Logs.Shown, ranks),

@@ -1463,7 +1463,7 @@ export interface components {
             seconds?: number;
             signal?: string;
             /** Format: date-time */
-            start?: string;
+            started?: string;
             state: string;
             stderr_bytes?: number;
             stderr_tail?: string;

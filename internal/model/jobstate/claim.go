@@ -37,7 +37,7 @@ func ClaimProblem(def *pb.Job, claim *pb.Claim) string {
 		return fmt.Sprintf("job %s has no tasks to fill slots with; a task job is made with muster master --tasks FILE", def.GetId())
 	case len(def.GetColumns()) > 0 && !claim.GetReadsColumns():
 		return fmt.Sprintf("the tasks of job %s are rows with columns, which this worker's Muster is too old for; upgrade it", def.GetId())
-	case def.GetSubmission().GetVisibleDevices() == job.DevicesOfJob && claim.SharedDevices == nil:
+	case def.GetSubmission().GetVisibleDevices() == string(job.DevicesOfJob) && claim.SharedDevices == nil:
 		return fmt.Sprintf("job %s has --visible-devices job, which the agent on %s is too old for; upgrade it",
 			def.GetId(), claim.GetProcess().GetHost())
 	case isOldWrapper && (job.Unit(def.GetSpec().GetUnit()) == job.UnitNode || def.GetSpec().GetSilenceTimeoutNanos() > 0):

@@ -61,7 +61,7 @@ func TestWhichAddressesAreLoopback(t *testing.T) {
 
 func TestAnAgentThatCannotShareDevicesIsRefused(t *testing.T) {
 	def := &pb.Job{Id: "demo", Buckets: 1, Spec: NewSpec(job.Spec{Workers: 1})}
-	def.Submission = &pb.Submission{VisibleDevices: job.DevicesOfJob}
+	def.Submission = &pb.Submission{VisibleDevices: string(job.DevicesOfJob)}
 	if problem := ClaimProblem(def, &pb.Claim{Admission: 1}); !strings.Contains(problem, "too old") {
 		t.Errorf("an old agent's claim: %q", problem)
 	}

@@ -42,7 +42,7 @@ func NewSubmission(s job.Submission) *pb.Submission {
 		Gpus:             int64(s.Resources.GPUs),
 		DependsOn:        dependsOn,
 		TimeLimitNanos:   int64(s.TimeLimit),
-		VisibleDevices:   s.VisibleDevices,
+		VisibleDevices:   string(s.VisibleDevices),
 	}
 }
 
@@ -124,7 +124,7 @@ func FlagsForNewScheduler(def *pb.Job) string {
 	switch {
 	case Needs(s) != nil || len(s.GetDependsOn()) > 0 || s.GetTimeLimitNanos() > 0:
 		return "--cpus, --memory, --gpus, --depends-on and --time-limit"
-	case def.GetStreamed() || halt != "" && halt != "never" || s.GetVisibleDevices() == job.DevicesOfJob:
+	case def.GetStreamed() || halt != "" && halt != "never" || s.GetVisibleDevices() == string(job.DevicesOfJob):
 		return "--stream, --halt and --visible-devices job"
 	}
 	return ""

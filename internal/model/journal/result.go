@@ -45,7 +45,7 @@ func (s *State) Result(number int, columns []string, batch *pb.Batch, o *pb.Outc
 		result.Columns = sheet.ByName(columns, result.Input)
 	}
 	if start := o.GetStartUnixMicros(); start != 0 {
-		result.Start = time.UnixMicro(start).UTC()
+		result.Started = time.UnixMicro(start).UTC()
 	}
 	if from := o.GetKeptFrom(); from != nil {
 		result.KeptFrom = &job.KeptFrom{List: int(from.GetListVersion()), Task: int(from.GetTask())}

@@ -16,7 +16,7 @@ func TestAnOlderSchedulerFindsNoNodeForAJobThatItWouldRunWrongly(t *testing.T) {
 		"resources":  {Submission: &pb.Submission{Gpus: 1}},
 		"dependency": {Submission: &pb.Submission{DependsOn: []string{"first:ok"}}},
 		"time limit": {Submission: &pb.Submission{TimeLimitNanos: 1}},
-		"devices":    {Submission: &pb.Submission{VisibleDevices: job.DevicesOfJob}},
+		"devices":    {Submission: &pb.Submission{VisibleDevices: string(job.DevicesOfJob)}},
 		"stream":     {Submission: &pb.Submission{}, Streamed: true},
 		"halt":       {Submission: &pb.Submission{}, Spec: &pb.Spec{Tasks: &pb.TaskPolicy{Halt: "soon,fail=1"}}},
 	} {

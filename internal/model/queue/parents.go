@@ -53,7 +53,7 @@ func (p *planner) noteParents(e *entry) {
 		if outcome != parent.GetOutcome() {
 			p.edit(e).GetParents()[i].Outcome = outcome
 		}
-		if outcome != "" && !job.Condition(parent.GetWhen()).MetBy(job.State(outcome)) {
+		if outcome != "" && !job.DependencyCondition(parent.GetWhen()).MetBy(job.State(outcome)) {
 			verb := "has"
 			if outcome == removed || outcome == string(job.Cancelled) {
 				verb = "was"
@@ -67,7 +67,7 @@ func (p *planner) noteParents(e *entry) {
 
 // awaited says what a job must do to meet a dependency on it.
 func awaited(parent *pb.Dependency) string {
-	switch job.Condition(parent.GetWhen()) {
+	switch job.DependencyCondition(parent.GetWhen()) {
 	case job.AfterFailed:
 		return "fail"
 	case job.AfterAny:

@@ -25,7 +25,7 @@ func Placement(def *pb.Job, t *pb.Ticket, wait Wait) *job.Placement {
 		parents = t.GetParents()
 	}
 	for _, parent := range parents {
-		when, outcome := job.Condition(parent.GetWhen()), job.State(parent.GetOutcome())
+		when, outcome := job.DependencyCondition(parent.GetWhen()), job.State(parent.GetOutcome())
 		p.DependsOn = append(p.DependsOn, job.Dependency{Job: parent.GetJob(), When: when, Outcome: outcome})
 	}
 	if ended := t.GetEndedUnixMicros(); ended != 0 {

@@ -27,7 +27,7 @@ type Config struct {
 	// Resources is what the node offers to jobs that ask for any. What is 0 is detected.
 	Resources job.Resources
 	// VisibleDevices is job.Submission.VisibleDevices for the jobs that leave it open.
-	VisibleDevices string
+	VisibleDevices job.DeviceScope
 
 	// DataDir holds a folder for each node and cluster.
 	DataDir string

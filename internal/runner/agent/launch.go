@@ -194,7 +194,7 @@ func (l *launch) wrapperConfig(def *pb.Job, dir string, files *outputFiles) wrap
 
 // sharedDevices lists the GPUs of each worker, if the job's workers on this node are to see each other's. Otherwise it is nil.
 func (l *launch) sharedDevices(def *pb.Job) (devices []string) {
-	visible := cmp.Or(def.GetSubmission().GetVisibleDevices(), l.agent.cfg.VisibleDevices)
+	visible := cmp.Or(job.DeviceScope(def.GetSubmission().GetVisibleDevices()), l.agent.cfg.VisibleDevices)
 	if visible != job.DevicesOfJob || jobstate.IsTaskJob(def.GetSpec()) {
 		return nil
 	}

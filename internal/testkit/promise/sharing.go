@@ -14,7 +14,7 @@ import (
 // Parent is a job that another depends on, by its UID.
 type Parent struct {
 	UID  string
-	When job.Condition
+	When job.DependencyCondition
 }
 
 // Preemption is the slots that one decision took from a task job at once, for the job with the ID For.
@@ -43,7 +43,7 @@ func (t *SubmittedJob) Describe(def *pb.Job) {
 		t.Limit = time.Duration(limit + def.GetSpec().GetGraceNanos())
 	}
 	for _, parent := range def.GetParents() {
-		t.Parents = append(t.Parents, Parent{UID: parent.GetUid(), When: job.Condition(parent.GetWhen())})
+		t.Parents = append(t.Parents, Parent{UID: parent.GetUid(), When: job.DependencyCondition(parent.GetWhen())})
 	}
 }
 

@@ -18,7 +18,7 @@ func TestWhatAnOldSchedulerWouldIgnoreIsRefused(t *testing.T) {
 		if persist(s.ctx, client.conn, set(rules, released)) != nil {
 			rig.OK(s, persist(s.ctx, client.conn, create(rules, released)))
 		}
-		prepare := func(plan Plan, devices string) error {
+		prepare := func(plan Plan, devices job.DeviceScope) error {
 			submission := job.Submission{Command: []string{"true"}, VisibleDevices: devices}
 			return client.prepareFor(s.ctx, rig.Must(plan.Submitted(submission, false)).define(), 1)
 		}

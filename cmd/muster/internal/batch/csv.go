@@ -34,7 +34,7 @@ func NewCSV(out io.Writer, columns []string, isTerminal bool) (*CSV, error) {
 	if len(columns) == 0 {
 		header = []string{"input"}
 	}
-	const outcome = "task state exit_code signal cause message attempt host start seconds cpu_seconds peak_memory_bytes " +
+	const outcome = "task state exit_code signal cause message attempt host started seconds cpu_seconds peak_memory_bytes " +
 		"output truncated stdout_tail stderr_tail"
 	for name := range strings.FieldsSeq(outcome) {
 		for slices.ContainsFunc(header, func(taken string) bool { return sheet.Key(taken) == name }) {
@@ -57,8 +57,8 @@ func (c *CSV) Write(r job.TaskResult) error {
 	if r.ExitCode != nil {
 		exitCode = strconv.Itoa(*r.ExitCode)
 	}
-	if !r.Start.IsZero() {
-		start = r.Start.UTC().Format("2006-01-02T15:04:05.000Z")
+	if !r.Started.IsZero() {
+		start = r.Started.UTC().Format("2006-01-02T15:04:05.000Z")
 	}
 	return c.write(append(cells, strconv.Itoa(r.Task), string(r.State), exitCode, r.Signal, string(r.Cause), r.Message,
 		strconv.Itoa(r.Attempt), r.Host, start, measure(r.Seconds), measure(r.CPUSeconds), measure(float64(r.PeakMemoryBytes)),

@@ -34,7 +34,7 @@ func writeResult(root *os.Root, e Ended) error {
 		name = filepath.Join(folder, name)
 		// An earlier run may have written more than the job has stored.
 		if e.IsStored && wholeBytes > 0 {
-			if info, err := root.Stat(name); err == nil && info.Size() == wholeBytes && !info.ModTime().Before(e.Start.Add(-clockSlack)) {
+			if info, err := root.Stat(name); err == nil && info.Size() == wholeBytes && !info.ModTime().Before(e.Started.Add(-clockSlack)) {
 				return nil
 			}
 		}

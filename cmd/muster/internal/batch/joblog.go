@@ -57,9 +57,9 @@ func (l *joblog) begin() error {
 
 func (l *joblog) add(e Ended) error {
 	start := 0.0
-	if !e.Start.IsZero() {
-		start = float64(e.Start.UnixMilli()) / 1e3
-		if end := e.Start.Add(time.Duration(e.Seconds * float64(time.Second))); end.Before(l.appendsSince) {
+	if !e.Started.IsZero() {
+		start = float64(e.Started.UnixMilli()) / 1e3
+		if end := e.Started.Add(time.Duration(e.Seconds * float64(time.Second))); end.Before(l.appendsSince) {
 			return nil
 		}
 	}

@@ -13,6 +13,9 @@ import (
 
 // resume returns how the job stands, having asked for a retry if that is wanted. A new job has the zero Snapshot.
 func (m *mapper) resume(ctx context.Context, client *store.Client) (job.Snapshot, error) {
+	if err := m.deposeEarlierMaster(ctx, client); err != nil {
+		return job.Snapshot{}, err
+	}
 	if err := m.untilSignal(ctx, func(ctx context.Context) error { return m.request().Prepare(ctx, client) }); err != nil {
 		return job.Snapshot{}, err
 	}
@@ -47,6 +50,23 @@ func (m *mapper) resume(ctx context.Context, client *store.Client) (job.Snapshot
 		m.cfg.Log.Infof("resuming job %s, of whose tasks %d of %d have completed", m.jobID, before.Tasks.Completed, before.Tasks.Total)
 	}
 	return before, nil
+}
+
+// deposeEarlierMaster spares --resume the wait for a killed map's session to expire. This process has only just opened the data
+// folder, so a leader that is on record there has gone with the folder's last server.
+func (m *mapper) deposeEarlierMaster(ctx context.Context, client *store.Client) error {
+	if !m.Resume || m.cfg.Master.DataDir == "" {
+		return nil
+	}
+	stored, err := client.Open(ctx, m.jobID)
+	if err != nil {
+		return nil //nolint:nilerr // the next step opens the job too, and knows what each error means
+	}
+	leader, err := stored.Election().Leader(ctx)
+	if leader == nil {
+		return err
+	}
+	return stored.Election().Resign(ctx, leader.GetProcess().GetToken())
 }
 
 // checkCommand warns if the job has been run with another command. It refuses if this one would not run at all, because

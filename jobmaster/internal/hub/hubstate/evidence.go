@@ -87,7 +87,7 @@ type Probe struct {
 	AwaitDeath bool
 	// Reached means that the port has answered before, so that a refusal proves a death.
 	Reached bool
-	// Delay is how long to wait before looking for a death, since a link may be on its way.
+	// Delay is how long to wait before looking, since a link may be on its way.
 	Delay time.Duration
 
 	process *process
