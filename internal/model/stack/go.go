@@ -20,7 +20,8 @@ var (
 func parseGo(dump string) thread {
 	afterSignal := strings.Contains(dump, "SIGQUIT: quit")
 	var main thread
-	var started []thread
+	// started holds the program's goroutines that main has started, and awaited those of them that a group has started for it.
+	var started, awaited []thread
 	for _, at := range goroutineHeader.FindAllStringSubmatchIndex(dump, -1) {
 		frames, creation := parseGoroutine(strings.TrimPrefix(dump[at[1]:], "\n"))
 		switch {
@@ -30,7 +31,13 @@ func parseGo(dump string) thread {
 			main = frames
 		case strings.HasSuffix(creation, " in goroutine 1") && slices.ContainsFunc(frames, isProgram):
 			started = append(started, frames)
+			if strings.Contains(creation, "Group).Go ") {
+				awaited = append(awaited, frames)
+			}
 		}
+	}
+	if len(awaited) > 0 {
+		started = awaited
 	}
 	// Among several it cannot tell work from a helper, whose stack may differ between workers for no reason.
 	if len(started) == 1 && slices.ContainsFunc(main, func(f *pb.Frame) bool { return f.GetFunction() == "sync.(*WaitGroup).Wait" }) {

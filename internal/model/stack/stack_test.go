@@ -80,7 +80,11 @@ main.main()
 `, "main.(*solver).read (main.go:12)", ""},
 		"Go that waits for one goroutine": {waitingGo + workingGo, "main.loadShard (main.go:9)", ""},
 		"Go that waits for several":       {waitingGo + workingGo + workingGo, "main.main (main.go:18)", ""},
-		"Go with a helper": {
+		"Go that waits for one beside a helper": {
+			waitingGo + strings.NewReplacer("loadShard", "tick", "by sync.(*WaitGroup).Go", "by main.main").Replace(workingGo) + workingGo,
+			"main.loadShard (main.go:9)", "",
+		},
+		"Go that does not wait for its goroutine": {
 			strings.Replace(waitingGo, "sync.(*WaitGroup).Wait", "sync.(*Mutex).Lock", 1) + workingGo, "main.main (main.go:18)", "",
 		},
 		"gdb on MPI": {`0x00007f in poll () from /lib/libc.so.6
