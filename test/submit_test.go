@@ -76,7 +76,7 @@ func TestASubmitWhoseLogWasPurgedSaysSo(t *testing.T) {
 	for _, r := range requests {
 		s.eventually("the log is purged", func() bool { return s.muster("logs", "--job", r.id).Expect(0).Out.String() == "" })
 		s.submit(r.id, "echo words", r.args...).Expect(r.code, "the log on a is no longer kept")
-		equal(s, strings.Contains(s.muster("logs", "--json", "--job", r.id).Expect(0).Out.String(), "expired"), false)
+		equal(s, strings.Contains(s.muster("logs", "--json", "--job", r.id).Expect(0).Out.String(), `"expired":true`), true)
 	}
 }
 

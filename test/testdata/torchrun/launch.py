@@ -10,7 +10,20 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
+from torch.distributed.elastic.agent.server.local_elastic_agent import LocalElasticAgent
 from torch.distributed.run import main
+
+
+def announce_once_workers_run() -> None:
+    """Tells workers whom to signal only once torchrun knows them. It does not pass on a signal that comes while it starts them."""
+    start = LocalElasticAgent._start_workers
+
+    def start_and_announce(agent: LocalElasticAgent, group: Any) -> Any:
+        pids = start(agent, group)
+        Path("launcher.pid").write_text(str(os.getpid()))
+        return pids
+
+    LocalElasticAgent._start_workers = start_and_announce
 
 
 def become_torchrun(launch: dict[str, Any]) -> NoReturn:
@@ -18,7 +31,7 @@ def become_torchrun(launch: dict[str, Any]) -> NoReturn:
     os.environ.update(entry.split("=", 1) for entry in launch["Env"] or [])
     for descriptor, suffix in (1, ".out"), (2, ".err"):
         os.dup2(os.open(launch["Path"] + suffix, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
-    Path("launcher.pid").write_text(str(os.getpid()))
+    announce_once_workers_run()
     code = 0
     try:
         main(launch["Args"])
