@@ -62,7 +62,7 @@ type queuedJob struct {
 }
 
 // createCluster makes the world's job a submitted one. The job itself is created afterwards.
-func (w *world) createCluster(root store.Root) {
+func (w *world) createCluster(root store.Root, hasTasks bool) {
 	w.cluster = &cluster{
 		world: w,
 		root:  root,
@@ -79,6 +79,12 @@ func (w *world) createCluster(root store.Root) {
 	}
 	w.def.Spec.Spares = 0
 	w.def.Submission = w.cluster.anySubmission()
+	// Otherwise hardly any seed takes some of a task job's workers away and leaves it the others.
+	if hasTasks && w.chance(0.7) {
+		w.cluster.rules.Preempt = true
+		w.cluster.rules.MaxJobs = 100
+		w.def.Submission.Priority = 0
+	}
 	if w.chance(0.3) {
 		w.history.TimeLimit = oneOf(w.rand, 10*time.Second, 30*time.Second, 5*time.Minute)
 		w.def.Submission.TimeLimitNanos = int64(w.history.TimeLimit)

@@ -110,7 +110,7 @@ func newWorld(seed uint64, drawSpec func(*rand.Rand) job.Spec, submitted bool) *
 	root := store.NewRoot(w.newSession(), "/m")
 	rig.Must(0, root.Prepare(ctx))
 	if submitted {
-		w.createCluster(root)
+		w.createCluster(root, spec.Tasks != (job.TaskPolicy{}))
 	}
 	if spec.Tasks != (job.TaskPolicy{}) {
 		w.job = w.createTaskJob(root, spec)
