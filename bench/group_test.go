@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,19 +19,20 @@ import (
 	"github.com/muster/muster/worker"
 )
 
-// restart kills one of four commands, and times until all four have started again.
-func restart(b *testing.B, i, of int, launchers []*rig.Process) time.Duration {
-	started := func(pattern string) (pid int) {
+// restart kills one of four commands, which the launchers share equally, and times until all four have started again.
+func restart(b *testing.B, i, of int, launchers ...*rig.Process) time.Duration {
+	started := func(times int) (pid int) {
+		pattern := fmt.Sprintf(`(?:up (\d+)\n){%d}`, times*4/len(launchers))
 		for _, launcher := range launchers {
 			pid = rig.Must(strconv.Atoi(launcher.Out.Await(b, pattern)[1]))
 		}
 		return pid
 	}
-	pid := started(`up (\d+)\n`)
+	pid := started(1)
 	settle(i, of, time.Second)
 	killed := time.Now()
 	rig.OK(b, syscall.Kill(pid, syscall.SIGKILL))
-	started(`up \d+\nup (\d+)\n`)
+	started(2)
 	took := time.Since(killed)
 	for _, launcher := range launchers {
 		launcher.Signal(syscall.SIGTERM)
@@ -60,7 +62,7 @@ func BenchmarkRestartAllOfFour(b *testing.B) {
 		for range 4 {
 			wrappers = append(wrappers, s.muster(id, "worker", "--", "sh", sleeper))
 		}
-		muster = append(muster, restart(b, i, 30, wrappers))
+		muster = append(muster, restart(b, i, 30, wrappers...))
 		master.Kill()
 	}
 	torchrun := rig.Tool(b, "pytorch", "torchrun")
@@ -71,32 +73,21 @@ func BenchmarkRestartAllOfFour(b *testing.B) {
 			agents = append(agents, rig.Start(b, nil, torchrun, "--nnodes=4", "--max-restarts=3", "--rdzv-backend=c10d", "--rdzv-id=bench",
 				"--rdzv-endpoint="+endpoint, "--local-addr=127.0.0.1", "--no-python", "sh", sleeper))
 		}
-		baseline = append(baseline, restart(b, i, 5, agents))
+		baseline = append(baseline, restart(b, i, 5, agents...))
 	}
 	record(b, muster, baseline)
 }
 
-// restartOnOneNode kills one of a launcher's four commands, and times until all four have started again.
-func restartOnOneNode(b *testing.B, i, of int, launcherArgv ...string) time.Duration {
-	line := []string{"--standalone", "--nproc-per-node=4", "--max-restarts=1", "--no-python", "sh", writeSleeper(b)}
-	launcher := rig.Start(b, []string{"MUSTER_LISTEN=127.0.0.1:0"}, append(launcherArgv, line...)...)
-	pid := rig.Must(strconv.Atoi(launcher.Out.Await(b, `(?:up (\d+)\n){4}`)[1]))
-	settle(i, of, time.Second)
-	killed := time.Now()
-	rig.OK(b, syscall.Kill(pid, syscall.SIGKILL))
-	launcher.Out.Await(b, `(?:up \d+\n){8}`)
-	took := time.Since(killed)
-	launcher.Signal(syscall.SIGTERM)
-	launcher.Exit()
-	return took
-}
-
 func BenchmarkRestartOnOneNode(b *testing.B) {
 	const kills = 9
+	line := []string{"--standalone", "--nproc-per-node=4", "--max-restarts=1", "--no-python", "sh", writeSleeper(b)}
+	launch := func(launcher ...string) *rig.Process {
+		return rig.Start(b, []string{"MUSTER_LISTEN=127.0.0.1:0"}, append(launcher, line...)...)
+	}
 	var muster, baseline samples
 	for i := range kills {
-		muster = append(muster, restartOnOneNode(b, i, kills, rig.Build(b, "cmd/muster"), "torchrun"))
-		baseline = append(baseline, restartOnOneNode(b, i, kills, rig.Tool(b, "pytorch", "torchrun")))
+		muster = append(muster, restart(b, i, kills, launch(rig.Build(b, "cmd/muster"), "torchrun")))
+		baseline = append(baseline, restart(b, i, kills, launch(rig.Tool(b, "pytorch", "torchrun"))))
 	}
 	record(b, muster, baseline)
 }

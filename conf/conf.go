@@ -36,7 +36,7 @@ func LoadJob(flags *pflag.FlagSet, name string) (*Settings, error) {
 	return checked(loaded, err)
 }
 
-// checked refuses the states of jobs, which the binary takes under the same flag as those of tasks.
+// checked returns the public settings, unless --state is no task's state. The binary also takes a job's there, which State cannot hold.
 func checked(loaded *config.Settings, err error) (*Settings, error) {
 	ofTasks := []job.TaskState{"", job.TaskStateWaiting, job.TaskStateRunning, job.TaskStateCompleted, job.TaskStateFailed}
 	if loaded != nil && !slices.Contains(ofTasks, loaded.State) {

@@ -70,13 +70,6 @@ func TestWriteFixtureOfAddedFields(t *testing.T) {
 	c.saveFixture(addedFixture, server, map[string]any{"readings.json": c.readAdded()})
 }
 
-func (s *site) outputsOf(id string) (outputs []string) {
-	for result, err := range s.client.Results(s.ctx, id, job.TaskQuery{}) {
-		outputs = append(outputs, strings.TrimSpace(rig.Must(result.Output, err)))
-	}
-	return outputs
-}
-
 func (c *cluster) resumeAdded(dir string) {
 	if got := c.readAdded(); !covers(got, decode[any](c, string(rig.Must(os.ReadFile(dir+"/readings.json"))))) {
 		c.Fatalf("it now reads as %+v", got)
@@ -85,9 +78,9 @@ func (c *cluster) resumeAdded(dir string) {
 	master := s.master("--job=rows")
 	s.muster("worker", "--job=rows", "--template", "echo third {sample} {lane}").Expect(0)
 	master.Expect(0)
-	equal(s, s.outputsOf("rows"), []string{"first b", "second c", "third d 4"})
+	equal(s, s.outputsOf("rows"), []string{"first b\n", "second c\n", "third d 4\n"})
 	s.muster("master", "--job=rows", "--sheet", writeFile(s, "first.csv", firstSheet), "--resume").Expect(0)
-	equal(s, s.outputsOf("rows"), []string{"first a", "first b"})
+	equal(s, s.outputsOf("rows"), []string{"first a\n", "first b\n"})
 
 	child := s.summary("child").Placement
 	equal(s, []any{child.Priority, child.TimeLimitSeconds, child.Resources}, []any{5, 3600.0, job.Resources{CPUs: 3}})

@@ -91,15 +91,18 @@ func (s *site) leaveWorkHalfDone() {
 	}
 }
 
+func (s *site) outputsOf(id string) (outputs []string) {
+	for result, err := range s.client.Results(s.ctx, id, job.TaskQuery{}) {
+		outputs = append(outputs, rig.Must(result.Output, err))
+	}
+	return outputs
+}
+
 func (s *site) finishWork() {
 	master := s.master("--job=farm")
 	s.muster("worker", "--job=farm", "--", "sh", "-c", "echo second").Expect(0)
 	master.Expect(0)
-	var outputs []string
-	for result, err := range s.client.Results(s.ctx, "farm", job.TaskQuery{}) {
-		outputs = append(outputs, rig.Must(result.Output, err))
-	}
-	equal(s, outputs, []string{"first\n", "first\n", "second\n"})
+	equal(s, s.outputsOf("farm"), []string{"first\n", "first\n", "second\n"})
 
 	s.scheduler("--history=87600h")
 	s.agent("new", 1, "--labels=rack=7")

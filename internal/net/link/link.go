@@ -109,8 +109,8 @@ func (c *Conn) PingInterval() time.Duration { return c.patience / 3 }
 // Close also ends a Send or Receive that is under way.
 func (c *Conn) Close() { _ = c.ws.Close() }
 
-// extendDeadline gives the other side its full patience again. A busy link would move its timer for each frame, so the
-// deadline is put a little later, and stays for that long.
+// extendDeadline gives the other side its full patience again. Moving the read deadline for each frame is costly on a busy
+// link, so it is moved at most every 250 ms, and is set that much later to make up for it.
 func (c *Conn) extendDeadline() error {
 	const slack = 250 * time.Millisecond
 	c.heard = time.Now()

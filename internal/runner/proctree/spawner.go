@@ -90,9 +90,10 @@ func (s *Spawner) startGuardian() error {
 		return err
 	}
 	defer theirs.Close()
-	// Its own session keeps it out of reach of signals to the wrapper's process group. Commands do not inherit its
-	// environment. It would pay memory for each core of a large node, so it gets three: one for each of its two goroutines, and a
-	// spare one, without which the runtime takes theirs away whenever they wait in a system call.
+	// Its own session keeps it out of reach of signals to the wrapper's process group. Commands do not inherit its environment.
+	//
+	// GOMAXPROCS is fixed, because Go's runtime takes memory for each core of a large node. The guardian has two goroutines, and both
+	// mostly wait in system calls. With a third processor idle, the runtime need not keep moving the other two between threads.
 	guardian := &exec.Cmd{
 		Path:        self,
 		Args:        []string{os.Args[0], GuardianVerb},

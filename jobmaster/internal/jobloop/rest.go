@@ -15,9 +15,9 @@ func restFromJoins(attempts, vacancies int, buckets int64) time.Duration {
 	return time.Duration(buckets-1) * forEachBucket
 }
 
-// restFromArrivals is how long the loop rests after a turn that has heard some reports, while a barrier awaits more. A turn for each
-// arrival would take the cores from the links that bring the others. The rest is shorter than it takes to read those, and there is
-// none when few are missing, so it does not put the release off.
+// restFromArrivals is how long the loop pauses while workers are arriving at a barrier, so that one turn handles many arrivals. The
+// pause is shorter than the time that the leader needs to read the missing workers' messages, so it does not delay the release.
+// With few workers missing there is no pause.
 func restFromArrivals(reports, awaited int) time.Duration {
 	const (
 		many           = 100

@@ -108,7 +108,7 @@ func withSupervisor(cfg Config, verb string, work func(context.Context, *supervi
 		defer shutDown(server)
 		zk.Servers = server.Addr()
 		if cfg.DataDir != "" {
-			s.cfg.Master.DataDir, _ = filepath.Abs(cfg.DataDir) // without it, advice is missing and a resume waits longer
+			s.cfg.Master.DataDir, _ = filepath.Abs(cfg.DataDir) // the job runs without it too
 		}
 		release = runs.Hold(cfg.DataDir, zk.Servers, zk.Root)
 	}

@@ -67,8 +67,7 @@ type attempt struct {
 	assignments *pb.Docket
 	// report is what the core is told of it.
 	report core.Report
-	// noteSizes holds the encoded size of each of report.Notes, and noteBytes is their sum.
-	noteSizes []int
+	// noteBytes is the encoded size of report.Notes.
 	noteBytes int
 }
 

@@ -28,9 +28,7 @@ func (a *attempt) addNotes(notes []*pb.Note) bool {
 			return false
 		}
 		a.report.Notes = append(a.report.Notes, note)
-		size := proto.Size(note)
-		a.noteSizes = append(a.noteSizes, size)
-		a.noteBytes += size
+		a.noteBytes += proto.Size(note)
 		next++
 	}
 	return true
@@ -40,12 +38,11 @@ func (a *attempt) addNotes(notes []*pb.Note) bool {
 func (a *attempt) dropNotes(acknowledged int64) {
 	notes := a.report.Notes
 	for len(notes) > 0 && notes[0].GetNumber() <= acknowledged {
-		a.noteBytes -= a.noteSizes[0]
-		a.noteSizes = a.noteSizes[1:]
+		a.noteBytes -= proto.Size(notes[0])
 		notes = notes[1:]
 	}
 	if len(notes) == 0 {
-		notes, a.noteSizes = nil, nil // frees the arrays
+		notes = nil // frees the array
 	}
 	a.report.Notes = notes
 }
