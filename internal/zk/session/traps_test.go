@@ -159,6 +159,8 @@ func TestACutOffSessionIsSuspendedAndNotGivenUp(t *testing.T) {
 // afterSetWatches holds replies back until the client has built its setWatches, which it does without a lock.
 type afterSetWatches struct {
 	net.Conn
+	// loses means that the setWatches does not reach the server.
+	loses   bool
 	reads   int
 	release chan struct{}
 	once    sync.Once
@@ -167,7 +169,9 @@ type afterSetWatches struct {
 func (c *afterSetWatches) Write(frame []byte) (int, error) {
 	if rig.Opcode(frame) == rig.OpSetWatches {
 		c.once.Do(func() { close(c.release) })
-		return len(frame), nil // lost on the way
+		if c.loses {
+			return len(frame), nil
+		}
 	}
 	return c.Conn.Write(frame)
 }
@@ -185,8 +189,8 @@ func TestWatchesSurviveAFlappingLink(t *testing.T) {
 	var dials atomic.Int32
 	conn := bare(t, s.proxy.Addr, long, func(network, address string, timeout time.Duration) (net.Conn, error) {
 		c, err := g.dial(network, address, timeout)
-		if dials.Add(1) == 2 {
-			c = &afterSetWatches{Conn: c, release: make(chan struct{})}
+		if n := dials.Add(1); n >= 2 {
+			c = &afterSetWatches{Conn: c, loses: n == 2, release: make(chan struct{})}
 		}
 		return c, err
 	})
